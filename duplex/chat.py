@@ -1,0 +1,110 @@
+"""What adapters and engines exchange: a Request in, Deltas out."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+from duplex.errors import InputError
+from duplex.media import Audio, Frame
+from duplex.runtime.resource import Resource
+
+Role = Literal["system", "user", "assistant"]
+Part = str | Frame | Audio
+
+_CONTROL_TOKEN = re.compile(
+    r"<(?=[|｜]|/?(?:\w*_\w*|global-img|image|img|video|audio|s|bos|eos|pad|unk)>)|\[(?=/?INST]|IMG])"
+)
+
+
+@dataclass(frozen=True, init=False)
+class Message:
+    """One chat message. `content` is a string, None, or a list of strings, frames and audio."""
+
+    role: Role
+    parts: tuple[Part, ...]
+
+    def __init__(self, role: Role, content: str | Sequence[Part] | None) -> None:
+        if role not in get_args(Role):
+            raise InputError(f"a message's role must be system, user or assistant, not {role!r}")
+        parts = (content,) if isinstance(content, Part) else tuple(content or ())
+        for part in parts:
+            if not isinstance(part, Part):
+                raise InputError(f"a message holds text, Frame and Audio, not {type(part).__name__}")
+        object.__setattr__(self, "role", role)
+        object.__setattr__(self, "parts", parts)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part for part in self.parts if isinstance(part, str))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampling:
+    max_tokens: int = 256
+    temperature: float = 0.0
+    top_p: float = 1.0
+    repetition_penalty: float = 1.0
+    logit_bias: Mapping[int, float] = field(default_factory=dict)
+    top_logprobs: int = 0  # how many alternatives to score for each token
+    skip_special_tokens: bool = True
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: Sequence[Message]
+    sampling: Sampling = field(default_factory=Sampling)
+    priority: int = field(default=0, kw_only=True)  # lower runs first
+    affinity: str | None = field(default=None, kw_only=True)  # requests that share a cached prefix
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    hit_max_tokens: bool = False
+
+
+@dataclass(frozen=True)
+class Delta:
+    """A step of an answer. `scores` maps likely tokens to log-probabilities; `usage` comes last."""
+
+    text: str = ""
+    scores: Mapping[str, float] | None = field(default=None, kw_only=True)
+    usage: Usage | None = field(default=None, kw_only=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """What one prompt may hold. None means that the engine does not know."""
+
+    context_tokens: int | None = None
+    images: int | None = None
+
+
+Generate = Callable[[Request], AsyncGenerator[Delta, None]]
+ChatFunction = Callable[[list[dict[str, Any]]], Awaitable[str]]
+
+
+class Engine(Resource, ABC):
+    """A generate function that also knows its limits."""
+
+    limits = Limits()
+    works_ahead = False  # whether `prepare` does anything
+
+    @abstractmethod
+    def __call__(self, request: Request) -> AsyncGenerator[Delta, None]:
+        """Streams the answer. Closing the stream aborts the request.
+
+        Raises ContextOverflowError or MediaLimitError before any delta, and ModelError at any point.
+        """
+
+    async def prepare(self, request: Request) -> None:
+        """Works ahead for a request that will begin like this one, if that makes it quicker."""
+
+
+def literal(text: str) -> str:
+    """`text`, with a zero-width space inside whatever a tokenizer could take for a control token."""
+    return _CONTROL_TOKEN.sub("\\g<0>\u200b", text)

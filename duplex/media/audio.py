@@ -1,0 +1,126 @@
+"""Sound as a value, and conversion between sample rates."""
+
+import io
+import wave
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+from duplex.errors import InputError, describe
+
+Samples = NDArray[np.float32]
+
+SPEECH_RATE = 16_000  # what voice detectors, recognizers and audio models take
+NO_SAMPLES: Samples = np.zeros(0, np.float32)
+_RATES = range(4_000, 384_001)
+
+
+@dataclass(frozen=True, eq=False)
+class Audio:
+    """Mono sound: float32 samples from -1 to 1."""
+
+    samples: Samples
+    rate: int
+
+    def __post_init__(self) -> None:
+        check_rate(self.rate)
+        if (
+            not isinstance(self.samples, np.ndarray)
+            or self.samples.ndim != 1
+            or self.samples.dtype.kind != "f"
+        ):
+            raise InputError("Audio takes a one-dimensional array of floats from -1 to 1")
+        object.__setattr__(self, "samples", self.samples.astype(np.float32, copy=False))
+
+    @classmethod
+    def read(cls, file: str | Path | bytes) -> Self:
+        """Decodes the first audio track of any file that PyAV reads. Raises InputError."""
+        name = "the audio" if isinstance(file, bytes) else f"'{file}'"
+        try:
+            # Opened here, so that FFmpeg never takes a file's name for a URL.
+            with io.BytesIO(file) if isinstance(file, bytes) else Path(file).open("rb") as source:
+                frames = _decode_mono(source)
+        except (av.FFmpegError, OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or describe(error)
+            raise InputError(f"cannot read {name} as audio: {reason}") from error
+        if not frames:
+            raise InputError(f"{name} holds no sound")
+        return cls(join(samples for samples, _ in frames), frames[0][1])
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / self.rate
+
+    def resampled(self, rate: int) -> "Audio":
+        if rate == self.rate:
+            return self
+        resampler = Resampler(rate)
+        return Audio(join([resampler.push(self), resampler.flush()]), rate)
+
+    def pcm16(self) -> bytes:
+        return np.clip(np.rint(self.samples * 32768), -32768, 32767).astype("<i2").tobytes()
+
+    def wav(self) -> bytes:
+        with wave.open(buffer := io.BytesIO(), "wb") as file:
+            file.setparams((1, 2, self.rate, 0, "NONE", ""))
+            file.writeframes(self.pcm16())
+        return buffer.getvalue()
+
+
+class Resampler:
+    """Converts a stream to one rate, whatever the rates of its chunks.
+
+    FFmpeg's resampler lags 1 ms, where soxr's lags 20 ms, and the lag adds to every reply.
+    """
+
+    def __init__(self, rate: int) -> None:
+        self._rate = self._source_rate = rate
+        self._filter: av.AudioResampler | None = None
+
+    def push(self, audio: Audio) -> Samples:
+        if not len(audio.samples):
+            return NO_SAMPLES
+        held = self.flush() if audio.rate != self._source_rate else NO_SAMPLES
+        self._source_rate = audio.rate
+        if audio.rate == self._rate:
+            return join([held, audio.samples])
+        self._filter = self._filter or av.AudioResampler("flt", "mono", self._rate)
+        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(audio.samples)[None], "flt", "mono")
+        frame.sample_rate = audio.rate
+        return join([held, *map(_mono, self._filter.resample(frame))])
+
+    def flush(self) -> Samples:
+        """The samples that the filter still holds."""
+        ended, self._filter = self._filter, None
+        return join(map(_mono, ended.resample(None))) if ended else NO_SAMPLES
+
+
+def join(chunks: Iterable[Samples]) -> Samples:
+    return np.concatenate([NO_SAMPLES, *chunks])
+
+
+def check_rate(rate: int) -> None:
+    if rate not in _RATES:
+        raise InputError(f"a sample rate must be from {_RATES[0]} to {_RATES[-1]} Hz, not {rate!r}")
+
+
+def _mono(frame: av.AudioFrame) -> Samples:
+    samples: Samples = frame.to_ndarray().reshape(frame.samples, -1).mean(axis=1, dtype=np.float32)
+    return samples
+
+
+def _decode_mono(source: io.IOBase) -> list[tuple[Samples, int]]:
+    with av.open(source, "r", metadata_errors="ignore") as container:
+        if not container.streams.audio:
+            return []
+        as_floats = av.AudioResampler("flt")
+        return [
+            (_mono(frame), frame.sample_rate)
+            for decoded in container.decode(audio=0)
+            for frame in as_floats.resample(decoded)
+        ]

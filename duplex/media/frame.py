@@ -1,0 +1,81 @@
+"""A picture: one frame of a video, or a still image."""
+
+import functools
+import io
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from duplex.errors import InputError, describe
+
+Picture = Image.Image | NDArray[Any] | bytes
+
+_FORMATS = ("JPEG", "PNG", "WEBP")
+_MOST_PIXELS = 64_000_000
+_LONGEST_SIDE = 1536
+
+
+class Frame:
+    """An upright RGB picture, scaled down to at most 1,536 pixels a side.
+
+    `picture` is a PIL image, a uint8 array (height, width, RGB), or the bytes of a JPEG, PNG or
+    WebP file. `time` is its place in the video, in seconds. Raises InputError if it is none of these.
+    Engines cache their work by frame, so give them the same object for the same picture.
+    """
+
+    def __init__(self, picture: Picture, time: float | None = None) -> None:
+        try:
+            self._image = _normalize(_open(picture))
+        except UnidentifiedImageError as error:
+            raise InputError("the image is not a JPEG, PNG or WebP file") from error
+        except (OSError, ValueError, TypeError, SyntaxError, Image.DecompressionBombError) as error:
+            raise InputError(f"the image cannot be read: {describe(error)}") from error
+        self._time = time
+
+    @property
+    def image(self) -> Image.Image:
+        return self._image
+
+    @property
+    def time(self) -> float | None:
+        return self._time
+
+    @functools.cached_property
+    def jpeg(self) -> bytes:
+        self._image.save(buffer := io.BytesIO(), "JPEG", quality=90)
+        return buffer.getvalue()
+
+    def __repr__(self) -> str:
+        return f"Frame({self._image.width}x{self._image.height}, time={self._time})"
+
+
+def _open(picture: Picture) -> Image.Image:
+    if isinstance(picture, Image.Image):
+        return picture
+    if isinstance(picture, np.ndarray):
+        if picture.dtype != np.uint8:
+            raise TypeError(f"an array must be uint8, not {picture.dtype}")
+        return Image.fromarray(picture)
+    if not isinstance(picture, bytes):
+        raise TypeError(f"expected a PIL image, an array or bytes, not {type(picture).__name__}")
+    image = Image.open(io.BytesIO(picture), formats=_FORMATS)
+    if image.width * image.height > _MOST_PIXELS:
+        raise ValueError(f"{image.width}x{image.height} is over the limit of {_MOST_PIXELS:,} pixels")
+    image.draft("RGB", (_LONGEST_SIDE, _LONGEST_SIDE))
+    return image
+
+
+def _normalize(image: Image.Image) -> Image.Image:
+    if not image.width or not image.height:
+        raise ValueError("it is empty")
+    image = ImageOps.exif_transpose(image)  # a copy, so the caller may reuse its buffer
+    if image.mode.startswith("I"):  # 16-bit gray, which a plain conversion clips to white
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:  # dark text on a clear background would turn all black
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    if image.mode != "RGB":
+        image = image.convert("RGB")
+    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    return image

@@ -1,0 +1,95 @@
+"""Raw sample formats: 16-bit and float PCM, and G.711's two laws."""
+
+import functools
+from typing import Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from duplex.errors import InputError
+from duplex.media.audio import Audio, Samples
+
+Encoding = Literal["pcm16", "float32", "pcmu", "pcma"]
+_DTYPES: dict[Encoding, np.dtype[Any]] = {
+    "pcm16": np.dtype("<i2"),
+    "float32": np.dtype("<f4"),
+    "pcmu": np.dtype("u1"),
+    "pcma": np.dtype("u1"),
+}
+_MOST_CHANNELS = 32
+
+
+class PcmDecoder:
+    """Decodes a byte stream to mono, carrying over a sample that is split between two chunks."""
+
+    def __init__(self) -> None:
+        self._format: tuple[Encoding, int] | None = None
+        self._partial = b""
+
+    def decode(self, data: bytes, encoding: Encoding = "pcm16", channels: int = 1) -> Samples:
+        if encoding not in _DTYPES:
+            raise InputError(f"the encoding must be one of {', '.join(get_args(Encoding))}, not {encoding!r}")
+        _check_channels(channels)
+        if self._format == (encoding, channels):
+            data = self._partial + data
+        whole = len(data) - len(data) % (_DTYPES[encoding].itemsize * channels)
+        values = np.frombuffer(data[:whole], _DTYPES[encoding])
+        if encoding in ("pcmu", "pcma"):
+            values = _g711_levels(encoding)[values]
+        samples = to_mono(values, channels)
+        self._format, self._partial = (encoding, channels), data[whole:]
+        return samples
+
+
+def to_mono(values: NDArray[Any], channels: int = 1) -> Samples:
+    """Int16 or float samples, interleaved or with an axis for the channels, as mono floats."""
+    if values.dtype.kind == "f":
+        if not np.isfinite(values).all():
+            raise InputError("the audio holds NaN or infinite samples")
+        samples = np.clip(values, -1, 1).astype(np.float32)
+    elif values.dtype.kind == "i" and values.dtype.itemsize == 2:
+        samples = values.astype(np.float32) / np.float32(32768)
+    else:
+        raise InputError(f"audio samples must be int16 or float, not {values.dtype}")
+    if samples.ndim == 2 and samples.size:
+        samples = samples if samples.shape[1] <= samples.shape[0] else samples.T
+        channels = samples.shape[1]
+    _check_channels(channels)
+    if samples.ndim > 2 or samples.size % channels:
+        raise InputError(f"an array of shape {values.shape} is not audio with {channels} channels")
+    mono: Samples = samples.ravel() if channels == 1 else samples.reshape(-1, channels).mean(axis=1)
+    return mono
+
+
+def encode(audio: Audio, encoding: Literal["pcm16", "pcmu", "pcma"]) -> bytes:
+    if encoding == "pcm16":
+        return audio.pcm16()
+    return bytes(_g711_codes(encoding).take(np.frombuffer(audio.pcm16(), "<u2")).data)
+
+
+def _check_channels(channels: int) -> None:
+    if channels not in range(1, _MOST_CHANNELS + 1):
+        raise InputError(f"audio must have from 1 to {_MOST_CHANNELS} channels, not {channels!r}")
+
+
+@functools.cache
+def _g711_levels(law: Encoding) -> NDArray[np.int16]:
+    """The 16-bit level of each of the 256 codes."""
+    code = np.arange(256) ^ (0xFF if law == "pcmu" else 0x55)
+    high_bit, exponent, mantissa = code >> 7, (code >> 4) & 7, code & 15
+    if law == "pcmu":
+        level = ((((mantissa << 3) + 0x84) << exponent) - 0x84) * (1 - 2 * high_bit)
+    else:
+        step = (mantissa << 4) + 8
+        level = np.where(exponent, ((step + 0x100) << exponent) >> 1, step) * (2 * high_bit - 1)
+    return np.asarray(level, np.int16)
+
+
+@functools.cache
+def _g711_codes(law: Encoding) -> NDArray[np.uint8]:
+    """The nearest code for each 16-bit sample, indexed by its unsigned value."""
+    levels = _g711_levels(law).astype(np.int32)
+    ranked = np.argsort(levels, kind="stable")
+    borders = (levels[ranked][:-1] + levels[ranked][1:]) / 2
+    samples = np.arange(1 << 16, dtype=np.uint16).view(np.int16)
+    return ranked[np.searchsorted(borders, samples, side="right")].astype(np.uint8)

@@ -1,0 +1,131 @@
+"""A server that speaks OpenAI's HTTP API: its address, key, time limit and pooled connections."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+from yarl import URL
+
+from duplex.errors import ModelError, SetupError, describe
+
+DEFAULT_TIMEOUT_S = 60.0
+_CONNECT_TIMEOUT_S = 10.0
+_ERROR_BYTES = 8192
+
+
+def is_url(model: str) -> bool:
+    return "://" in model
+
+
+@dataclass(frozen=True)
+class ServedModel:
+    name: str
+    context_tokens: int | None = None
+
+
+class Endpoint:
+    """`timeout` bounds each silence from the server, not a whole streamed answer."""
+
+    def __init__(self, url: str, api_key: str | None, timeout: float) -> None:
+        try:
+            base = URL(url)
+        except ValueError as error:
+            raise SetupError(f"a model server's URL is not valid: {describe(error)}") from error
+        self.name = str(base.with_user(None).with_query(None)) if base.host else url  # without secrets
+        if base.scheme not in ("http", "https") or not base.host:
+            raise SetupError(f"'{self.name}' is not an http:// or https:// URL")
+        if api_key and not api_key.strip().isprintable():
+            raise SetupError(f"the key for {self.name} holds a line break or a control character")
+        self._base = base if base.path.strip("/") else base.with_path("/v1", keep_query=True)
+        self._headers = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
+        self._timeout = timeout
+        self._pool: aiohttp.ClientSession | None = None
+
+    async def find_model(self, name: str | None, hints: tuple[str, ...] = ()) -> ServedModel:
+        """The model called `name`; else the first whose name has one of `hints`; else the first."""
+        try:
+            async with self.request("GET", "models") as response:
+                listed = [_served(entry) for entry in json.loads(await response.read())["data"]]
+        except (ValueError, LookupError, TypeError, AttributeError):
+            listed = []
+        except ModelError as error:
+            if name is None or error.code != "http_404":  # a server need not list its models
+                raise SetupError(str(error)) from error
+            listed = []
+        if name is not None:
+            return next((model for model in listed if model.name == name), ServedModel(name))
+        if not listed:
+            raise SetupError(f"{self.name} lists no models: check the URL, or give the model's name")
+        return next((model for model in listed if any(h in model.name.lower() for h in hints)), listed[0])
+
+    @contextlib.asynccontextmanager
+    async def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        body: object = None,
+        form: Callable[[], aiohttp.FormData] | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Yields a successful response. Leaving before its end hangs up, which aborts the work.
+
+        Raises ModelError for every failure, also those met while reading the response.
+        """
+        if self._pool is None:
+            self._pool = aiohttp.ClientSession(
+                headers=self._headers,
+                connector=aiohttp.TCPConnector(limit=0),  # calls bound it; a queue here would add delay
+                timeout=aiohttp.ClientTimeout(connect=_CONNECT_TIMEOUT_S, sock_read=self._timeout),
+                read_bufsize=1 << 20,
+            )
+        pool, url = self._pool, (self._base / path).with_query(self._base.query)
+
+        async def send() -> aiohttp.ClientResponse:
+            async with asyncio.timeout(self._timeout):
+                return await pool.request(method, url, json=body, data=form and form(), headers=headers)
+
+        try:
+            try:
+                response = await send()
+            except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
+                response = await send()  # the server may have just closed that pooled connection
+            async with response:
+                if response.status >= 400:
+                    detail = (await response.content.read(_ERROR_BYTES)).decode(errors="replace")
+                    raise ModelError(
+                        f"{self.name} answered {response.status} to /{path}: {error_message(detail)}",
+                        code=f"http_{response.status}",
+                    )
+                yield response
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise ModelError(f"cannot connect to {self.name}: is the server running there?") from error
+        except TimeoutError as error:
+            raise ModelError(f"{self.name} sent nothing for {self._timeout:g} s") from error
+        except aiohttp.ClientError as error:
+            raise ModelError(f"the connection to {self.name} broke ({type(error).__name__})") from error
+
+    async def aclose(self) -> None:
+        if self._pool is not None:
+            await self._pool.close()
+            self._pool = None
+
+
+def error_message(body: str) -> str:
+    """The message in an error body, in any of the shapes that servers use."""
+    with contextlib.suppress(ValueError):
+        detail = json.loads(body)
+        for key in ("error", "detail", "message"):
+            if isinstance(detail, dict):
+                detail = detail.get(key, detail)
+        body = str(detail)
+    return " ".join(body.split())[:400]
+
+
+def _served(entry: dict[str, Any]) -> ServedModel:
+    context = entry.get("max_model_len")
+    return ServedModel(str(entry["id"]), context if isinstance(context, int) else None)

@@ -1,0 +1,24 @@
+"""The life cycle that engines, recognizers and synthesizers share."""
+
+from typing import Self
+
+
+class Resource:
+    """Start it once, with `async with`, and share it between calls."""
+
+    async def start(self) -> None:
+        """Loads or reaches the model. Raises SetupError."""
+
+    async def aclose(self) -> None:
+        """Frees what `start` took, even if `start` failed."""
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self.start()
+        except BaseException:
+            await self.aclose()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
