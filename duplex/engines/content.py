@@ -1,0 +1,80 @@
+"""Messages in the shapes that servers and chat templates take."""
+
+import base64
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from duplex.chat import Message, Part
+from duplex.errors import MediaLimitError
+from duplex.media import Audio, Frame
+from duplex.runtime.lanes import MEDIA_LANE
+
+Json = dict[str, Any]
+
+
+def media_of(messages: Sequence[Message]) -> list[Frame | Audio]:
+    return [part for message in messages for part in message.parts if not isinstance(part, str)]
+
+
+async def to_openai(messages: Sequence[Message]) -> list[Json]:
+    """OpenAI chat messages. Content with no media is a plain string, which every server takes."""
+
+    def convert() -> list[Json]:
+        return [
+            {"role": m.role, "content": [_openai_part(p) for p in _parts(m)] if media_of([m]) else m.text}
+            for m in messages
+        ]
+
+    return await MEDIA_LANE.run(convert) if media_of(messages) else convert()
+
+
+def to_template_parts(messages: Sequence[Message]) -> list[Json]:
+    """For a chat template that walks a list of parts, and writes the placeholders itself."""
+    return [
+        {
+            "role": message.role,
+            "content": [
+                {"type": "text", "text": part} if isinstance(part, str) else {"type": modality(part)}
+                for part in _parts(message) or [""]
+            ],
+        }
+        for message in messages
+    ]
+
+
+def to_template_strings(messages: Sequence[Message], placeholders: Mapping[str, str]) -> list[Json]:
+    """For a template that takes strings: placeholders go first, unless the text has them already."""
+    converted = []
+    for message in messages:
+        kinds = [modality(part) for part in media_of([message])]
+        missing = []
+        for kind in dict.fromkeys(kinds):
+            if kind not in placeholders:
+                raise MediaLimitError(f"this model takes no {kind} input")
+            missing += [placeholders[kind]] * (kinds.count(kind) - message.text.count(placeholders[kind]))
+        converted.append({"role": message.role, "content": "\n".join(filter(None, [*missing, message.text]))})
+    return converted
+
+
+def modality(part: Frame | Audio) -> str:
+    return "image" if isinstance(part, Frame) else "audio"
+
+
+def _parts(message: Message) -> list[Part]:
+    """Neighboring texts are joined by newlines, since some templates would run them together."""
+    parts: list[Part] = []
+    for is_text, run in itertools.groupby(message.parts, lambda part: isinstance(part, str)):
+        alike = list(run)
+        parts += ["\n".join(map(str, alike))] if is_text else alike
+    return parts
+
+
+def _openai_part(part: Part) -> Json:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    if isinstance(part, Frame):
+        url = "data:image/jpeg;base64," + base64.b64encode(part.jpeg).decode()
+        return {"type": "image_url", "image_url": {"url": url}}
+    wav = base64.b64encode(part.wav()).decode()
+    return {"type": "input_audio", "input_audio": {"data": wav, "format": "wav"}}

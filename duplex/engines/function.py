@@ -1,0 +1,48 @@
+"""Makes an engine of a user's own function."""
+
+import contextlib
+import inspect
+from collections.abc import AsyncGenerator
+from typing import cast
+
+from duplex.chat import ChatFunction, Delta, Engine, Generate, Request
+from duplex.engines.content import to_openai
+from duplex.engines.refusals import classify
+from duplex.errors import DuplexError, InputError, ModelError, describe
+
+
+def as_engine(generate: Generate | ChatFunction) -> Engine:
+    """Accepts an engine, a generate function, or a plain `async def f(messages) -> str`."""
+    if not callable(generate):
+        raise InputError(f"expected an engine or an async function, not {type(generate).__name__}")
+    return generate if isinstance(generate, Engine) else _FunctionEngine(generate)
+
+
+class _FunctionEngine(Engine):
+    def __init__(self, function: Generate | ChatFunction) -> None:
+        self._function = function
+
+    async def __call__(self, request: Request) -> AsyncGenerator[Delta, None]:
+        try:
+            async with contextlib.aclosing(self._stream(request)) as deltas:
+                async for delta in deltas:
+                    if not isinstance(delta, Delta):
+                        raise ModelError(f"a generate function yields Delta, not {type(delta).__name__}")
+                    yield delta
+        except DuplexError:
+            raise
+        except Exception as error:
+            raise classify(f"the generate function failed: {describe(error)}") from error
+
+    def _stream(self, request: Request) -> AsyncGenerator[Delta, None]:
+        function = self._function
+        if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
+            return _whole_answer(cast(ChatFunction, function), request)
+        return cast(Generate, function)(request)
+
+
+async def _whole_answer(function: ChatFunction, request: Request) -> AsyncGenerator[Delta, None]:
+    answer = await function(await to_openai(request.messages))
+    if not isinstance(answer, str):
+        raise ModelError(f"a chat function returns str, not {type(answer).__name__}")
+    yield Delta(answer)

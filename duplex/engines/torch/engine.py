@@ -1,0 +1,92 @@
+"""The async face of the torch engine. Each token is a job of its own, so speech can go between them."""
+
+import asyncio
+import contextlib
+import functools
+import weakref
+from collections.abc import AsyncGenerator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from duplex.chat import Delta, Engine, Request
+from duplex.engines.content import media_of
+from duplex.engines.templates import load_chat_template
+from duplex.errors import DuplexError, ModelError, SetupError, describe
+from duplex.media import Frame
+from duplex.runtime.extras import require
+from duplex.runtime.lanes import BACKGROUND_PRIORITY, CPU_LANE
+
+if TYPE_CHECKING:
+    from duplex.engines.torch.model import Model
+
+
+class TorchEngine(Engine):
+    """`device` defaults to CUDA where there is one.
+
+    `max_model_len` defaults to the model's own context on a GPU, and to 2,048 tokens on a CPU,
+    where a longer prompt slows every token.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        chat_template: str | None = None,
+        device: str | None = None,
+        max_model_len: int | None = None,
+    ) -> None:
+        require("local", "running a chat model in this process", "torch", "transformers")
+        self._name = model
+        self._chat_template = chat_template
+        self._device = device
+        self._max_model_len = max_model_len
+        self._model: Model | None = None
+        self._frame_locks: weakref.WeakKeyDictionary[Frame, asyncio.Lock] = weakref.WeakKeyDictionary()
+        self._alone = asyncio.Lock()
+
+    async def start(self) -> None:
+        template = await load_chat_template(self._chat_template)
+
+        def load() -> "Model":
+            from duplex.engines.torch.model import Model
+
+            return Model(self._name, template, self._device, self._max_model_len)
+
+        try:
+            self._model = await CPU_LANE.run(load)
+        except SetupError:
+            raise
+        except Exception as error:
+            raise SetupError(f"cannot load the chat model '{self._name}': {describe(error)}") from error
+        self.limits, self.works_ahead = self._model.limits, self._model.reuses_prefixes
+
+    async def aclose(self) -> None:
+        self._model = None
+
+    async def __call__(self, request: Request) -> AsyncGenerator[Delta, None]:
+        if (model := self._model) is None:
+            raise ModelError("the engine is not running: use it inside `async with`")
+        try:
+            async with contextlib.nullcontext() if model.reuses_prefixes else self._alone:
+                await self._encode_frames(model, request)
+                step = functools.partial(next, model.generate(request), None)
+                while (delta := await model.lane.run(step, request.priority)) is not None:
+                    yield delta
+        except DuplexError:
+            raise
+        except Exception as error:
+            raise ModelError(f"'{self._name}' failed: {describe(error)}") from error
+
+    async def prepare(self, request: Request) -> None:
+        """Encodes the frames and reads the prompt in the background, giving way between layers."""
+        if (model := self._model) is not None and model.reuses_prefixes:
+            request = replace(request, priority=BACKGROUND_PRIORITY)
+            await self._encode_frames(model, request)
+            await model.lane.run(lambda: model.read_ahead(request), request.priority)
+
+    async def _encode_frames(self, model: "Model", request: Request) -> None:
+        for frame in media_of(request.messages):
+            if isinstance(frame, Frame) and model.needs_encoding(frame):
+                # A request waits for the background's half-done work on its frame, and does not redo it.
+                async with self._frame_locks.setdefault(frame, asyncio.Lock()):
+                    await model.lane.run(functools.partial(model.encode, frame), request.priority)

@@ -1,0 +1,21 @@
+"""Picks each next token."""
+
+from collections.abc import Sequence
+
+import torch
+import transformers
+
+from duplex.chat import Sampling
+
+
+def sample(logits: torch.Tensor, earlier: Sequence[int], sampling: Sampling) -> int:
+    scores = logits.float()[None].clone()
+    for token, bias in sampling.logit_bias.items():
+        scores[0, token] += bias
+    if sampling.repetition_penalty != 1:
+        penalize = transformers.RepetitionPenaltyLogitsProcessor(float(sampling.repetition_penalty))
+        scores = penalize(torch.tensor([earlier], device=scores.device), scores)
+    if sampling.temperature == 0:
+        return int(scores.argmax())
+    scores = transformers.TopPLogitsWarper(sampling.top_p)(None, scores / sampling.temperature)
+    return int(torch.multinomial(scores.softmax(-1), 1))

@@ -1,0 +1,31 @@
+"""From a hub id, a folder or a URL to the class that runs it."""
+
+from duplex.runtime.endpoint import DEFAULT_TIMEOUT_S, is_url
+from duplex.speech.base import Recognizer, Synthesizer
+from duplex.speech.http import HttpRecognizer, HttpSynthesizer
+from duplex.speech.piper import PiperSynthesizer
+from duplex.speech.whisper import WhisperRecognizer
+
+DEFAULT_STT = "openai/whisper-base"
+DEFAULT_TTS = "rhasspy/piper-voices"
+
+
+def recognizer_for(
+    stt: str, *, model: str | None = None, api_key: str | None = None, timeout: float = DEFAULT_TIMEOUT_S
+) -> Recognizer:
+    if is_url(stt):
+        return HttpRecognizer(stt, model=model, api_key=api_key, timeout=timeout)
+    return WhisperRecognizer(stt)
+
+
+def synthesizer_for(
+    tts: str,
+    *,
+    voice: str | None = None,
+    model: str | None = None,
+    api_key: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT_S,
+) -> Synthesizer:
+    if is_url(tts):
+        return HttpSynthesizer(tts, voice=voice, model=model, api_key=api_key, timeout=timeout)
+    return PiperSynthesizer(tts, voice=voice)

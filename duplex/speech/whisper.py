@@ -1,0 +1,136 @@
+"""Whisper in this process, on CTranslate2 with 8-bit weights."""
+
+import functools
+import hashlib
+import json
+import logging
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from duplex.errors import InputError, SetupError, describe
+from duplex.media import SPEECH_RATE, Audio
+from duplex.media.audio import Samples
+from duplex.runtime.extras import require
+from duplex.runtime.hub import WEIGHTS_AND_CONFIG, cache_folder, fetch
+from duplex.runtime.lanes import CPU_LANE, SPEECH_PRIORITY, model_threads
+from duplex.speech.base import Recognizer
+
+logger = logging.getLogger(__name__)
+
+# Whisper pads everything to 30 s, and its cost follows the padded length. Under 8 s, or
+# with little silence after the words, it begins to mishear.
+_SHORTEST_WINDOW = 8 * SPEECH_RATE
+_LONGEST_WINDOW = 30 * SPEECH_RATE
+_TRAILING_SILENCE = 2 * SPEECH_RATE
+_ENCODER_STEP = 320
+_MOST_TOKENS_A_SECOND = 16
+_NO_SPEECH_PROBABILITY = 0.6
+_SOUND_LABEL = re.compile(r"\[[^\]]*\]|\*[^*]*\*|^\s*\([^)]*\)\s*$|♪")
+
+
+class WhisperRecognizer(Recognizer):
+    """`model` is a Whisper checkpoint, converted on first use and cached, or a CTranslate2 one."""
+
+    def __init__(self, model: str) -> None:
+        require("local", "running Whisper in this process", "torch", "transformers")
+        self._name = model
+
+    async def start(self) -> None:
+        await CPU_LANE.run(lambda: _load(self._name))
+
+    async def transcribe(self, audio: Audio, language: str | None) -> str:
+        def work() -> str:
+            whisper, samples = _load(self._name), audio.resampled(SPEECH_RATE).samples
+            return " ".join(filter(None, (whisper.read(part, language) for part in _split(samples))))
+
+        return await CPU_LANE.run(work, SPEECH_PRIORITY)
+
+
+class _Whisper:
+    def __init__(self, folder: Path) -> None:
+        import ctranslate2
+        from faster_whisper.feature_extractor import FeatureExtractor
+        from tokenizers import Tokenizer
+
+        self._model = ctranslate2.models.Whisper(
+            str(folder), compute_type="int8", intra_threads=model_threads()
+        )
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self._features = FeatureExtractor(feature_size=self._model.n_mels)
+        self._as_storage = ctranslate2.StorageView.from_array
+
+    def read(self, samples: Samples, language: str | None) -> str:
+        CPU_LANE.give_way()
+        window = min(max(len(samples) + _TRAILING_SILENCE, _SHORTEST_WINDOW), _LONGEST_WINDOW)
+        window += -window % _ENCODER_STEP
+        features = self._features(np.pad(samples, (0, window - len(samples))), padding=0)
+        encoded = self._model.encode(self._as_storage(np.ascontiguousarray(features[None])))
+        CPU_LANE.give_way()
+        # Timestamps stay on: in a short window, they are what stops Whisper from repeating itself.
+        prompt = ["<|startoftranscript|>"]
+        if self._model.is_multilingual:
+            token = (
+                self._language_token(language) if language else self._model.detect_language(encoded)[0][0][0]
+            )
+            prompt += [token, "<|transcribe|>"]
+        most_tokens = 16 + _MOST_TOKENS_A_SECOND * len(samples) // SPEECH_RATE
+        (result,) = self._model.generate(
+            encoded, [prompt], beam_size=1, max_length=min(448, 2 * most_tokens), return_no_speech_prob=True
+        )
+        if result.no_speech_prob > _NO_SPEECH_PROBABILITY:
+            return ""
+        first_special = self._tokenizer.token_to_id("<|endoftext|>")
+        text = self._tokenizer.decode([token for token in result.sequences_ids[0] if token < first_special])
+        return " ".join(_SOUND_LABEL.sub("", text).split())
+
+    def _language_token(self, language: str) -> str:
+        token = f"<|{re.split('[-_]', language.lower())[0]}|>"
+        if self._tokenizer.token_to_id(token) is None:
+            raise InputError(f"Whisper has no language {language!r}: use a code such as en or de")
+        return token
+
+
+def _split(samples: Samples) -> Iterator[Samples]:
+    """Parts that each fit a window, cut at the quietest tenth of a second near its end."""
+    longest, tenth = _LONGEST_WINDOW - _TRAILING_SILENCE, SPEECH_RATE // 10
+    while len(samples) > longest:
+        loudness = np.abs(samples[longest // 2 : longest]).reshape(-1, tenth).sum(axis=1)
+        cut = longest // 2 + int(loudness.argmin()) * tenth + tenth // 2
+        yield samples[:cut]
+        samples = samples[cut:]
+    yield samples
+
+
+@functools.cache
+def _load(name: str) -> _Whisper:
+    folder = fetch(name, (*WEIGHTS_AND_CONFIG, "model.bin"))
+    try:
+        whisper = _Whisper(folder if (folder / "model.bin").exists() else _converted(folder))
+    except Exception as error:
+        raise SetupError(f"cannot load '{name}' as a Whisper model: {describe(error)}") from error
+    whisper.read(np.zeros(SPEECH_RATE, np.float32), None)
+    return whisper
+
+
+def _converted(source: Path) -> Path:
+    if (kind := json.loads((source / "config.json").read_text()).get("model_type")) != "whisper":
+        raise ValueError(f"it is a '{kind}' model")
+    identity = sorted((str(file.resolve()), file.stat().st_mtime_ns) for file in source.iterdir())
+    target = cache_folder() / f"whisper-int8-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
+    if not target.exists():
+        from ctranslate2.converters import TransformersConverter
+        from transformers import AutoTokenizer
+
+        logger.info("Converting Whisper to 8-bit weights, once, into %s", target)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+            draft = Path(scratch) / "model"
+            TransformersConverter(str(source)).convert(str(draft), quantization="int8")
+            AutoTokenizer.from_pretrained(source).backend_tokenizer.save(str(draft / "tokenizer.json"))
+            if not target.exists():  # another process may have been quicker
+                draft.rename(target)
+    return target
