@@ -1,0 +1,1 @@
+"""One call: the public session, the driver that owns its state, and the workers around it."""

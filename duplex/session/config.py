@@ -1,0 +1,37 @@
+"""The settings of a call, and of one reply."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from duplex.errors import InputError
+from duplex.media.audio import check_rate
+from duplex.speech import Voice
+from duplex.turns.rules import TurnDetection
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionConfig:
+    instructions: str | None = None  # None leaves them to the adapter
+    turn_detection: TurnDetection | None = field(default_factory=TurnDetection)  # None: commit by hand
+    language: str | None = None  # of the user's speech; None has the recognizer guess
+    spoken: bool = True  # False, or having no voice, gives text replies
+    voice: Voice = field(default_factory=Voice)
+    max_output_tokens: int | None = None
+    output_rate: int = 24_000
+    lead: float = 0.08  # how many seconds ahead of real time audio is sent; what is sent cannot be paused
+
+    def __post_init__(self) -> None:
+        check_rate(self.output_rate)
+        if not self.lead >= 0.04:
+            raise InputError(f"the lead must be at least 0.04 seconds, not {self.lead}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplyOptions:
+    """What differs from the session's settings for one requested reply."""
+
+    instructions: str | None = None
+    spoken: bool | None = None
+    voice: Voice | None = None
+    max_output_tokens: int | None = None
+    metadata: Mapping[str, str] | None = None  # comes back in ReplyStarted

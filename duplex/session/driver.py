@@ -1,0 +1,332 @@
+"""Owns a call's state: tells the floor what happens, and carries out what it decides.
+
+Nothing here awaits. Every method runs to its end on the event loop, so changes never interleave,
+and slow work goes to tasks that report back through callbacks.
+"""
+
+import asyncio
+from collections import deque
+from dataclasses import replace
+
+from duplex.adapter import DuplexAdapter, Overlap, SessionView
+from duplex.conversation import AgentSpeech, Conversation, Item, UserSpeech
+from duplex.errors import InputError
+from duplex.media import Frame
+from duplex.session import tick
+from duplex.session.config import ReplyOptions, SessionConfig
+from duplex.session.events import ItemAdded, ReplyStatus, Transcribed
+from duplex.session.microphone import Microphone
+from duplex.session.outbox import Outbox
+from duplex.session.reply import Reply
+from duplex.session.stopwatch import Stopwatch
+from duplex.session.tasks import Hooks, Tasks
+from duplex.session.transcripts import Transcripts, needs_transcript
+from duplex.speech import Recognizer, Synthesizer
+from duplex.turns import signals
+from duplex.turns.floor import Floor
+from duplex.turns.judges import has_words, is_aside
+from duplex.turns.rules import TurnDetection
+from duplex.turns.signals import Cue, Verdict
+
+_MANUAL = TurnDetection(respond=False)
+_TRUNCATE_SLACK_S = 0.5
+
+
+class Driver:
+    def __init__(
+        self,
+        session_id: str,
+        adapter: DuplexAdapter,
+        recognizer: Recognizer | None,
+        synthesizer: Synthesizer | None,
+        config: SessionConfig,
+        conversation: Conversation,
+        outbox: Outbox,
+    ) -> None:
+        self._session_id = session_id
+        self._adapter = adapter
+        self._capability = adapter.capabilities()
+        self._synthesizer = None if self._capability.audio_out else synthesizer
+        self._config = config
+        self._conversation = conversation
+        self._outbox = outbox
+        self._floor = Floor(config.turn_detection or _MANUAL)
+        self._tasks = Tasks(outbox)
+        self._hooks = Hooks(self._tasks, outbox)
+        self._transcripts = Transcripts(recognizer, not self._capability.audio_in, self._tasks)
+        self._undispatched: deque[signals.Event] = deque()
+        self._reply: Reply | None = None
+        self._producing: asyncio.Task[None] | None = None
+        self._request: ReplyOptions | None = None
+        self._unseen_frame: Frame | None = None
+        self.microphone = Microphone(outbox)
+        self.can_speak = self._capability.audio_out or synthesizer is not None
+        self._stop_ticking = tick.subscribe(self._tick)
+
+    async def aclose(self) -> None:
+        self._stop_ticking()
+        self._end_reply("cancelled")
+        await self._tasks.aclose()
+
+    # What the session's user asks for.
+
+    def configure(self, config: SessionConfig) -> None:
+        self._config, self._floor.rules = config, config.turn_detection or _MANUAL
+        if config.turn_detection is None:
+            self.microphone.forget_voice()
+            self._dispatch(Cue.TURN_WITHDRAWN)
+        self._dispatch(Cue.CONTEXT_CHANGED)
+
+    def push_frame(self, frame: Frame) -> None:
+        if self._capability.video_in:
+            if self._unseen_frame is None:
+                self._hooks.call(self._show_frame)
+            self._unseen_frame = frame
+
+    def add_item(self, item: Item, after: str | None) -> None:
+        self._check_room()
+        self._conversation.place_for(item, after)  # a refused item must not stop the reply
+        if item.frames and not self._capability.video_in:
+            raise InputError("this model cannot see images", code="unsupported_content")
+        has_say = item.role == "user" and len(item.frames) < len(
+            item.content
+        )  # a picture alone stops nothing
+        self._dispatch(Cue.USER_ACTED if has_say else Cue.CONTEXT_CHANGED)
+        self._record(item, after)
+
+    def commit_audio(self) -> Item:
+        self._check_room()
+        began = self._floor.turn_began
+        item = self.microphone.recording(None if began is None else began - self._floor.rules.pre_roll)
+        self._dispatch(Cue.USER_ACTED)
+        self.clear_audio()
+        self.microphone.close_turn(commit=False)
+        self._record(item, from_microphone=True)
+        return item
+
+    def clear_audio(self) -> None:
+        self._dispatch(Cue.TURN_WITHDRAWN)
+        self.microphone.clear()
+
+    def prompt_reply(self) -> None:
+        self._dispatch(Cue.REPLY_WANTED)
+
+    def request_reply(self, options: ReplyOptions) -> None:
+        if self._request or (self._reply and self._reply.started):
+            raise InputError(
+                "a response is already under way", code="conversation_already_has_active_response"
+            )
+        self._dispatch(Cue.CANCEL_WANTED)  # a reply that nobody knows of yet gives way to this one
+        self._request = options
+        self._dispatch(Cue.REPLY_WANTED)
+
+    def cancel_reply(self, reply_id: str | None) -> None:
+        reply = self._reply if self._reply and self._reply.released else None
+        if not (reply or self._request) or reply_id not in (None, reply and reply.id):
+            raise InputError("there is no such response to cancel", code="response_cancel_not_active")
+        self._request = None
+        self._dispatch(Cue.CANCEL_WANTED)
+
+    def truncate(self, item_id: str, seconds: float) -> None:
+        if seconds < 0:
+            raise InputError("an item cannot be truncated before its start")
+        self._stop_if_playing(item_id)
+        item = self._conversation.get(item_id)
+        if not (item.content and isinstance(speech := item.content[0], AgentSpeech)):
+            raise InputError("only a spoken reply can be truncated", code="unsupported_content")
+        # After a pause or a cut, a client that counts by its clock is ahead of the sound.
+        if item.status == "completed" and seconds > speech.seconds + _TRUNCATE_SLACK_S:
+            raise InputError(f"that reply is only {speech.seconds * 1000:.0f} ms long")
+        if (heard := speech.until(seconds)).transcript != speech.transcript:
+            self._conversation.replace(replace(item, content=(heard,), status="incomplete"))
+            self._dispatch(Cue.CONTEXT_CHANGED)
+
+    def delete_item(self, item_id: str) -> None:
+        self._stop_if_playing(item_id)
+        self._conversation.delete(item_id)
+        self._transcripts.cancel(item_id)
+        self._dispatch(Cue.CONTEXT_CHANGED)
+
+    def _stop_if_playing(self, item_id: str) -> None:
+        if self._reply and self._reply.item and self._reply.item.id == item_id:
+            self._dispatch(Cue.CANCEL_WANTED)
+
+    def _check_room(self) -> None:
+        if self._hooks.busy or self._transcripts.busy:
+            raise InputError("items are coming faster than the models take them", code="rate_limit_exceeded")
+
+    # The floor.
+
+    def _tick(self) -> None:
+        if rules := self._config.turn_detection:
+            for change in self.microphone.listen(rules.threshold, self._floor.turn_began):
+                if isinstance(change, signals.VoiceStarted):
+                    self._transcripts.cancel(self.microphone.turn_id)
+                if change:
+                    self._dispatch(change)
+                elif (deadline := self._floor.deadline) is not None and self.microphone.now >= deadline:
+                    self._dispatch(Cue.TIME_PASSED)
+        self._pump()
+
+    def _dispatch(self, event: signals.Event) -> None:
+        """An event that an effect causes waits until the other effects are done."""
+        self._undispatched.append(event)
+        if len(self._undispatched) == 1:
+            try:
+                while self._undispatched:
+                    for effect in self._floor.handle(self.microphone.now, self._undispatched[0]):
+                        self._perform(effect)
+                    self._undispatched.popleft()
+            finally:
+                self._undispatched.clear()
+
+    def _perform(self, effect: signals.Effect) -> None:
+        match effect:
+            case signals.AnnounceTurn(began):
+                self.microphone.announce(began - self._floor.rules.pre_roll)
+            case signals.Recognize():
+                turn = self.microphone.take_turn(effect, self._floor.rules.pre_roll)
+                self._transcripts.start(turn, self._config.language, self._on_transcript)
+            case signals.JudgeOverlap(spoken):
+                barges = self._barges_in(Overlap(seconds=spoken, transcript=None, is_aside=False))
+                self._dispatch(Cue.BARGE_IN if barges else Cue.CARRY_ON)
+            case signals.CloseTurn(commit):
+                self._close_turn(commit)
+            case signals.StartReply(number):
+                self._start_reply(number)
+            case signals.PlayReply() if self._reply:
+                if self._reply.request is self._request:
+                    self._request = None
+                self._reply.play()
+                self._pump()
+            case signals.PauseReply() if self._reply:
+                self._reply.playing = False
+            case signals.CancelReply(_, by_user_turn):
+                self._end_reply("interrupted" if by_user_turn else "cancelled")
+
+    # The user's turns.
+
+    def _on_transcript(self, item: Item, failure: Exception | None) -> None:
+        if item.id == self.microphone.turn_id:
+            self.microphone.hear(item, failure)
+            self._dispatch(self._judge(None if needs_transcript(item) else item.text, failure is not None))
+        elif item.id in self._conversation:
+            self._conversation.replace(item)
+            self._report_transcripts(item, failure)
+
+    def _judge(self, transcript: str | None, failed: bool) -> Verdict:
+        if transcript is not None and not has_words(transcript):
+            return Verdict.NO_TURN
+        if self._floor.contested:
+            # Nobody acknowledges a reply that has made no sound yet.
+            audible = self._reply is not None and self._reply.item is not None
+            aside = audible and not failed and is_aside(self.microphone.spoken, transcript)
+            if self._barges_in(
+                Overlap(seconds=self.microphone.spoken, transcript=transcript, is_aside=aside)
+            ):
+                self._dispatch(Cue.BARGE_IN)
+            elif aside:
+                return Verdict.NO_TURN
+        finished = transcript is None or self._floor.rules.is_finished(transcript)
+        return Verdict.FINISHED if finished else Verdict.UNFINISHED
+
+    def _barges_in(self, overlap: Overlap) -> bool:
+        try:
+            return self._adapter.should_barge_in(self._view(), overlap)
+        except Exception as error:
+            self._outbox.fail("the adapter", error)
+            return not overlap.is_aside
+
+    def _close_turn(self, commit: bool) -> None:
+        microphone = self.microphone
+        turn, failure = microphone.turn, microphone.failure
+        if not commit:
+            self._transcripts.cancel(microphone.turn_id)
+        microphone.close_turn(commit)
+        if commit and turn:
+            self._append(turn, None, from_microphone=True)
+            if turn.id not in self._transcripts:
+                self._report_transcripts(turn, failure)
+
+    def _record(self, item: Item, after: str | None = None, from_microphone: bool = False) -> None:
+        if needs_transcript(item):
+            self._transcripts.start(item, self._config.language, self._on_transcript)
+        self._append(item, after, from_microphone)
+
+    def _append(self, item: Item, after: str | None, from_microphone: bool) -> None:
+        self._conversation.add(item, after)
+        self._outbox.put(ItemAdded(item, self._conversation.previous_id(item.id), from_microphone))
+
+        async def tell_adapter() -> None:
+            await self._transcripts.ready()
+            if item.id in self._conversation:
+                await self._adapter.on_input(self._view(), self._conversation.get(item.id))
+
+        self._hooks.call(tell_adapter)
+
+    def _report_transcripts(self, item: Item, failure: Exception | None) -> None:
+        error = self._outbox.fail("the recognizer", failure) if failure else None
+        for index, part in enumerate(item.content):
+            if isinstance(part, UserSpeech) and part.audio and (error or part.transcript is not None):
+                self._outbox.put(
+                    Transcribed(item.id, index, part.transcript or "", part.audio.seconds, error)
+                )
+
+    async def _show_frame(self) -> None:
+        frame, self._unseen_frame = self._unseen_frame, None
+        assert frame
+        await self._adapter.on_input(self._view(), frame)
+        if self._capability.proactive and self._floor.idle:
+            self.prompt_reply()
+
+    # The agent's replies.
+
+    def _start_reply(self, number: int) -> None:
+        self._reply = Reply(
+            number,
+            self._request,
+            self._config,
+            can_speak=self.can_speak,
+            conversation=self._conversation,
+            outbox=self._outbox,
+            stopwatch=self.microphone.stopwatch if self.microphone.turn else Stopwatch(),
+            on_output=self._pump,
+        )
+        self._producing = self._tasks.spawn(self._produce(self._reply))
+
+    async def _produce(self, reply: Reply) -> None:
+        await self._transcripts.ready()
+        await self._hooks.caught_up()
+        view = self._view(None if reply.released else self.microphone.turn)
+        await reply.produce(self._adapter, view, self._synthesizer)
+
+    def _pump(self) -> None:
+        """The only way out for a reply, and only for the current one: nothing stale can be played."""
+        if (reply := self._reply) and reply.pump(asyncio.get_running_loop().time()):
+            self._end_reply("completed")
+            self._dispatch(signals.ReplyFinished(reply.number))
+
+    def _end_reply(self, status: ReplyStatus) -> None:
+        reply, producing, self._reply, self._producing = self._reply, self._producing, None, None
+        if reply is None or producing is None:
+            return
+        producing.cancel()
+        outcome = reply.end(status)
+
+        async def tell_adapter() -> None:
+            await asyncio.wait([producing])
+            if status == "interrupted" and reply.item:
+                await self._adapter.on_barge_in(self._view())
+            await self._adapter.on_reply_end(self._view(), outcome)
+
+        if reply.asked_adapter:
+            self._hooks.call(tell_adapter)
+
+    def _view(self, open_turn: Item | None = None) -> SessionView:
+        return SessionView(
+            id=self._session_id,
+            items=self._conversation.items + ((open_turn,) if open_turn else ()),
+            instructions=self._config.instructions,
+            max_output_tokens=self._config.max_output_tokens,
+            spawn=self._tasks.spawn,
+        )

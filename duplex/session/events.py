@@ -1,0 +1,111 @@
+"""What a session reports. Times are seconds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from duplex.chat import Usage
+from duplex.conversation import Item
+from duplex.errors import DuplexError
+from duplex.media import Audio
+
+ReplyStatus = Literal["completed", "interrupted", "cancelled", "failed"]
+
+
+@dataclass(frozen=True)
+class SpeechStarted:
+    """The user took the floor. `at` counts from the first audio, and includes the pre-roll."""
+
+    item_id: str
+    at: float
+
+
+@dataclass(frozen=True)
+class SpeechStopped:
+    """No item follows if the sound held no words."""
+
+    item_id: str
+    at: float
+
+
+@dataclass(frozen=True)
+class ItemAdded:
+    item: Item
+    previous_id: str | None
+    from_microphone: bool = False
+
+
+@dataclass(frozen=True)
+class Transcribed:
+    """The words of `item.content[index]`, or with `error`, why there are none."""
+
+    item_id: str
+    index: int
+    text: str
+    seconds: float
+    error: DuplexError | None = None
+
+
+@dataclass(frozen=True)
+class ReplyStarted:
+    """Exactly one ReplyEnded follows, before any other ReplyStarted."""
+
+    reply_id: str
+    spoken: bool
+    metadata: Mapping[str, str] | None
+
+
+@dataclass(frozen=True)
+class ReplyText:
+    """More of the reply. Spoken words are reported as their sound goes out."""
+
+    reply_id: str
+    text: str
+
+
+@dataclass(frozen=True)
+class ReplyAudio:
+    """Play it on arrival: it is already paced."""
+
+    reply_id: str
+    audio: Audio
+
+
+@dataclass(frozen=True)
+class ReplyTimed:
+    """Where the time went, stage by stage, from the user's last sound to the reply's first."""
+
+    reply_id: str
+    stages: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class ReplyEnded:
+    """`item` holds what was heard, and is None if the reply never began."""
+
+    reply_id: str
+    status: ReplyStatus
+    item: Item | None
+    usage: Usage
+    error: DuplexError | None
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A model or the adapter failed. The call goes on."""
+
+    error: DuplexError
+
+
+SessionEvent = (
+    SpeechStarted
+    | SpeechStopped
+    | ItemAdded
+    | Transcribed
+    | ReplyStarted
+    | ReplyText
+    | ReplyAudio
+    | ReplyTimed
+    | ReplyEnded
+    | Failure
+)

@@ -1,0 +1,93 @@
+"""The user's sound, and the turn that is being made of it."""
+
+import asyncio
+from collections.abc import Iterator
+
+from duplex.conversation import Item, UserSpeech, new_id
+from duplex.errors import InputError
+from duplex.media import Audio
+from duplex.session.events import SpeechStarted, SpeechStopped
+from duplex.session.outbox import Outbox
+from duplex.session.stopwatch import Stopwatch
+from duplex.turns.listener import Listener
+from duplex.turns.rules import LONGEST_WAIT_S
+from duplex.turns.signals import Recognize, VoiceStarted, VoiceStopped
+from duplex.turns.vad import SileroDetector
+
+_SHORTEST_COMMIT_S = 0.1
+_RESAMPLER_LAG_S = 0.005
+
+
+class Microphone:
+    def __init__(self, outbox: Outbox) -> None:
+        self._outbox = outbox
+        self._listener = Listener(SileroDetector())
+        self._clock = asyncio.get_running_loop().time
+        self._announced = False
+        self._turn_ends = 0.0
+        self.turn_id = new_id("item")
+        self.turn: Item | None = None  # the open turn, as of its last pause
+        self.spoken = 0.0
+        self.failure: Exception | None = None  # of that turn's recognition
+        self.stopwatch = Stopwatch()
+
+    @property
+    def now(self) -> float:
+        return self._listener.now
+
+    def push(self, audio: Audio) -> None:
+        self._listener.push(audio, self._clock())
+
+    def listen(
+        self, threshold: float, turn_began: float | None
+    ) -> Iterator[VoiceStarted | VoiceStopped | None]:
+        if turn_began is not None:
+            self._listener.pad_if_stalled(self._clock())
+        self._listener.forget_before((self.now if turn_began is None else turn_began) - LONGEST_WAIT_S)
+        return self._listener.step(threshold)
+
+    def announce(self, start: float) -> None:
+        self._announced = True
+        self._outbox.put(SpeechStarted(self.turn_id, self._as_sent(start)))
+
+    def take_turn(self, pause: Recognize, pre_roll: float) -> Item:
+        self.stopwatch = Stopwatch(ago=self.now - pause.ended)
+        self.stopwatch.lap("detection")
+        self.spoken, self.failure, self._turn_ends = pause.spoken, None, self.now
+        self.turn = self._item(pause.began - pre_roll, self.now)
+        return self.turn
+
+    def hear(self, turn: Item, failure: Exception | None) -> None:
+        self.turn, self.failure = turn, failure
+        self.stopwatch.lap("recognition")
+
+    def close_turn(self, commit: bool) -> None:
+        if self._announced:
+            self._outbox.put(SpeechStopped(self.turn_id, self._as_sent(self.now)))
+        if commit:
+            self._listener.forget_before(self._turn_ends)
+        self.turn_id, self.turn, self._announced = new_id("item"), None, False
+
+    def recording(self, start: float | None) -> Item:
+        """All the sound since `start`, or since the last commit. Raises InputError if it is too short."""
+        listener = self._listener
+        start = max(listener.start, start or 0.0)
+        if (seconds := listener.end - start) < _SHORTEST_COMMIT_S - _RESAMPLER_LAG_S:
+            raise InputError(
+                f"the input buffer holds {seconds * 1000:.0f} ms of audio, and a commit needs 100 ms",
+                code="input_audio_buffer_commit_empty",
+            )
+        return self._item(start, listener.end)
+
+    def clear(self) -> None:
+        self._listener.forget_before(self._listener.end)
+        self.forget_voice()
+
+    def forget_voice(self) -> None:
+        self._listener.forget_voice()
+
+    def _item(self, start: float, end: float) -> Item:
+        return Item("user", (UserSpeech(self._listener.clip(start, end)),), id=self.turn_id)
+
+    def _as_sent(self, time: float) -> float:
+        return max(0.0, time - self._listener.padded)

@@ -1,0 +1,82 @@
+"""Turns an adapter's chunks into a playout's pieces, with a voice if it needs one."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+
+from duplex.adapter import OutputChunk
+from duplex.chat import Usage
+from duplex.errors import DuplexError, ModelError
+from duplex.session.playout import Playout
+from duplex.session.stopwatch import Stopwatch
+from duplex.speech import Synthesizer, Voice
+from duplex.speech.clauses import ClauseSplitter
+from duplex.turns.judges import has_words
+
+# A clause is cut short only for a slow model: when it has taken this long, and the sound is running out.
+_CLAUSE_PATIENCE_S = 0.3
+_RUNNING_OUT_S = 0.5
+_LONGEST_CLAUSE_S = 180
+
+
+class Producer:
+    """Text and speech take turns, so that models on the same cores do not slow each other."""
+
+    def __init__(self, playout: Playout, stopwatch: Stopwatch, on_output: Callable[[], None]) -> None:
+        self._playout = playout
+        self._stopwatch = stopwatch
+        self._on_output = on_output
+        self.usage = Usage()
+
+    async def relay(self, chunks: AsyncIterator[OutputChunk], with_audio: bool) -> None:
+        """For text replies, and for an adapter's own voice."""
+        async for chunk in chunks:
+            self._note(chunk)
+            self._playout.begin(chunk.text)
+            if chunk.audio and with_audio:
+                self._playout.add(chunk.audio)
+            self._playout.end()
+            await self._offer()
+
+    async def speak(self, chunks: AsyncIterator[OutputChunk], synthesizer: Synthesizer, voice: Voice) -> None:
+        clock, splitter = asyncio.get_running_loop().time, ClauseSplitter()
+        clause_began = None
+        async for chunk in chunks:
+            self._note(chunk)
+            if not chunk.text:
+                continue
+            clause_began = clock() if clause_began is None else clause_began
+            pieces = splitter.feed(chunk.text)
+            slow = clock() - clause_began >= _CLAUSE_PATIENCE_S
+            if not pieces and slow and self._playout.seconds_ahead < _RUNNING_OUT_S:
+                pieces = splitter.hurry()
+            for piece in pieces:
+                await self._say(piece, synthesizer, voice)
+                clause_began = None
+        for piece in splitter.flush():
+            await self._say(piece, synthesizer, voice)
+
+    async def _say(self, piece: str, synthesizer: Synthesizer, voice: Voice) -> None:
+        self._stopwatch.lap("first_clause")
+        self._playout.begin(piece)
+        if has_words(piece):
+            async with contextlib.aclosing(synthesizer.synthesize(piece.strip(), voice)) as sounds:
+                async for audio in sounds:
+                    if self._playout.seconds_ahead > _LONGEST_CLAUSE_S:
+                        raise ModelError(f"the voice made over {_LONGEST_CLAUSE_S} s of sound for one clause")
+                    self._stopwatch.lap("synthesis")
+                    self._playout.add(audio)
+                    self._on_output()
+        self._playout.end()
+        await self._offer()
+
+    async def _offer(self) -> None:
+        self._on_output()
+        await self._playout.wait_for_room()
+
+    def _note(self, chunk: OutputChunk) -> None:
+        if not isinstance(chunk, OutputChunk):
+            raise DuplexError(f"an adapter's respond yields OutputChunk, not {type(chunk).__name__}")
+        self.usage = chunk.usage or self.usage
+        if chunk.text or chunk.audio:
+            self._stopwatch.lap("first_token")

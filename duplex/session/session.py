@@ -1,0 +1,159 @@
+"""A call, with no server: push sound, pictures and text in, and read events out."""
+
+import contextlib
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from duplex.adapter import DuplexAdapter
+from duplex.conversation import Conversation, Item, new_id
+from duplex.errors import DuplexError, InputError
+from duplex.media import Audio, Frame
+from duplex.media.audio import check_rate
+from duplex.media.frame import Picture
+from duplex.media.pcm import Encoding, PcmDecoder, to_mono
+from duplex.runtime.lanes import MEDIA_LANE
+from duplex.session.config import ReplyOptions, SessionConfig
+from duplex.session.driver import Driver
+from duplex.session.events import SessionEvent
+from duplex.session.outbox import Outbox
+from duplex.speech import DEFAULT_STT, DEFAULT_TTS, Recognizer, Synthesizer, recognizer_for, synthesizer_for
+from duplex.turns import vad
+
+
+class DuplexSession:
+    """Use it with `async with`, and read it with `async for`.
+
+    `stt` and `tts` are each a hub id, a folder, a URL, an object that is already started, or None.
+    The methods return at once and belong on the event loop's thread.
+    One that raises InputError has changed nothing.
+    """
+
+    def __init__(
+        self,
+        adapter: DuplexAdapter,
+        *,
+        stt: Recognizer | str | None = DEFAULT_STT,
+        tts: Synthesizer | str | None = DEFAULT_TTS,
+        config: SessionConfig | None = None,
+    ) -> None:
+        self.id = new_id("sess")
+        self._adapter, self._stt, self._tts = adapter, stt, tts
+        self._config = config or SessionConfig()
+        self._conversation = Conversation()
+        self._outbox = Outbox()
+        self._decoder = PcmDecoder()
+        self._open: Driver | None = None
+        self._cleanup = contextlib.AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        async with contextlib.AsyncExitStack() as stack:
+            stack.callback(self._outbox.close)
+            stt, tts = self._stt, None if self._adapter.capabilities().audio_out else self._tts
+            if isinstance(stt, str):
+                stt = await stack.enter_async_context(recognizer_for(stt))
+            if isinstance(tts, str):
+                tts = await stack.enter_async_context(synthesizer_for(tts))
+            if not vad.load_model.cache_info().currsize:
+                await MEDIA_LANE.run(vad.load_model)
+            self._open = Driver(
+                self.id, self._adapter, stt, tts, self._config, self._conversation, self._outbox
+            )
+            stack.push_async_callback(self._open.aclose)
+            self._cleanup = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        """Hangs up. A reply under way ends, and iteration stops after the last event."""
+        self._open = None
+        await self._cleanup.aclose()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> SessionEvent:
+        if (event := await self._outbox.get()) is None:
+            raise StopAsyncIteration
+        return event
+
+    def poll(self) -> list[SessionEvent]:
+        """Takes the events that are ready, without waiting."""
+        return self._outbox.drain()
+
+    @property
+    def items(self) -> tuple[Item, ...]:
+        return self._conversation.items
+
+    def item(self, item_id: str) -> Item:
+        return self._conversation.get(item_id)
+
+    @property
+    def config(self) -> SessionConfig:
+        return self._config
+
+    @property
+    def can_speak(self) -> bool:
+        return self._driver.can_speak
+
+    def configure(self, config: SessionConfig) -> None:
+        """A reply that is already playing keeps its settings."""
+        self._driver.configure(config)
+        self._config = config
+
+    def push_audio(
+        self, pcm: bytes | NDArray[Any], *, rate: int, channels: int = 1, encoding: Encoding = "pcm16"
+    ) -> None:
+        """Microphone sound, in chunks of any size: bytes in `encoding`, or an int16 or float array."""
+        check_rate(rate)
+        if isinstance(pcm, np.ndarray):
+            samples = to_mono(pcm, channels)
+        elif isinstance(pcm, bytes | bytearray | memoryview):
+            samples = self._decoder.decode(bytes(pcm), encoding, channels)
+        else:
+            raise InputError(f"audio must be bytes or an array, not {type(pcm).__name__}")
+        self._driver.microphone.push(Audio(samples, rate))
+
+    def push_frame(self, frame: Frame | Picture) -> None:
+        """The newest frame of a video. It is not kept in the history, and never stops a reply."""
+        self._driver.push_frame(frame if isinstance(frame, Frame) else Frame(frame))
+
+    def push_text(self, text: str) -> None:
+        """A typed turn. It stops a reply as speech would, and is answered."""
+        self.add_item(Item("user", (text,)))
+        self._driver.prompt_reply()
+
+    def add_item(self, item: Item, *, after: str | None = None) -> None:
+        """Adds to the history without asking for a reply. `after` is an item's id, or "root"."""
+        self._driver.add_item(item, after)
+
+    def delete_item(self, item_id: str) -> None:
+        self._driver.delete_item(item_id)
+
+    def truncate(self, item_id: str, seconds: float) -> None:
+        """Reports that only the first `seconds` of a reply were played."""
+        self._driver.truncate(item_id, seconds)
+
+    def commit_audio(self) -> Item:
+        """Makes a turn of the sound so far, without asking for a reply."""
+        return self._driver.commit_audio()
+
+    def clear_audio(self) -> None:
+        self._driver.clear_audio()
+        self._decoder = PcmDecoder()
+
+    def request_reply(self, options: ReplyOptions | None = None) -> None:
+        """Starts a reply: now, or if the user is speaking, when they have finished."""
+        self._driver.request_reply(options or ReplyOptions())
+
+    def cancel_reply(self, reply_id: str | None = None) -> None:
+        self._driver.cancel_reply(reply_id)
+
+    @property
+    def _driver(self) -> Driver:
+        if self._open is None:
+            raise DuplexError("the session is not open: use it inside `async with`", code="session_closed")
+        return self._open

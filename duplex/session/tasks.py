@@ -1,0 +1,72 @@
+"""The session's workers: none outlives it, and none fails unreported."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
+
+from duplex.session.outbox import Outbox
+
+Hook = Callable[[], Awaitable[None]]
+
+_BUSY_HOOKS = 1024
+
+
+class Tasks:
+    def __init__(self, outbox: Outbox) -> None:
+        self._outbox = outbox
+        self._running: set[asyncio.Task[None]] = set()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._reap)
+        return task
+
+    async def aclose(self) -> None:
+        while self._running:
+            for task in self._running:
+                task.cancel()
+            await asyncio.wait(self._running)
+
+    def _reap(self, task: asyncio.Task[None]) -> None:
+        self._running.discard(task)
+        if not task.cancelled() and isinstance(error := task.exception(), Exception):
+            self._outbox.fail("a background task", error)
+
+
+class Hooks:
+    """Runs the adapter's hooks one at a time, in order, without holding up the driver."""
+
+    def __init__(self, tasks: Tasks, outbox: Outbox) -> None:
+        self._tasks = tasks
+        self._outbox = outbox
+        self._waiting: deque[Hook] = deque()
+        self._runner: asyncio.Task[None] | None = None
+
+    @property
+    def busy(self) -> bool:
+        return len(self._waiting) >= _BUSY_HOOKS
+
+    def call(self, hook: Hook) -> None:
+        self._waiting.append(hook)
+        if self._runner is None or self._runner.done():
+            self._runner = self._tasks.spawn(self._run())
+
+    async def caught_up(self) -> None:
+        """Waits for the hooks that have been called so far, but not for later ones."""
+        if self._runner and not self._runner.done():
+            reached = asyncio.Event()
+
+            async def signal() -> None:
+                reached.set()
+
+            self.call(signal)
+            await reached.wait()
+
+    async def _run(self) -> None:
+        while self._waiting:
+            try:
+                await self._waiting.popleft()()
+            except Exception as error:
+                self._outbox.fail("the adapter", error)

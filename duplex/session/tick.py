@@ -1,0 +1,40 @@
+"""One timer for all the calls on an event loop. Waking each call by itself costs more than its work."""
+
+import asyncio
+from collections.abc import Callable
+
+TICK_S = 0.02
+
+
+class _Ticker:
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self.listeners: dict[Callable[[], None], None] = {}
+        self.timer = loop.call_later(TICK_S, self._tick)
+
+    def _tick(self) -> None:
+        self.timer = self._loop.call_at(max(self.timer.when() + TICK_S, self._loop.time()), self._tick)
+        for listener in list(self.listeners):
+            try:
+                listener()
+            except Exception as error:  # one call's fault must not silence the others
+                self._loop.call_exception_handler(
+                    {"message": "a call failed in its tick", "exception": error}
+                )
+
+
+_tickers: dict[asyncio.AbstractEventLoop, _Ticker] = {}
+
+
+def subscribe(listener: Callable[[], None]) -> Callable[[], None]:
+    """Calls `listener` on every tick, until the function that this returns is called."""
+    loop = asyncio.get_running_loop()
+    ticker = _tickers[loop] = _tickers.get(loop) or _Ticker(loop)
+    ticker.listeners[listener] = None
+
+    def unsubscribe() -> None:
+        del ticker.listeners[listener]
+        if not ticker.listeners:
+            _tickers.pop(loop).timer.cancel()
+
+    return unsubscribe

@@ -1,0 +1,63 @@
+"""Recognition that is under way, by item."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+
+from duplex.conversation import Item, UserSpeech
+from duplex.errors import DuplexError
+from duplex.session.tasks import Tasks
+from duplex.speech import Recognizer
+
+_BUSY_ITEMS = 32
+
+
+class Transcripts:
+    def __init__(self, recognizer: Recognizer | None, required: bool, tasks: Tasks) -> None:
+        self._recognizer = recognizer
+        self._required = required  # the adapter cannot take the sound itself
+        self._tasks = tasks
+        self._running: dict[str, asyncio.Task[None]] = {}
+
+    @property
+    def busy(self) -> bool:
+        return len(self._running) >= _BUSY_ITEMS
+
+    def __contains__(self, item_id: str) -> bool:
+        return item_id in self._running
+
+    def start(self, item: Item, language: str | None, done: Callable[[Item, Exception | None], None]) -> None:
+        """Calls `done` with the item's speech transcribed, unless it is cancelled or started again."""
+        self.cancel(item.id)
+        self._running[item.id] = self._tasks.spawn(self._transcribe(item, language, done))
+
+    def cancel(self, item_id: str) -> None:
+        if task := self._running.pop(item_id, None):
+            task.cancel()
+
+    async def ready(self) -> None:
+        """Waits for the words that the adapter cannot do without."""
+        if self._required and self._running:
+            await asyncio.wait(self._running.values())
+
+    async def _transcribe(
+        self, item: Item, language: str | None, done: Callable[[Item, Exception | None], None]
+    ) -> None:
+        content, failure = list(item.content), None
+        try:
+            for index, part in enumerate(content):
+                if isinstance(part, UserSpeech) and part.audio and part.transcript is None:
+                    if self._recognizer:
+                        text = await self._recognizer.transcribe(part.audio, language)
+                        content[index] = replace(part, transcript=text.strip())
+                    elif self._required:
+                        raise DuplexError("speech cannot be heard with no recognizer", code="no_recognizer")
+        except Exception as error:
+            failure = error
+        if self._running.get(item.id) is asyncio.current_task():
+            del self._running[item.id]
+            done(replace(item, content=tuple(content)), failure)
+
+
+def needs_transcript(item: Item) -> bool:
+    return any(isinstance(part, UserSpeech) and part.transcript is None for part in item.content)

@@ -1,0 +1,1 @@
+"""Who speaks when. Start with floor.py."""

@@ -1,0 +1,237 @@
+"""Who holds the floor. A pure state machine: a time and an event in, effects out.
+
+There is at most one open turn of the user's, and at most one reply.
+
+Start early, release late. At the first short silence the turn is recognized and a reply is
+started, but held. It plays once the silence has lasted, and is thrown away if the user goes on.
+
+Pause first, then decide. Any voice over a reply pauses it at once. The reply is cancelled when
+the speech is judged an interruption; after a noise or an acknowledgment it plays on.
+"""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from duplex.turns.rules import LONGEST_TURN_S, TurnDetection
+from duplex.turns.signals import (
+    AnnounceTurn,
+    CancelReply,
+    CloseTurn,
+    Cue,
+    Effect,
+    Event,
+    JudgeOverlap,
+    PauseReply,
+    PlayReply,
+    Recognize,
+    ReplyFinished,
+    StartReply,
+    Verdict,
+    VoiceStarted,
+    VoiceStopped,
+)
+
+SHORTEST_SPEECH_S = 0.09  # less is a click or a tap
+LONG_OVERLAP_S = 1.0  # longer than an acknowledgment, so judge it without waiting for words
+ASIDE_SILENCE_S = 0.4  # "okay" may yet become "okay, but..."
+
+
+class _Reply(Enum):
+    NONE = auto()
+    HELD = auto()
+    PLAYING = auto()
+    PAUSED = auto()
+
+
+@dataclass
+class _Turn:
+    began: float
+    changed: float  # when the voice last started or stopped
+    voiced: bool = True
+    spoken_before: float = 0.0  # seconds of voice up to `changed`
+    announced: bool = False
+    overlap_judged: bool = False
+    verdict: Verdict | None = None
+
+    def time_when_spoken(self, seconds: float) -> float:
+        return self.changed + seconds - self.spoken_before
+
+
+class Floor:
+    def __init__(self, rules: TurnDetection) -> None:
+        self.rules = rules
+        self._turn: _Turn | None = None
+        self._reply = _Reply.NONE
+        self._reply_number = 0
+        self._reply_owed = False
+        self._effects: list[Effect] = []
+
+    @property
+    def turn_began(self) -> float | None:
+        return self._turn.began if self._turn else None
+
+    @property
+    def idle(self) -> bool:
+        return self._turn is None and self._reply is _Reply.NONE
+
+    @property
+    def contested(self) -> bool:
+        """The user is making a sound over a reply, and it is not known to be an interruption."""
+        return self._turn is not None and not self._turn.announced and self._released and self.rules.interrupt
+
+    @property
+    def deadline(self) -> float | None:
+        """When TIME_PASSED will next change something."""
+        if (turn := self._turn) is None:
+            return None
+        return min(self._due(turn), turn.began + LONGEST_TURN_S)
+
+    def handle(self, now: float, event: Event) -> list[Effect]:
+        self._apply(event)
+        if self._turn:
+            self._advance(now, self._turn)
+        if self._reply_owed and self.idle:
+            self._start_reply()
+            self._release_reply()
+        effects, self._effects = self._effects, []
+        return effects
+
+    def _apply(self, event: Event) -> None:
+        turn = self._turn
+        match event:
+            case VoiceStarted(at) if turn is None:
+                self._turn = _Turn(began=at, changed=at)
+                if self.contested:
+                    self._set_reply(_Reply.PAUSED, PauseReply(self._reply_number))
+            case VoiceStarted(at) if turn and not turn.voiced:
+                turn.voiced, turn.changed, turn.verdict = True, at, None
+                self._discard_held_reply()
+            case VoiceStopped(at) if turn and turn.voiced:
+                self._fall_silent(turn, at)
+            case Verdict() if turn and not turn.voiced and turn.verdict is None:
+                turn.verdict = event
+                if event is Verdict.NO_TURN:
+                    self._discard_held_reply()
+                else:
+                    self._resume_reply()  # words that did not barge in wait for the reply's end
+            case Cue.BARGE_IN if turn and self.contested:
+                self._announce(turn)
+                self._cancel_reply(by_user_turn=True)
+                self._reply_owed = self.rules.respond  # even if this turn comes to nothing
+            case Cue.CARRY_ON:
+                self._resume_reply()
+            case Cue.USER_ACTED if self._released and self.rules.interrupt:
+                self._cancel_reply(by_user_turn=True)
+            case Cue.USER_ACTED | Cue.CONTEXT_CHANGED:
+                self._discard_held_reply()
+            case Cue.TURN_WITHDRAWN if turn:
+                self._drop_turn()
+            case Cue.REPLY_WANTED:
+                self._reply_owed = True
+                self._discard_held_reply()
+            case Cue.CANCEL_WANTED:
+                self._reply_owed = False
+                self._cancel_reply(by_user_turn=False)
+            case ReplyFinished(number) if number == self._reply_number and self._released:
+                self._reply = _Reply.NONE
+
+    def _advance(self, now: float, turn: _Turn) -> None:
+        due = now >= self._due(turn)
+        if now >= turn.began + LONGEST_TURN_S:
+            self._cut_turn(now, turn)
+        elif turn.voiced:
+            if due and self.contested:
+                turn.overlap_judged = True
+                self._effects.append(JudgeOverlap(turn.spoken_before + now - turn.changed))
+            elif due:
+                self._announce(turn)
+        elif turn.verdict is Verdict.NO_TURN:
+            if due:
+                self._drop_turn()
+        elif not self.contested:
+            self._announce(turn)
+            if self._reply is _Reply.NONE and (self.rules.respond or self._reply_owed):
+                self._start_reply()
+            if due:
+                self._commit_turn()
+
+    def _due(self, turn: _Turn) -> float:
+        """When the turn takes its next step, if nothing else happens."""
+        never = float("inf")
+        if turn.voiced and self.contested:
+            return never if turn.overlap_judged else turn.time_when_spoken(LONG_OVERLAP_S)
+        if turn.voiced:
+            return never if turn.announced else turn.time_when_spoken(SHORTEST_SPEECH_S)
+        if turn.verdict is Verdict.NO_TURN:
+            return turn.changed + ASIDE_SILENCE_S
+        if turn.verdict is None or self.contested:
+            return never
+        patience = self.rules.unfinished_silence if turn.verdict is Verdict.UNFINISHED else 0.0
+        return turn.changed + max(self.rules.silence, patience)
+
+    def _fall_silent(self, turn: _Turn, at: float) -> None:
+        turn.voiced, turn.changed, turn.spoken_before = False, at, turn.spoken_before + at - turn.changed
+        if turn.spoken_before < SHORTEST_SPEECH_S:
+            turn.verdict = Verdict.NO_TURN
+        else:
+            self._effects.append(Recognize(turn.began, at, turn.spoken_before))
+
+    def _announce(self, turn: _Turn) -> None:
+        if not turn.announced:
+            turn.announced = True
+            self._effects.append(AnnounceTurn(turn.began))
+
+    def _commit_turn(self) -> None:
+        self._turn = None
+        self._effects.append(CloseTurn(commit=True))
+        if self._reply is _Reply.HELD:
+            self._release_reply()
+        else:
+            self._reply_owed |= self.rules.respond
+            self._resume_reply()
+
+    def _drop_turn(self) -> None:
+        self._turn = None
+        self._effects.append(CloseTurn(commit=False))
+        self._discard_held_reply()
+        self._resume_reply()
+
+    def _cut_turn(self, now: float, turn: _Turn) -> None:
+        """A turn at its longest is committed as it stands. A voice that goes on opens the next."""
+        if still_speaking := turn.voiced:
+            self._fall_silent(turn, now)
+        if turn.verdict is Verdict.NO_TURN:
+            self._drop_turn()
+        else:
+            self._announce(turn)
+            self._commit_turn()
+        if still_speaking:
+            self._turn = _Turn(began=now, changed=now)
+
+    @property
+    def _released(self) -> bool:
+        return self._reply in (_Reply.PLAYING, _Reply.PAUSED)
+
+    def _start_reply(self) -> None:
+        self._reply_number += 1
+        self._set_reply(_Reply.HELD, StartReply(self._reply_number))
+
+    def _release_reply(self) -> None:
+        self._reply_owed = False
+        self._set_reply(_Reply.PLAYING, PlayReply(self._reply_number))
+
+    def _resume_reply(self) -> None:
+        if self._reply is _Reply.PAUSED:
+            self._set_reply(_Reply.PLAYING, PlayReply(self._reply_number))
+
+    def _discard_held_reply(self) -> None:
+        if self._reply is _Reply.HELD:
+            self._cancel_reply(by_user_turn=False)
+
+    def _cancel_reply(self, by_user_turn: bool) -> None:
+        if self._reply is not _Reply.NONE:
+            self._set_reply(_Reply.NONE, CancelReply(self._reply_number, by_user_turn))
+
+    def _set_reply(self, state: _Reply, effect: Effect) -> None:
+        self._reply = state
+        self._effects.append(effect)

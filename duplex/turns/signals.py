@@ -1,0 +1,99 @@
+"""What the floor is told (events), and what it asks for (effects)."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+
+@dataclass(frozen=True)
+class VoiceStarted:
+    at: float
+
+
+@dataclass(frozen=True)
+class VoiceStopped:
+    at: float
+
+
+@dataclass(frozen=True)
+class ReplyFinished:
+    """It played to its end, failed, or had nothing to say."""
+
+    reply: int
+
+
+class Verdict(Enum):
+    """The answer to Recognize."""
+
+    NO_TURN = auto()  # a noise, or an acknowledgment over a reply
+    UNFINISHED = auto()
+    FINISHED = auto()
+
+
+class Cue(Enum):
+    TIME_PASSED = auto()
+    BARGE_IN = auto()  # the speech over the reply is meant to stop it
+    CARRY_ON = auto()  # it is not
+    USER_ACTED = auto()  # typed, or sent a recording
+    CONTEXT_CHANGED = auto()  # the history or the settings, so a held reply is out of date
+    TURN_WITHDRAWN = auto()  # the client committed or cleared the audio itself
+    REPLY_WANTED = auto()
+    CANCEL_WANTED = auto()
+
+
+Event = VoiceStarted | VoiceStopped | ReplyFinished | Verdict | Cue
+
+
+@dataclass(frozen=True)
+class AnnounceTurn:
+    """The sound is the user's speech. Stock clients drop their unplayed audio when told."""
+
+    began: float
+
+
+@dataclass(frozen=True)
+class Recognize:
+    """Transcribe the turn so far, and answer with a Verdict."""
+
+    began: float
+    ended: float
+    spoken: float
+
+
+@dataclass(frozen=True)
+class JudgeOverlap:
+    """The user is still speaking over the reply: answer with BARGE_IN or CARRY_ON."""
+
+    spoken: float
+
+
+@dataclass(frozen=True)
+class CloseTurn:
+    commit: bool  # whether it joins the history
+
+
+@dataclass(frozen=True)
+class StartReply:
+    """Produce a reply, and let nothing of it out yet."""
+
+    reply: int
+
+
+@dataclass(frozen=True)
+class PlayReply:
+    reply: int
+
+
+@dataclass(frozen=True)
+class PauseReply:
+    reply: int
+
+
+@dataclass(frozen=True)
+class CancelReply:
+    reply: int
+    by_user_turn: bool
+
+
+Effect = (
+    AnnounceTurn | Recognize | JudgeOverlap | CloseTurn | StartReply | PlayReply | PauseReply | CancelReply
+)
