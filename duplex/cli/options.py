@@ -1,0 +1,91 @@
+"""The model options that the commands share."""
+
+import json
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from duplex.models import DEFAULT_LLM, Models
+from duplex.runtime.endpoint import DEFAULT_TIMEOUT_S
+from duplex.session.config import SessionConfig
+from duplex.speech import DEFAULT_STT, DEFAULT_TTS
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def option(flag: str, *names: str, **settings: Any) -> Callable[[Command], Command]:
+    """A flag that can also be set by its DUPLEX_ variable."""
+    variable = "DUPLEX_" + flag.removeprefix("--").replace("-", "_").upper()
+    return click.option(flag, *names, envvar=variable, show_envvar=True, show_default=True, **settings)
+
+
+def _parse_engine_args(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, object]:
+    arguments: dict[str, object] = {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not (name and equals):
+            raise click.BadParameter(f"{pair!r} is not NAME=VALUE")
+        try:
+            value = json.loads(text.lower() if text in ("True", "False") else text)
+        except ValueError as error:
+            if text.startswith(("{", "[")):
+                raise click.BadParameter(f"the value of {name} is not valid JSON: {error}") from error
+            value = text
+        arguments[name.lstrip("-").replace("-", "_")] = value
+    return arguments
+
+
+_MODEL_OPTIONS: list[Callable[[Any], Any]] = [
+    option("--adapter", default="cascade", metavar="NAME", help="How the chat model takes part in a call."),
+    option("--llm", default=DEFAULT_LLM, metavar="M", help="Chat or vision model: hub id, folder or URL."),
+    option("--stt", default=DEFAULT_STT, metavar="M", help="Recognizer: hub id, folder, URL or none."),
+    option("--tts", default=DEFAULT_TTS, metavar="M", help="Voice: hub id, folder, .onnx file, URL or none."),
+    option(
+        "--engine",
+        default="auto",
+        type=click.Choice(["auto", "vllm", "torch"]),
+        help="What runs --llm in this process. auto is vLLM where it has a GPU.",
+    ),
+    option(
+        "--engine-arg",
+        "engine_args",
+        multiple=True,
+        metavar="NAME=VALUE",
+        callback=_parse_engine_args,
+        help="An argument of the engine or, with a URL, a field of each request. JSON or text; repeatable.",
+    ),
+    option("--chat-template", metavar="TEMPLATE", help="A path, a URL or literal Jinja."),
+    option("--instructions", help="The system prompt, until a client sets its own."),
+    option("--voice", metavar="NAME", help="A Piper voice, or a voice of the --tts server."),
+    option("--language", metavar="CODE", help="What users speak, such as de. Default: a Piper voice's own."),
+    *(
+        option(f"--{part}-{setting}", metavar=metavar, help=f"{purpose} the --{part} URL.")
+        for part in ("llm", "stt", "tts")
+        for setting, metavar, purpose in (
+            ("model", "NAME", "The model's name at"),
+            ("key", "KEY", "The key for"),
+        )
+    ),
+    option(
+        "--timeout",
+        default=DEFAULT_TIMEOUT_S,
+        type=click.FloatRange(0, 86_400, min_open=True),
+        metavar="SECONDS",
+        help="How long a model's server may stay silent.",
+    ),
+    option("--verbose", is_flag=True, help="Log more, including the libraries' warnings."),
+]
+
+
+def model_options(command: Command) -> Command:
+    for add_option in reversed(_MODEL_OPTIONS):
+        command = add_option(command)
+    return command
+
+
+def models_from(*, instructions: str | None, language: str | None, lead: float, **options: Any) -> Models:
+    for part in ("stt", "tts"):
+        if options[part].lower() == "none":
+            options[part] = None
+    return Models(config=SessionConfig(instructions=instructions, language=language, lead=lead), **options)

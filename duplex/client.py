@@ -1,0 +1,152 @@
+"""A small client for a Realtime server."""
+
+import base64
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import ConnectionClosed, ConnectionClosedOK, WebSocketException
+from yarl import URL
+
+from duplex.errors import DuplexError, SetupError, describe
+from duplex.media import Audio, Frame
+from duplex.media.audio import join
+from duplex.media.pcm import PcmDecoder
+from duplex.realtime.call import MOST_MESSAGE_BYTES
+
+__all__ = ["RealtimeClient", "Reply"]
+
+RATE = 24_000
+_APPEND_BYTES = 2 * RATE
+_OPEN_TIMEOUT_S = 60  # a server holds the handshake while its models load
+_SCHEMES = {"http": "ws", "https": "wss", "ws": "ws", "wss": "wss"}
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    audio: Audio
+    status: str
+    heard: str | None  # the transcript of the user's speech, if one came meanwhile
+
+
+class RealtimeClient:
+    """`url` is the server's address, with or without /v1/realtime. Audio is PCM at 24 kHz.
+
+    Use it with `async with`. Read it with `reply`, or with `async for` to get every event as JSON.
+    """
+
+    def __init__(self, url: str, *, api_key: str | None = None) -> None:
+        self._url = _realtime_url(url)
+        self._headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
+        self._socket: ClientConnection
+
+    async def __aenter__(self) -> Self:
+        try:
+            self._socket = await connect(
+                str(self._url),
+                additional_headers=self._headers,
+                compression=None,
+                max_size=MOST_MESSAGE_BYTES,
+                open_timeout=_OPEN_TIMEOUT_S,
+                proxy=None if self._url.host in ("localhost", "127.0.0.1", "::1") else True,
+            )
+        except (OSError, WebSocketException) as error:
+            address = self._url.with_user(None).with_query(None)
+            raise SetupError(f"cannot connect to {address}: {describe(error)}") from error
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._socket.close()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> dict[str, Any]:
+        try:
+            event: dict[str, Any] = json.loads(await self._socket.recv())
+        except ConnectionClosedOK:
+            raise StopAsyncIteration from None
+        except ConnectionClosed as error:
+            raise _lost(error) from error
+        except ValueError as error:
+            raise DuplexError("the server sent something that is not a Realtime event") from error
+        return event
+
+    async def send(self, event_type: str, **fields: object) -> None:
+        try:
+            await self._socket.send(json.dumps({"type": event_type, **fields}))
+        except ConnectionClosed as error:
+            raise _lost(error) from error
+
+    async def update_session(self, **settings: object) -> None:
+        await self.send("session.update", session={"type": "realtime", **settings})
+
+    async def send_audio(self, audio: Audio) -> None:
+        pcm = audio.resampled(RATE).pcm16()
+        for start in range(0, len(pcm), _APPEND_BYTES):
+            await self.send("input_audio_buffer.append", audio=_base64(pcm[start : start + _APPEND_BYTES]))
+
+    async def send_text(self, text: str) -> None:
+        await self._send_part({"type": "input_text", "text": text})
+
+    async def send_image(self, image: Frame) -> None:
+        """A picture that stays in the conversation."""
+        await self._send_part(
+            {"type": "input_image", "image_url": f"data:image/jpeg;base64,{_base64(image.jpeg)}"}
+        )
+
+    async def send_frame(self, frame: Frame) -> None:
+        """The newest frame of a video."""
+        await self.send("duplex.video.append", image=_base64(frame.jpeg), time=frame.time)
+
+    async def ask(self) -> Reply:
+        """Requests a reply to what was sent, and waits for it."""
+        await self.send("response.create")
+        return await self.reply()
+
+    async def reply(self) -> Reply:
+        """Reads events to the end of the next reply. Raises DuplexError if one is an error."""
+        text, heard, chunks, decoder = "", None, [], PcmDecoder()
+        async for event in self:
+            match event.get("type"):
+                case "error":
+                    raise DuplexError(event["error"]["message"], code=event["error"].get("code"))
+                case "conversation.item.input_audio_transcription.completed":
+                    heard = event["transcript"]
+                case "response.output_audio.delta":
+                    chunks.append(decoder.decode(base64.b64decode(event["delta"])))
+                case "response.output_audio_transcript.delta" | "response.output_text.delta":
+                    text += event["delta"]
+                case "response.done" if event["response"]["status"] != "failed":  # its error came before it
+                    return Reply(text, Audio(join(chunks), RATE), event["response"]["status"], heard)
+        raise DuplexError("the server hung up before it replied", code="connection_closed")
+
+    async def _send_part(self, part: Mapping[str, str]) -> None:
+        await self.send(
+            "conversation.item.create", item={"type": "message", "role": "user", "content": [part]}
+        )
+
+
+def _realtime_url(text: str) -> URL:
+    try:
+        url = URL(text if "://" in text else f"ws://{text}")
+        if not url.host:
+            raise ValueError("it has no host")
+        url = url.with_scheme(_SCHEMES[url.scheme])
+    except (ValueError, KeyError) as error:
+        raise SetupError("the server's URL must look like ws://127.0.0.1:8000") from error
+    path = url.path.rstrip("/")
+    if not path.endswith("/realtime"):
+        path = path.removesuffix("/v1") + "/v1/realtime"
+    return url.with_path(path, keep_query=True)
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _lost(error: ConnectionClosed) -> DuplexError:
+    return DuplexError(f"the connection to the server was lost: {error}", code="connection_closed")

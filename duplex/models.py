@@ -1,0 +1,162 @@
+"""The models that all of a server's calls share."""
+
+import contextlib
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+from typing import Any, Literal
+
+import numpy as np
+
+from duplex.adapter import DuplexAdapter
+from duplex.chat import Engine
+from duplex.engines import HttpEngine, TorchEngine, VllmEngine
+from duplex.errors import DuplexError, SetupError
+from duplex.media import SPEECH_RATE, Audio
+from duplex.runtime.endpoint import DEFAULT_TIMEOUT_S, is_url
+from duplex.runtime.lanes import CPU_LANE
+from duplex.runtime.resource import Resource
+from duplex.session.config import ReplyOptions, SessionConfig
+from duplex.session.events import ReplyEnded
+from duplex.session.session import DuplexSession
+from duplex.speech import (
+    DEFAULT_STT,
+    DEFAULT_TTS,
+    PiperSynthesizer,
+    Recognizer,
+    Synthesizer,
+    Voice,
+    recognizer_for,
+    synthesizer_for,
+)
+
+DEFAULT_LLM = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
+
+AdapterFactory = Callable[[Engine], DuplexAdapter]
+
+
+@dataclass(kw_only=True, eq=False)
+class Models(Resource):
+    """The command line's model options, as an object. Start it, then make a `session` for each call.
+
+    `llm`, `stt` and `tts` are each a hub id, a folder, a URL, or an object for this to start and close.
+    `adapter` is an installed adapter's name, or a function from the engine to an adapter.
+    """
+
+    adapter: str | AdapterFactory = "cascade"
+    llm: str | Engine = DEFAULT_LLM
+    stt: str | Recognizer | None = DEFAULT_STT
+    tts: str | Synthesizer | None = DEFAULT_TTS
+    engine: Literal["auto", "vllm", "torch"] = "auto"
+    engine_args: Mapping[str, Any] = field(default_factory=dict)
+    chat_template: str | None = None
+    voice: str | None = None
+    llm_model: str | None = None
+    stt_model: str | None = None
+    tts_model: str | None = None
+    llm_key: str | None = field(default=None, repr=False)
+    stt_key: str | None = field(default=None, repr=False)
+    tts_key: str | None = field(default=None, repr=False)
+    timeout: float = DEFAULT_TIMEOUT_S
+    config: SessionConfig = field(default_factory=SessionConfig)
+
+    def __post_init__(self) -> None:
+        self._cleanup = contextlib.AsyncExitStack()
+        self._make_session: Callable[[SessionConfig], DuplexSession] | None = None
+
+    async def start(self) -> None:
+        """Loads every model and runs it once, so that a wrong one fails here and the first call is quick."""
+        make_adapter = _find_adapter(self.adapter) if isinstance(self.adapter, str) else self.adapter
+        engine, stt, tts = await self._choose_engine(), self._choose_recognizer(), self._choose_synthesizer()
+        parts = [(self.llm, engine), (self.stt, stt), (self.tts, tts)]
+        # Whatever is mistyped should fail before the defaults have spent minutes on downloads.
+        for _, part in sorted(parts, key=lambda part: part[0] in (DEFAULT_LLM, DEFAULT_STT, DEFAULT_TTS)):
+            if part:
+                await self._cleanup.enter_async_context(part)
+        if self.config.language is None and isinstance(tts, PiperSynthesizer):
+            self.config = replace(self.config, language=tts.language)  # a guess is slower, and often wrong
+        self._make_session = lambda config: DuplexSession(
+            make_adapter(engine), stt=stt, tts=tts, config=config
+        )
+        try:
+            await self._warm_up(stt, tts)
+        except DuplexError as error:
+            raise SetupError(f"a model failed its first request: {error}") from error
+
+    async def aclose(self) -> None:
+        self._make_session = None
+        await self._cleanup.aclose()
+
+    def session(self, config: SessionConfig | None = None) -> DuplexSession:
+        if self._make_session is None:
+            raise SetupError("the models are not started: use them inside `async with`")
+        return self._make_session(config or self.config)
+
+    async def _warm_up(self, stt: Recognizer | None, tts: Synthesizer | None) -> None:
+        if stt:
+            await stt.transcribe(Audio(np.zeros(SPEECH_RATE, np.float32), SPEECH_RATE), self.config.language)
+        if tts:
+            async for _ in tts.synthesize("Ready.", Voice()):
+                pass
+        async with self.session() as session:
+            session.request_reply(ReplyOptions(spoken=False, max_output_tokens=2))
+            async for event in session:
+                if isinstance(event, ReplyEnded):
+                    if event.error:
+                        raise event.error
+                    return
+
+    async def _choose_engine(self) -> Engine:
+        if not isinstance(self.llm, str):
+            return self.llm
+        if is_url(self.llm):
+            return HttpEngine(
+                self.llm,
+                model=self.llm_model,
+                api_key=self.llm_key,
+                timeout=self.timeout,
+                chat_template=self.chat_template,
+                extra_body=self.engine_args,
+            )
+        if "chat_template" in self.engine_args or "model" in self.engine_args:
+            raise SetupError(
+                "the model and its chat template have their own options, and are no engine arguments"
+            )
+        if self.engine == "vllm" or (self.engine == "auto" and await CPU_LANE.run(_vllm_has_gpu)):
+            return VllmEngine(self.llm, chat_template=self.chat_template, **self.engine_args)
+        known = sorted(set(inspect.signature(TorchEngine).parameters) - {"model", "chat_template"})
+        if unknown := sorted(set(self.engine_args) - set(known)):
+            raise SetupError(
+                f"the torch engine has no argument '{unknown[0]}': it takes {' and '.join(known)}"
+            )
+        return TorchEngine(self.llm, chat_template=self.chat_template, **self.engine_args)
+
+    def _choose_recognizer(self) -> Recognizer | None:
+        if not isinstance(self.stt, str):
+            return self.stt
+        return recognizer_for(self.stt, model=self.stt_model, api_key=self.stt_key, timeout=self.timeout)
+
+    def _choose_synthesizer(self) -> Synthesizer | None:
+        if not isinstance(self.tts, str):
+            return self.tts
+        return synthesizer_for(
+            self.tts, voice=self.voice, model=self.tts_model, api_key=self.tts_key, timeout=self.timeout
+        )
+
+
+def _find_adapter(name: str) -> AdapterFactory:
+    installed = entry_points(group="duplex.adapters")
+    if name not in installed.names:
+        raise SetupError(f"there is no adapter '{name}': choose from {', '.join(sorted(installed.names))}")
+    factory: AdapterFactory = installed[name].load()
+    return factory
+
+
+def _vllm_has_gpu() -> bool:
+    if find_spec("vllm") is None:
+        return False
+    import torch
+
+    return torch.cuda.is_available()

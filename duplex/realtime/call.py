@@ -1,0 +1,123 @@
+"""One Realtime call over any transport that carries text messages."""
+
+import asyncio
+import itertools
+import json
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable
+
+from duplex.errors import DuplexError, InputError, describe
+from duplex.media import Frame
+from duplex.realtime import schema
+from duplex.realtime.items import read_item, write_item
+from duplex.realtime.parse import BadEventError, parse
+from duplex.realtime.settings import Json, Settings
+from duplex.realtime.writer import EventWriter, error_event
+from duplex.runtime.lanes import MEDIA_LANE
+from duplex.session.session import DuplexSession
+
+logger = logging.getLogger(__name__)
+
+MOST_MESSAGE_BYTES = 21 << 20  # the protocol's 15 MiB of audio, as base64
+
+
+class RealtimeCall:
+    """The transport calls `receive` with each message in turn, and keeps `relay_events` running."""
+
+    def __init__(
+        self, session: DuplexSession, send: Callable[[str], Awaitable[None]], *, model: str, extensions: bool
+    ) -> None:
+        self._session = session
+        self._send = send
+        self._model = model
+        self._settings = Settings(session.config, session.can_speak)
+        self._writer = EventWriter(extensions)
+        self._unsent = deque([self._session_event("session.created")])
+        self._sending = asyncio.Lock()
+        self._event_numbers = itertools.count(1)
+
+    async def relay_events(self) -> None:
+        """Returns when the session has closed."""
+        await self._flush()
+        async for event in self._session:
+            self._unsent += self._writer.write(event, self._settings)
+            await self._flush()
+
+    async def receive(self, message: str | bytes) -> None:
+        """Never raises for what the client sent: that gets an `error` event, and the call goes on."""
+        event_id = None
+        try:
+            event = parse(message)
+            event_id = event.event_id
+            answers = await self._handle(event)
+        except BadEventError as error:
+            answers = [error_event(error, error.param, error.event_id)]
+        except DuplexError as error:
+            answers = [error_event(error, event_id=event_id)]
+        except Exception as error:
+            logger.exception("an event could not be handled")
+            answers = [error_event(DuplexError(f"the server failed: {describe(error)}"), event_id=event_id)]
+        if answers:
+            for earlier in self._session.poll():  # an answer must not overtake what came before it
+                self._unsent += self._writer.write(earlier, self._settings)
+            self._unsent += answers
+            await self._flush()
+
+    async def _handle(self, event: schema.ClientEvent) -> list[Json]:
+        session, sound = self._session, self._settings.input_format
+        match event:
+            case schema.AppendAudio():
+                session.push_audio(event.audio, rate=sound.rate, encoding=sound.encoding)
+            case schema.AppendVideo():
+                session.push_frame(await MEDIA_LANE.run(lambda: Frame(event.image, event.time)))
+            case schema.CommitAudio():
+                session.commit_audio()
+            case schema.ClearAudio():
+                session.clear_audio()
+                return [{"type": "input_audio_buffer.cleared"}]
+            case schema.UpdateSession():
+                self._settings = self._settings.merged(event.session)
+                session.configure(self._settings.config)
+                return [self._session_event("session.updated"), *_tools_refused(event, event.session)]
+            case schema.CreateItem():
+                item = await MEDIA_LANE.run(lambda: read_item(event.item, sound))
+                session.add_item(item, after=event.previous_item_id)
+            case schema.RetrieveItem():
+                item = session.item(event.item_id)
+                whole = await MEDIA_LANE.run(lambda: write_item(item, sound))
+                return [{"type": "conversation.item.retrieved", "item": whole}]
+            case schema.DeleteItem():
+                session.delete_item(event.item_id)
+                return [{"type": "conversation.item.deleted", "item_id": event.item_id}]
+            case schema.TruncateItem():
+                session.truncate(event.item_id, event.audio_end_ms / 1000)
+                cut = event.model_dump(include={"item_id", "content_index", "audio_end_ms"})
+                return [{"type": "conversation.item.truncated", **cut}]
+            case schema.CreateResponse():
+                response = event.response or schema.ResponseSettings()
+                session.request_reply(self._settings.reply_options(response))
+                return _tools_refused(event, response)
+            case schema.CancelResponse():
+                session.cancel_reply(event.response_id)
+        return []
+
+    def _session_event(self, kind: str) -> Json:
+        return {
+            "type": kind,
+            "session": {"id": self._session.id, "model": self._model, **self._settings.as_json()},
+        }
+
+    async def _flush(self) -> None:
+        async with self._sending:
+            while self._unsent:
+                event = self._unsent.popleft()
+                event["event_id"] = f"event_{self._session.id[-8:]}_{next(self._event_numbers)}"
+                await self._send(json.dumps(event, separators=(",", ":")))
+
+
+def _tools_refused(event: schema.Event, settings: schema.ReplySettings) -> list[Json]:
+    error = InputError(
+        "tools are not supported; the other settings were applied", code="unsupported_parameter"
+    )
+    return [error_event(error, "tools", event.event_id)] if settings.tools else []

@@ -1,0 +1,69 @@
+"""Conversation items to and from the wire. Media makes these slow: run them on the media lane."""
+
+import base64
+
+from duplex.conversation import AgentSpeech, Content, Item, UserSpeech, new_id
+from duplex.errors import InputError
+from duplex.media import SPEECH_RATE, Audio, Frame
+from duplex.media.pcm import PcmDecoder, encode
+from duplex.realtime import schema
+from duplex.realtime.settings import AudioFormat, Json
+
+_PART_TYPES = {
+    "system": ("input_text",),
+    "user": ("input_text", "input_audio", "input_image"),
+    "assistant": ("output_text", "output_audio"),
+}
+
+
+def read_item(item: schema.MessageItem, audio_format: AudioFormat) -> Item:
+    for part in item.content:
+        if part.type not in _PART_TYPES[item.role]:
+            raise InputError(
+                f"a {item.role} message holds {' or '.join(_PART_TYPES[item.role])}, not {part.type}"
+            )
+    content = tuple(_read_part(part, audio_format) for part in item.content)
+    return Item(item.role, content, id=item.id or new_id("item"))
+
+
+def write_item(item: Item, media_format: AudioFormat | None = None) -> Json:
+    """Sound and pictures are left out, unless `media_format` is given."""
+    return {
+        "id": item.id,
+        "object": "realtime.item",
+        "type": "message",
+        "role": item.role,
+        "status": item.status,
+        "content": [_write_part(part, item.role == "assistant", media_format) for part in item.content],
+    }
+
+
+def write_audio(audio: Audio, audio_format: AudioFormat) -> str:
+    return base64.b64encode(encode(audio.resampled(audio_format.rate), audio_format.encoding)).decode()
+
+
+def _read_part(part: schema.ContentPart, audio_format: AudioFormat) -> Content:
+    if isinstance(part, schema.TextPart):
+        return part.text
+    if isinstance(part, schema.ImagePart):
+        return Frame(part.image_url)
+    if part.type == "input_audio" and part.audio:
+        audio = Audio(PcmDecoder().decode(part.audio, audio_format.encoding), audio_format.rate)
+        return UserSpeech(audio.resampled(SPEECH_RATE), part.transcript)
+    if part.transcript is None:
+        raise InputError(
+            f"an {part.type} part needs {'audio or ' * (part.type == 'input_audio')}a transcript"
+        )
+    return UserSpeech(None, part.transcript) if part.type == "input_audio" else part.transcript
+
+
+def _write_part(part: Content, is_output: bool, media_format: AudioFormat | None) -> Json:
+    if isinstance(part, str):
+        return {"type": "output_text" if is_output else "input_text", "text": part}
+    if isinstance(part, AgentSpeech):
+        return {"type": "output_audio", "transcript": part.transcript}
+    if isinstance(part, Frame):
+        url = media_format and "data:image/jpeg;base64," + base64.b64encode(part.jpeg).decode()
+        return {"type": "input_image"} | ({"image_url": url} if url else {})
+    audio = media_format and part.audio and write_audio(part.audio, media_format)
+    return {"type": "input_audio", "transcript": part.transcript} | ({"audio": audio} if audio else {})

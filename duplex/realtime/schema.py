@@ -1,0 +1,206 @@
+"""The events that a client may send. Fields that are not listed are ignored."""
+
+import base64
+import binascii
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from duplex.turns.rules import LONGEST_WAIT_S
+
+
+def _from_base64(value: object) -> bytes:
+    if not isinstance(value, str):
+        raise ValueError("must be a base64 string")
+    try:
+        return base64.b64decode(value, validate=True)
+    except (binascii.Error, ValueError) as error:
+        raise ValueError("is not valid base64") from error
+
+
+def _from_data_url(value: object) -> bytes:
+    header, _, data = value.partition(",") if isinstance(value, str) else ("", "", "")
+    if not (header.startswith("data:") and header.endswith(";base64")):
+        raise ValueError("must be a base64 data: URL, as the server fetches no addresses")
+    return _from_base64(data)
+
+
+def _from_either(value: object) -> bytes:
+    return (
+        _from_data_url(value) if isinstance(value, str) and value.startswith("data:") else _from_base64(value)
+    )
+
+
+Base64 = Annotated[bytes, BeforeValidator(_from_base64)]
+Id = Annotated[str, Field(min_length=1, max_length=128)]
+Milliseconds = Annotated[int, Field(ge=0, le=int(LONGEST_WAIT_S * 1000))]
+MaxTokens = Annotated[int, Field(ge=1, le=4096)] | Literal["inf"]
+Modalities = Annotated[list[Literal["audio", "text"]], Field(min_length=1, max_length=1)]
+Instructions = Annotated[str, Field(max_length=200_000)]
+
+
+class Wire(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Format(Wire):
+    type: Literal["audio/pcm", "audio/pcmu", "audio/pcma"] = "audio/pcm"
+    rate: Annotated[int, Field(ge=8000, le=48_000)] | None = None
+
+
+class Vad(Wire):
+    type: Literal["server_vad", "semantic_vad"] = "server_vad"
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    prefix_padding_ms: Milliseconds | None = None
+    silence_duration_ms: Milliseconds | None = None
+    eagerness: Literal["low", "medium", "high", "auto"] | None = None
+    create_response: bool | None = None
+    interrupt_response: bool | None = None
+
+
+class Transcription(Wire):
+    model: Id | None = None
+    language: (
+        Annotated[str, Field(pattern=r"^([A-Za-z]{2,3}([-_][A-Za-z0-9]+)*)?$", max_length=35)] | None
+    ) = None
+
+
+class VoiceId(Wire):
+    id: Id
+
+
+class AudioInput(Wire):
+    format: Format | None = None
+    transcription: Transcription | None = None
+    turn_detection: Vad | None = None
+
+
+class AudioOutput(Wire):
+    format: Format | None = None
+    voice: Id | VoiceId | None = None
+    speed: Annotated[float, Field(ge=0.25, le=1.5)] | None = None
+
+
+class AudioSettings(Wire):
+    input: AudioInput | None = None
+    output: AudioOutput | None = None
+
+
+class ReplySettings(Wire):
+    instructions: Instructions | None = None
+    output_modalities: Modalities | None = None
+    max_output_tokens: MaxTokens | None = None
+    audio: AudioSettings | None = None
+    tools: list[Any] | None = None
+
+
+class SessionSettings(ReplySettings):
+    type: Literal["realtime"] = "realtime"
+
+
+class ResponseSettings(ReplySettings):
+    metadata: Annotated[dict[str, Annotated[str, Field(max_length=512)]], Field(max_length=16)] | None = None
+    conversation: str | None = None
+    input: list[Any] | None = None
+
+
+class TextPart(Wire):
+    type: Literal["input_text", "output_text"]
+    text: str
+
+
+class AudioPart(Wire):
+    type: Literal["input_audio", "output_audio"]
+    audio: Base64 | None = None
+    transcript: str | None = None
+
+
+class ImagePart(Wire):
+    type: Literal["input_image"]
+    image_url: Annotated[bytes, BeforeValidator(_from_data_url)]
+
+
+ContentPart = Annotated[TextPart | AudioPart | ImagePart, Field(discriminator="type")]
+
+
+class MessageItem(Wire):
+    type: Literal["message"] = "message"
+    role: Literal["system", "user", "assistant"]
+    content: Annotated[list[ContentPart], Field(min_length=1, max_length=32)]
+    id: Id | None = None
+
+
+class Event(Wire):
+    event_id: Annotated[str, Field(max_length=512)] | None = None
+
+
+class UpdateSession(Event):
+    type: Literal["session.update"]
+    session: SessionSettings
+
+
+class AppendAudio(Event):
+    type: Literal["input_audio_buffer.append"]
+    audio: Base64
+
+
+class CommitAudio(Event):
+    type: Literal["input_audio_buffer.commit"]
+
+
+class ClearAudio(Event):
+    type: Literal["input_audio_buffer.clear"]
+
+
+class CreateItem(Event):
+    type: Literal["conversation.item.create"]
+    item: MessageItem
+    previous_item_id: Id | None = None
+
+
+class RetrieveItem(Event):
+    type: Literal["conversation.item.retrieve"]
+    item_id: Id
+
+
+class DeleteItem(Event):
+    type: Literal["conversation.item.delete"]
+    item_id: Id
+
+
+class TruncateItem(Event):
+    type: Literal["conversation.item.truncate"]
+    item_id: Id
+    content_index: Literal[0]
+    audio_end_ms: Annotated[int, Field(ge=0, lt=2**53)]
+
+
+class CreateResponse(Event):
+    type: Literal["response.create"]
+    response: ResponseSettings | None = None
+
+
+class CancelResponse(Event):
+    type: Literal["response.cancel"]
+    response_id: Id | None = None
+
+
+class AppendVideo(Event):
+    type: Literal["duplex.video.append"]
+    image: Annotated[bytes, BeforeValidator(_from_either)]
+    time: Annotated[float, Field(ge=0)] | None = None
+
+
+ClientEvent = (
+    UpdateSession
+    | AppendAudio
+    | CommitAudio
+    | ClearAudio
+    | CreateItem
+    | RetrieveItem
+    | DeleteItem
+    | TruncateItem
+    | CreateResponse
+    | CancelResponse
+    | AppendVideo
+)

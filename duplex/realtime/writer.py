@@ -1,0 +1,187 @@
+"""From the session's events to the server events of the protocol."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from duplex.chat import Usage
+from duplex.conversation import Item
+from duplex.errors import DuplexError, InputError
+from duplex.media import Audio
+from duplex.media.audio import Resampler
+from duplex.realtime.items import write_audio, write_item
+from duplex.realtime.settings import AudioFormat, Json, Settings
+from duplex.session import events
+
+_TRANSCRIPTION = "conversation.item.input_audio_transcription"
+
+
+@dataclass
+class _Response:
+    started: events.ReplyStarted
+    format: AudioFormat
+    resampler: Resampler
+    item_id: str | None = None
+    previous_id: str | None = None
+
+    @property
+    def output(self) -> Json:
+        return {"response_id": self.started.reply_id, "output_index": 0}
+
+    @property
+    def content(self) -> Json:
+        return {**self.output, "item_id": self.item_id, "content_index": 0}
+
+    def part(self, text: str) -> Json:
+        return (
+            {"type": "audio", "transcript": text} if self.started.spoken else {"type": "text", "text": text}
+        )
+
+
+class EventWriter:
+    """`extensions` adds our own `duplex.*` events, which a stock client's types would refuse."""
+
+    def __init__(self, extensions: bool) -> None:
+        self._extensions = extensions
+        self._response: _Response | None = None
+
+    def write(self, event: events.SessionEvent, settings: Settings) -> Iterator[Json]:
+        response = self._response
+        match event:
+            case events.SpeechStarted(item_id, at):
+                yield {
+                    "type": "input_audio_buffer.speech_started",
+                    "item_id": item_id,
+                    "audio_start_ms": _ms(at),
+                }
+            case events.SpeechStopped(item_id, at):
+                yield {
+                    "type": "input_audio_buffer.speech_stopped",
+                    "item_id": item_id,
+                    "audio_end_ms": _ms(at),
+                }
+            case events.ItemAdded(item, previous_id) if response and item.status == "in_progress":
+                response.item_id, response.previous_id = item.id, previous_id
+                yield {"type": "response.output_item.added", **response.output, "item": write_item(item)}
+                yield _item_event("added", item, previous_id)
+                yield {"type": "response.content_part.added", **response.content, "part": response.part("")}
+            case events.ItemAdded(item, previous_id, from_microphone):
+                if from_microphone:
+                    yield {
+                        "type": "input_audio_buffer.committed",
+                        "item_id": item.id,
+                        "previous_item_id": previous_id,
+                    }
+                yield _item_event("added", item, previous_id)
+                yield _item_event("done", item, previous_id)
+            case events.Transcribed() if settings.transcription:
+                yield from _transcription(event)
+            case events.ReplyStarted():
+                self._response = _Response(
+                    event, settings.output_format, Resampler(settings.output_format.rate)
+                )
+                yield {"type": "response.created", "response": _response_json(self._response)}
+            case events.ReplyAudio(_, audio) if response:
+                if len(samples := response.resampler.push(audio)):
+                    delta = write_audio(Audio(samples, response.format.rate), response.format)
+                    yield {"type": "response.output_audio.delta", **response.content, "delta": delta}
+            case events.ReplyText(_, text) if response:
+                stream = "output_audio_transcript" if response.started.spoken else "output_text"
+                yield {"type": f"response.{stream}.delta", **response.content, "delta": text}
+            case events.ReplyTimed(reply_id, stages) if self._extensions:
+                stages_ms = {stage: _ms(seconds) for stage, seconds in stages.items()}
+                yield {"type": "duplex.response.timing", "response_id": reply_id, "stages_ms": stages_ms}
+            case events.ReplyEnded() if response:
+                self._response = None
+                yield from _ending(response, event)
+            case events.Failure(error):
+                yield error_event(error)
+
+
+def error_event(error: DuplexError, param: str | None = None, event_id: str | None = None) -> Json:
+    return {"type": "error", "error": {**_error_json(error), "param": param, "event_id": event_id}}
+
+
+def _error_json(error: DuplexError) -> Json:
+    kind = "invalid_request_error" if isinstance(error, InputError) else "server_error"
+    return {"type": kind, "code": error.code, "message": str(error)}
+
+
+def _item_event(step: str, item: Item, previous_id: str | None) -> Json:
+    return {"type": f"conversation.item.{step}", "previous_item_id": previous_id, "item": write_item(item)}
+
+
+def _transcription(event: events.Transcribed) -> Iterator[Json]:
+    place = {"item_id": event.item_id, "content_index": event.index}
+    if event.error:
+        yield {"type": f"{_TRANSCRIPTION}.failed", **place, "error": _error_json(event.error)}
+    else:
+        yield {"type": f"{_TRANSCRIPTION}.delta", **place, "delta": event.text}
+        usage = {"type": "duration", "seconds": round(event.seconds, 3)}
+        yield {"type": f"{_TRANSCRIPTION}.completed", **place, "transcript": event.text, "usage": usage}
+
+
+def _ending(response: _Response, ended: events.ReplyEnded) -> Iterator[Json]:
+    if item := ended.item:
+        if response.started.spoken:
+            yield {"type": "response.output_audio.done", **response.content}
+            yield {
+                "type": "response.output_audio_transcript.done",
+                **response.content,
+                "transcript": item.text,
+            }
+        else:
+            yield {"type": "response.output_text.done", **response.content, "text": item.text}
+        yield {"type": "response.content_part.done", **response.content, "part": response.part(item.text)}
+        yield {"type": "response.output_item.done", **response.output, "item": write_item(item)}
+        yield _item_event("done", item, response.previous_id)
+    details = _status_details(ended)
+    result = {
+        "status": details["type"] if details else "completed",
+        "status_details": details,
+        "output": [write_item(item)] if item else [],
+        "usage": _usage_json(ended.usage),
+    }
+    yield {"type": "response.done", "response": _response_json(response) | result}
+
+
+def _status_details(ended: events.ReplyEnded) -> Json | None:
+    if ended.error:
+        return {"type": "failed", "error": _error_json(ended.error)}
+    if ended.status != "completed":
+        reason = "turn_detected" if ended.status == "interrupted" else "client_cancelled"
+        return {"type": "cancelled", "reason": reason}
+    return {"type": "incomplete", "reason": "max_output_tokens"} if ended.usage.hit_max_tokens else None
+
+
+def _response_json(response: _Response) -> Json:
+    metadata = response.started.metadata
+    return {
+        "id": response.started.reply_id,
+        "object": "realtime.response",
+        "status": "in_progress",
+        "status_details": None,
+        "output": [],
+        "output_modalities": ["audio" if response.started.spoken else "text"],
+        "audio": {"output": {"format": response.format.as_json()}},
+        "metadata": None if metadata is None else dict(metadata),
+        "usage": None,
+    }
+
+
+def _usage_json(usage: Usage) -> Json:
+    prompt, output = usage.prompt_tokens, usage.output_tokens
+    return {
+        "total_tokens": prompt + output,
+        "input_tokens": prompt,
+        "output_tokens": output,
+        "input_token_details": {
+            "text_tokens": prompt,
+            "audio_tokens": 0,
+            "cached_tokens": usage.cached_tokens,
+        },
+        "output_token_details": {"text_tokens": output, "audio_tokens": 0},
+    }
+
+
+def _ms(seconds: float) -> int:
+    return round(seconds * 1000)

@@ -1,0 +1,66 @@
+"""Runs the app on uvicorn."""
+
+import asyncio
+import contextlib
+import errno
+import socket
+from collections.abc import AsyncIterator, Iterator
+
+import uvicorn
+
+from duplex.errors import SetupError
+from duplex.models import Models
+from duplex.realtime.call import MOST_MESSAGE_BYTES
+from duplex.server.app import create_app
+
+_SHUTDOWN_PATIENCE_S = 2
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are the caller's: it cancels its task, which also stops models that are still loading."""
+        yield
+
+
+@contextlib.asynccontextmanager
+async def serving(models: Models, host: str, port: int) -> AsyncIterator[str]:
+    """Listens at once, and yields the Realtime URL when the models are warm. Raises SetupError."""
+    with _listen(host, port) as listener:
+        app = create_app(models)
+        config = uvicorn.Config(
+            app,
+            ws="websockets-sansio",
+            ws_max_size=MOST_MESSAGE_BYTES,
+            ws_per_message_deflate=False,  # audio does not compress, and trying costs CPU on every call
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=_SHUTDOWN_PATIENCE_S,
+        )
+        server = _Server(config)
+        running = asyncio.create_task(server.serve([listener]))
+        try:
+            if reason := await asyncio.shield(app.state.loader.begin()):
+                raise SetupError(reason)
+            yield f"ws://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/v1/realtime"
+        finally:
+            server.should_exit = True
+            await running
+            await (
+                app.state.loader.aclose()
+            )  # uvicorn skips the lifespan's end if it is stopped while starting
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except (OSError, TypeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise SetupError(f"port {port} on {host} is in use: stop what holds it, or use --port") from error
+        raise SetupError(
+            f"cannot listen on {host}, port {port}: {getattr(error, 'strerror', error)}"
+        ) from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets it only on its own sockets
+    return listener
