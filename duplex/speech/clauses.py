@@ -11,6 +11,7 @@ _ABBREVIATION = re.compile(
     r"\W*(?:(?i:mr|mrs|ms|dr|prof|sr|sra|jr|st|mt|vs|inc|ltd|approx|ca|bzw|nr|fig|vol|mme)"
     r"|[^\W\d]|(?:[^\W\d]{1,2}\.)+[^\W\d]|\d{1,2})\."
 )
+_PLAIN_ENDING = re.compile(r"[^\W\d_]{3,}(?<!www)[.!?]")
 _LEADS_ON = frozenset(
     "a an the and or but of to in on at for with by from as that my your his her its our their".split()
 )
@@ -31,7 +32,12 @@ class ClauseSplitter:
         self._first = True
 
     def feed(self, text: str) -> list[str]:
-        return [piece for word in self._markup.feed(text) for piece in self._add(word)]
+        pieces = [piece for word in self._markup.feed(text) for piece in self._add(word)]
+        # The first sentence does not wait a token to see its space. At worst, "Node.js" gets a pause.
+        pending = self._markup.pending
+        if self._first and _PLAIN_ENDING.fullmatch(pending) and not _ABBREVIATION.fullmatch(pending):
+            pieces += [piece for word in self._markup.flush() for piece in self._add(word)]
+        return pieces
 
     def hurry(self) -> list[str]:
         """For when the listener is kept waiting: the words so far, up to the best place to stop."""

@@ -59,6 +59,11 @@ class MarkupFilter:
                     words += self.flush()
         return words
 
+    @property
+    def pending(self) -> str:
+        """The start of a word whose end has not come."""
+        return self._pending
+
     def flush(self) -> list[Word]:
         raw, self._pending = self._pending, ""
         if not raw or _RULE_OR_FENCE.fullmatch(raw) or (self._at_line_start and _LINE_MARKER.fullmatch(raw)):

@@ -7,19 +7,14 @@ import numpy as np
 from duplex.errors import InputError
 from duplex.media import SPEECH_RATE, Audio
 from duplex.media.audio import Resampler, Samples
+from duplex.turns.gate import VoiceGate
 from duplex.turns.signals import VoiceStarted, VoiceStopped
 from duplex.turns.vad import WINDOW
 
 MOST_BUFFERED_S = 360.0
 
-_WINDOW_S = WINDOW / SPEECH_RATE
 _SAMPLE_BYTES = 4
-_QUIET_WINDOWS = 3  # 96 ms: longer than the gaps inside most words
 _WINDOWS_PER_STEP = 16  # a file sent at once must not hold up the other calls' tick
-_HYSTERESIS = 0.6
-# The detector stays high for a while after a word. A fall of 30 dB from the voice's peak is noticed sooner.
-_QUIET_POWER = 1e-3
-_PEAK_DECAY = 0.9
 _STALL_S = 0.4
 
 
@@ -27,14 +22,11 @@ class Listener:
     """Its times are seconds of sound, so a late or bunched delivery is not mistaken for a pause."""
 
     def __init__(self, detect: Callable[[Samples], float]) -> None:
-        self._detect = detect
+        self._gate = VoiceGate(detect)
         self._resampler = Resampler(SPEECH_RATE)
         self._buffer = bytearray()
         self._first = 0  # the index of the buffer's first sample
         self._judged = 0
-        self._voiced = False
-        self._quiet_windows = 0
-        self._peak_power = 0.0
         self._next_due = 0.0
         self._patience = _STALL_S
         self.padded = 0.0  # seconds of silence that stand in for sound that never came
@@ -74,7 +66,7 @@ class Listener:
             if len(window) < WINDOW:
                 return
             self._judged += WINDOW
-            yield self._change(self._is_voice(window, threshold))
+            yield self._gate.judge(window, self.now, threshold)
 
     def clip(self, start: float, end: float) -> Audio:
         """The sound between two times. What is not held, at the start, is silence."""
@@ -90,23 +82,7 @@ class Listener:
 
     def forget_voice(self) -> None:
         """A voice that goes on will be reported as starting again."""
-        self._voiced = False
-
-    def _is_voice(self, window: Samples, threshold: float) -> bool:
-        likely = self._detect(window) >= threshold * (_HYSTERESIS if self._voiced else 1)
-        power = float(window @ window)
-        self._peak_power = max(self._peak_power * _PEAK_DECAY, power if likely else 0.0)
-        return likely and power > self._peak_power * _QUIET_POWER
-
-    def _change(self, is_voice: bool) -> VoiceStarted | VoiceStopped | None:
-        self._quiet_windows = 0 if is_voice else self._quiet_windows + 1
-        if is_voice and not self._voiced:
-            self._voiced = True
-            return VoiceStarted(self.now - _WINDOW_S)
-        if self._voiced and self._quiet_windows == _QUIET_WINDOWS:
-            self._voiced = False
-            return VoiceStopped(self.now - _QUIET_WINDOWS * _WINDOW_S)
-        return None
+        self._gate.voiced = False
 
     def _samples(self, first: int, last: int) -> Samples:
         span = slice((first - self._first) * _SAMPLE_BYTES, max(0, last - self._first) * _SAMPLE_BYTES)

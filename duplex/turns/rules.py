@@ -16,7 +16,7 @@ class TurnDetection:
 
     threshold: float = 0.4  # the voice detector's probability that counts as speech
     pre_roll: float = 0.5  # kept from before the detector noticed, as it is late on soft sounds
-    silence: float = 0.4  # ends a turn whose words sound finished
+    silence: float = 0.35  # ends a turn whose words sound finished
     unfinished_silence: float = 1.2  # ends any other turn
     is_finished: Callable[[str], bool] = sounds_finished
     respond: bool = True  # a turn gets a reply without being asked
