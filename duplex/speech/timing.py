@@ -5,7 +5,7 @@ import re
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, kana and Han count by the character
 _UNIT = re.compile(rf"\s*(?:(?P<character>[{_UNSPACED}])[^\w\s]*|[^\s{_UNSPACED}]+)")
-_SECONDS_PER_WEIGHT = 0.04
+_SECONDS_PER_WEIGHT = 0.06
 
 
 def word_marks(text: str, seconds: float | None) -> list[tuple[float, int]]:
@@ -23,8 +23,8 @@ def word_marks(text: str, seconds: float | None) -> list[tuple[float, int]]:
 
 
 def _weight(unit: re.Match[str]) -> int:
-    """Each word has a cost of its own, beside its letters; and a digit is about a word."""
+    """A word lasts about as long as its letters and a space; a digit is about a word."""
     if unit["character"]:
-        return 5
+        return 4
     word = unit[0].strip()
-    return 4 + len(word) + 5 * sum(character.isdigit() for character in word)
+    return 1 + len(word) + 4 * sum(character.isdigit() for character in word)

@@ -117,7 +117,7 @@ class Floor:
             case Cue.BARGE_IN if turn and self.contested:
                 self._announce(turn)
                 self._cancel_reply(by_user_turn=True)
-                self._reply_owed = self.rules.respond  # even if this turn comes to nothing
+                self._reply_owed |= self.rules.respond  # even if this turn comes to nothing
             case Cue.CARRY_ON:
                 self._resume_reply()
             case Cue.USER_ACTED if self._released and self.rules.interrupt:

@@ -1,0 +1,12 @@
+import pytest
+from PIL import Image, ImageDraw
+
+from duplex import Frame
+
+
+@pytest.fixture
+def picture():
+    """A red circle on white."""
+    image = Image.new("RGB", (320, 240), "white")
+    ImageDraw.Draw(image).ellipse((70, 30, 250, 210), fill="red")
+    return Frame(image)

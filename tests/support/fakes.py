@@ -1,0 +1,87 @@
+"""Stand-ins for the three models."""
+
+import asyncio
+import re
+
+import numpy as np
+
+from duplex import Audio, Delta, Usage
+from duplex.speech import Recognizer, Synthesizer
+from tests.support.virtual_time import now
+
+STORY = " ".join(f"This is part {name} of a long story." for name in "one two three four five six".split())
+
+
+def tone(seconds, rate, hertz=440, level=0.5):
+    return (level * np.sin(2 * np.pi * hertz * np.arange(round(seconds * rate)) / rate)).astype(np.float32)
+
+
+def pitch(audio):
+    return np.abs(np.fft.rfft(audio.samples)).argmax() / audio.seconds
+
+
+class FakeRecognizer(Recognizer):
+    """Returns what `said` lists for the stretch just ended. Like Whisper, it invents words for noise."""
+
+    def __init__(self, otherwise="Thank you.", delay=0.1):
+        self.said = []
+        self.clips = []
+        self.otherwise = otherwise
+        self.delay = delay
+
+    async def transcribe(self, audio, language):
+        self.clips.append(audio)
+        texts = [text for middle, text in self.said if now() - audio.seconds < middle < now()]
+        await asyncio.sleep(self.delay)
+        if isinstance(self.otherwise, Exception):
+            raise self.otherwise
+        return " ".join(texts) or self.otherwise
+
+
+class FakeVoice(Synthesizer):
+    """A steady level, for a time that follows the syllables. It gives no word times."""
+
+    def __init__(self, delay=lambda: 0.05, level=lambda text: 0.25):
+        self.texts = []
+        self.delay = delay
+        self.level = level
+
+    @staticmethod
+    def seconds(text):
+        return 0.2 * len(re.findall(r"[aeiouy]+|\d|[\u4e00-\u9fff]", text.lower()))
+
+    async def synthesize(self, text, voice):
+        self.texts.append(text)
+        await asyncio.sleep(self.delay())
+        yield Audio(np.full(round(self.seconds(text) * 24_000), self.level(text), np.float32), 24_000)
+
+
+class FakeModel:
+    """A generate function. `answer` is a text, or a function of the request that gives one or raises."""
+
+    def __init__(self, answer="Here is the answer.", pieces=r"\s*\S+", first_delay=0.15, step=0.02):
+        self.answer = answer
+        self.pieces = pieces
+        self.first_delay = first_delay
+        self.step = step
+        self.requests = []
+        self.open_streams = 0
+
+    async def __call__(self, request):
+        self.requests.append(request)
+        self.open_streams += 1
+        try:
+            await asyncio.sleep(self.first_delay)
+            answer = self.answer(request) if callable(self.answer) else self.answer
+            pieces = re.findall(self.pieces, answer, re.DOTALL)
+            for piece in pieces[: request.sampling.max_tokens]:
+                yield Delta(piece)
+                await asyncio.sleep(self.step)
+            cut = len(pieces) > request.sampling.max_tokens
+            yield Delta(usage=Usage(prompt_tokens=9, output_tokens=len(pieces), hit_max_tokens=cut))
+        finally:
+            self.open_streams -= 1
+
+    @property
+    def last_prompt(self):
+        return [(message.role, message.text) for message in self.requests[-1].messages]

@@ -1,0 +1,60 @@
+"""Streamed text into speakable pieces."""
+
+import random
+
+import pytest
+
+from duplex.speech.clauses import ClauseSplitter
+from duplex.speech.timing import word_marks
+
+
+def split(chunks):
+    splitter = ClauseSplitter()
+    return [piece for chunk in chunks for piece in splitter.feed(chunk)] + splitter.flush()
+
+
+@pytest.mark.parametrize(
+    ("text", "pieces"),
+    [
+        ("Hello there. How are you?", ["Hello there.", " How are you?"]),
+        ("Well, as it happens, yes, I can.", ["Well, as it happens,", " yes, I can."]),
+        ("Mrs. Ng, e.g. is in the U.S. now.", ["Mrs. Ng, e.g. is in the U.S. now."]),
+        ("It costs 3.50 or 1,200.", ["It costs 3.50 or 1,200."]),
+        ('He said "stop." Then left.', ['He said "stop."', " Then left."]),
+        ("你好。今天很好！", ["你好。", "今天很好！"]),
+        ("नमस्ते। आप कैसे हैं?", ["नमस्ते।", " आप कैसे हैं?"]),
+        ("# Title\n* one\n* two\n---\n", ["Title", " one", " two"]),
+        ("See https://www.example.com/a/b?c=1.", ["See example.com."]),
+        ("So 2*3 is 6 👍🏽!", ["So 2×3 is 6!"]),
+        ("```python\nrun it\n```", ["run it"]),
+        ("It is -5 degrees", ["It is -5 degrees"]),
+        ("", []),
+    ],
+)
+def test_pieces_are_the_same_however_the_text_arrives(text, pieces):
+    assert split([text]) == split(text) == pieces
+
+
+def test_no_word_is_lost_and_no_piece_is_long_for_any_text_and_chunking():
+    vocabulary = "dragon Dr. 3.5 1,000 **bold** _soft_ `code` [link](http://a.b/c) 好。 ok, end. 🎉 \n".split(
+        " "
+    )
+    spoken = {"[link](http://a.b/c)": "link", "🎉": ""}
+    for seed in range(500):
+        chance = random.Random(seed)
+        words = chance.choices(vocabulary, [chance.random() ** 4 for _ in vocabulary], k=chance.randrange(90))
+        text = " ".join(words)
+        cuts = sorted(chance.choices(range(len(text) + 1), k=20))
+        pieces = split(text[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True))
+        assert "".join(pieces).split() == " ".join(spoken.get(w, w).strip("*_`") for w in words).split(), seed
+        assert all(len(piece) < 200 for piece in pieces), seed
+
+
+def test_text_with_no_spaces_or_stops_is_still_cut():
+    assert max(map(len, split("好" * 1000))) <= 160
+
+
+def test_word_marks_cover_the_text_in_order_inside_its_sound():
+    marks = word_marks(text := "Pay 1999 now, 好吗？", 3.0)
+    assert [text[:end].split()[-1] for _, end in marks] == ["Pay", "1999", "now,", "好", "好吗？"]
+    assert marks == sorted(marks) and marks[0][0] > 0 and marks[-1][0] < 3
