@@ -2,6 +2,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from duplex import Frame
+from tests.support.model_server import ModelServer
 
 
 @pytest.fixture
@@ -10,3 +11,9 @@ def picture():
     image = Image.new("RGB", (320, 240), "white")
     ImageDraw.Draw(image).ellipse((70, 30, 250, 210), fill="red")
     return Frame(image)
+
+
+@pytest.fixture
+async def model_server():
+    async with ModelServer() as server:
+        yield server

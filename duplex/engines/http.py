@@ -138,6 +138,8 @@ class _Answer:
             )
         for choice in chunk.get("choices") or []:
             if text := (choice.get("delta") or choice.get("message") or {}).get("content"):
+                if not isinstance(text, str):
+                    raise TypeError("content must be text")
                 yield Delta(text)
             for token in (choice.get("logprobs") or {}).get("content") or []:
                 yield Delta(scores={top["token"]: top["logprob"] for top in token["top_logprobs"]})

@@ -1,0 +1,158 @@
+"""The `duplex` command, as a process."""
+
+import asyncio
+import os
+import signal
+import socket
+import sys
+from asyncio.subprocess import PIPE
+
+import pytest
+
+from benchmarks.clips import load_clips
+from duplex import Audio
+from duplex.cli import duplex
+from duplex.client import RealtimeClient
+from tests.support.model_server import STALL, says
+
+CLIP = str(load_clips()["quiz_00"].path)
+NO_SPEECH = ("--stt", "none", "--tts", "none")
+
+
+async def start(*arguments, python=("-m", "duplex"), **variables):
+    environment = os.environ | {"HF_HUB_OFFLINE": "1"} | variables
+    return await asyncio.create_subprocess_exec(
+        sys.executable, *python, *arguments, stdout=PIPE, stderr=PIPE, env=environment
+    )
+
+
+async def finish(process):
+    try:
+        out, err = await asyncio.wait_for(process.communicate(), 120)
+    finally:
+        if process.returncode is None:
+            process.kill()
+    return process.returncode, out.decode(), err.decode()
+
+
+async def run(*arguments, **options):
+    return await finish(await start(*arguments, **options))
+
+
+def at(server):
+    return "--llm", server.url, "--stt", server.url, "--tts", server.url
+
+
+def assert_fails_in_one_line(result, cause):
+    status, out, err = result
+    assert status != 0 and out == ""
+    assert err.startswith("duplex: error: ") and err.count("\n") == 1 and cause in err
+
+
+async def test_talk_prints_the_reply_alone_and_saves_its_sound(model_server, tmp_path, picture):
+    (image := tmp_path / "a picture.jpg").write_bytes(picture.jpeg)
+    status, out, err = await run(
+        "talk", CLIP, "--image", image, "--out", tmp_path / "a.wav", *at(model_server)
+    )
+    assert (status, out) == (0, "Hello there.\n") and "Heard: Good morning." in err
+    assert Audio.read(tmp_path / "a.wav").seconds == pytest.approx(0.3, abs=0.01)
+    assert "image_url" in str(model_server.requests[-2]["body"])
+
+
+async def test_talk_keeps_control_characters_from_the_terminal(model_server):
+    model_server.script["chat/completions"][2][0] = says("\x1b]0;Hello\x07")
+    assert (await run("talk", "--text", "Hi", DUPLEX_LLM=model_server.url))[:2] == (0, "]0;Hello there.\n")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+async def test_serve_answers_talk_and_stops_cleanly_in_mid_call(model_server, stop):
+    server = await start("serve", "--port", "0", *at(model_server))
+    try:
+        url = await anext(line.split()[-1].decode() async for line in server.stderr if b"Ready" in line)
+        assert (await run("talk", "--text", "Hi", "--url", url))[:2] == (0, "Hello there.\n")
+        model_server.script["chat/completions"][2].insert(1, STALL)
+        async with RealtimeClient(url) as client:
+            await client.send("response.create")
+            await anext(event async for event in client if event["type"] == "response.created")
+            server.send_signal(stop)
+            await asyncio.wait_for(server.wait(), 60)
+    finally:
+        if server.returncode is None:
+            server.kill()
+    assert await finish(server) == (0, "", "")
+
+
+async def test_ctrl_c_while_the_models_load_exits_cleanly(model_server):
+    model_server.script["models"] = (200, "application/json", [STALL])
+    server = await start("serve", "--port", "0", *at(model_server))
+    while not model_server.requests and server.returncode is None:
+        await asyncio.sleep(0.05)
+    server.send_signal(signal.SIGINT)
+    assert await finish(server) == (0, "", "")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["serve", "--prot", "1"], "--prot"),
+        (["serve", "--port", "99999"], "--port"),
+        (["serve", "--port", "0", "--adapter", "nope"], "cascade"),
+        (["serve", "--port", "0", "--llm", "./nope"], "./nope"),
+        (["serve", "--port", "0", "--llm", "nobody/nothing"], "nobody/nothing"),
+        (["serve", "--port", "0", "--llm", "ftp://127.0.0.1"], "ftp://127.0.0.1"),
+        (["serve", "--port", "0", "--stt", "tests"], "Whisper"),
+        (["serve", "--port", "0", "--tts", "nope.onnx"], "nope.onnx"),
+        (["serve", "--port", "0", "--engine", "torch", "--engine-arg", "speed=1"], "speed"),
+        (["serve", "--port", "0", "--chat-template", "nope.jinja", *NO_SPEECH], "looks like a path"),
+        (["serve", "--engine-arg", "a={"], "JSON"),
+        (["talk"], "FILE or --text"),
+        (["talk", "nope.wav"], "nope.wav"),
+        (["talk", "LICENSE"], "LICENSE"),
+        (["talk", "--text", "Hi", "--image", CLIP], "JPEG"),
+        (["talk", "--text", "Hi", "--out", "nope/a.wav"], "nope"),
+        (["talk", "--text", "Hi", "--url", "ftp://127.0.0.1"], "ws://"),
+        (["talk", "--text", "Hi", "--url", "ws://127.0.0.1", "--llm", "x"], "--llm"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+async def test_a_mistake_gets_one_line_and_a_failing_status(arguments, cause):
+    assert_fails_in_one_line(await run(*arguments), cause)
+
+
+async def test_a_busy_port_and_an_absent_server_get_one_line():
+    with socket.create_server(("127.0.0.1", 0)) as busy, socket.socket() as unlistening:
+        assert_fails_in_one_line(await run("serve", "--port", str(busy.getsockname()[1])), "in use")
+        unlistening.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{unlistening.getsockname()[1]}"
+        assert_fails_in_one_line(await run("talk", "--text", "Hi", "--url", url), "cannot connect")
+        assert_fails_in_one_line(await run("talk", "--text", "Hi", "--llm", url), "cannot connect")
+
+
+def without(*modules):
+    return (
+        "-c",
+        f"import sys; sys.modules.update(dict.fromkeys({modules})); import duplex.cli; duplex.cli.main()",
+    )
+
+
+@pytest.mark.parametrize(("arguments", "extra"), [((), "[local]"), (("--engine", "vllm"), "[vllm]")])
+async def test_a_missing_extra_is_named(arguments, extra):
+    result = await run("serve", "--port", "0", *arguments, python=without("torch", "vllm"))
+    assert_fails_in_one_line(result, extra)
+
+
+async def test_remote_models_need_no_extra(model_server):
+    result = await run("talk", CLIP, *at(model_server), python=without("torch", "transformers", "piper"))
+    assert result[:2] == (0, "Hello there.\n")
+
+
+async def test_help_loads_no_model_runtime():
+    runtimes = without("torch", "transformers", "onnxruntime", "ctranslate2", "piper", "vllm")
+    status, out, _ = await run("serve", "--help", python=runtimes)
+    assert status == 0 and "--llm" in out
+
+
+def test_every_flag_has_a_variable():
+    for command in duplex.commands.values():
+        for flag in (param for param in command.params if param.opts[0].startswith("--")):
+            assert flag.envvar == "DUPLEX_" + flag.opts[0][2:].upper().replace("-", "_")
