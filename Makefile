@@ -4,13 +4,16 @@ PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
 BIN := .venv/bin
 VLLM_BIN := .venv-vllm/bin
 
-.PHONY: run test test-vllm lint install
+.PHONY: run test test-install test-vllm lint install
 
 run: install
 	$(BIN)/duplex serve $(ARGS)
 
 test: install
 	$(BIN)/pytest $(ARGS)
+
+test-install: install
+	tests/check_install.sh
 
 test-vllm: .venv-vllm/installed
 	$(VLLM_BIN)/pytest -m vllm $(ARGS)

@@ -60,7 +60,8 @@ async def test_a_spoken_conversation_with_an_interruption(sdk):
         await say(connection, clips["quiz_04"].audio)
         response, sound = await hear(connection)
         assert "tokyo" in transcript(response)
-        assert "tokyo" in words(await WhisperRecognizer(DEFAULT_STT).transcribe(sound, "en"))
+        heard = words(await WhisperRecognizer(DEFAULT_STT).transcribe(sound, "en"))
+        assert len(set(heard) & set(transcript(response))) > len(heard) / 2
 
         await connection.response.create(response={"instructions": "Tell a long story about a dragon."})
         await anext(event async for event in connection if event.type == "response.output_audio.delta")

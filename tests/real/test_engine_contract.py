@@ -60,11 +60,16 @@ def text_of(deltas):
 
 
 async def test_it_streams_text_and_then_its_usage(engine):
-    deltas = await run(engine, FRANCE, max_tokens=40)
-    assert text_of(deltas).count("Paris") == 1 and "<end_of_utterance>" not in text_of(deltas)
+    deltas = await run(engine, FRANCE, max_tokens=7)
+    assert text_of(deltas).strip() == "The capital of France is Paris."
     assert [delta.usage for delta in deltas[:-1]] == [None] * (len(deltas) - 1)
-    assert deltas[-1].usage.prompt_tokens == 16 and not deltas[-1].usage.hit_max_tokens
+    assert deltas[-1].usage.prompt_tokens == 16
     assert engine.limits.context_tokens == engines.CONTEXT
+
+
+async def test_it_stops_at_the_models_end_token(engine):
+    deltas = await run(engine, FRANCE, logit_bias={END_OF_UTTERANCE: 100})
+    assert (text_of(deltas), deltas[-1].usage.hit_max_tokens) == ("", False)
 
 
 async def test_it_stops_at_the_token_limit(engine):
