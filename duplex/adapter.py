@@ -53,6 +53,7 @@ class SessionView:
 
     id: str
     items: tuple[Item, ...]
+    frame: Frame | None  # the video's newest, or None while there is no video
     instructions: str | None
     max_output_tokens: int | None
     spawn: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]  # the task ends with the session

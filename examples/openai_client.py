@@ -7,7 +7,7 @@ from openai import AsyncOpenAI
 
 
 async def main(url: str) -> None:
-    client = AsyncOpenAI(api_key="unused", websocket_base_url=url)
+    client = AsyncOpenAI(api_key="unused", base_url=url)
     async with client.realtime.connect(model="duplex") as call:
         await call.conversation.item.create(
             item={
@@ -26,4 +26,4 @@ async def main(url: str) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1] if len(sys.argv) > 1 else "ws://127.0.0.1:8000/v1"))
+    asyncio.run(main(sys.argv[1] if len(sys.argv) > 1 else "http://127.0.0.1:8000/v1"))

@@ -45,7 +45,7 @@ async def health(address):
 async def test_the_openai_sdk_talks_through_three_models_at_a_url(model_server):
     models = Models(llm=model_server.url, stt=model_server.url, tts=model_server.url)
     async with serving(models, "127.0.0.1", 0) as url:
-        sdk = AsyncOpenAI(api_key="unused", websocket_base_url=url.removesuffix("/realtime"))
+        sdk = AsyncOpenAI(api_key="unused", base_url=f"{url}/v1")
         async with sdk.realtime.connect(model="any") as connection:
             await connection.input_audio_buffer.append(audio=b64(load_clips()["turn_00"].audio.pcm16()))
             done = await anext(event async for event in connection if event.type == "response.done")
@@ -94,7 +94,7 @@ async def test_calls_keep_their_own_history_and_outlive_one_that_drops():
 
     async with serving(fake_models(model), "127.0.0.1", 0) as url:
         calls = asyncio.gather(call("One."), call("Two."))
-        dropping = await connect(url, proxy=None)
+        dropping = await connect(f"ws{url[4:]}/v1/realtime", proxy=None)
         await dropping.send(b"\xff not an event")
         dropping.transport.abort()
         assert await calls == ["One.", "Two."]
@@ -121,5 +121,5 @@ async def test_an_append_of_15_mib_is_taken():
 async def test_a_browser_gets_the_subprotocol_that_it_needs():
     async with serving(fake_models(), "127.0.0.1", 0) as url:
         offered = ["realtime", "openai-insecure-api-key.none"]
-        async with connect(url, subprotocols=offered, proxy=None) as browser:
+        async with connect(f"ws{url[4:]}/v1/realtime", subprotocols=offered, proxy=None) as browser:
             assert browser.subprotocol == "realtime"

@@ -2,16 +2,32 @@
 
 import asyncio
 import logging
+import re
+from pathlib import Path
 from typing import Any
 
 import click
+from yarl import URL
 
 from duplex.cli.options import model_options, models_from, option
 from duplex.cli.process import run
+from duplex.server import WebRtcConfig
 from duplex.server.run import serving
+from duplex.server.tls import Certificate, self_signed
 from duplex.session.config import SessionConfig
+from duplex.transports.webrtc.ice import own_addresses
 
 logger = logging.getLogger(__name__)
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def _parse_ports(_: click.Context, __: click.Parameter, text: str | None) -> range | None:
+    if text is None:
+        return None
+    if not (ports := re.fullmatch(r"\s*([0-9]{1,5})(?:\s*[-:]\s*([0-9]{1,5}))?\s*", text)):
+        raise click.BadParameter(f"{text!r} is not a range such as 50000-50099")
+    return range(int(ports[1]), int(ports[2] or ports[1]) + 1)
 
 
 @click.command()
@@ -22,15 +38,53 @@ logger = logging.getLogger(__name__)
     default=round(SessionConfig.lead * 1000),
     type=click.IntRange(40, 60_000),
     metavar="MS",
-    help="How far ahead of real time audio is sent. More rides out jitter, and stops later.",
+    help="How far ahead of real time a WebSocket's audio is sent. More rides out jitter, and stops later.",
 )
+@option(
+    "--ice-server",
+    "ice_servers",
+    multiple=True,
+    metavar="URL",
+    help="stun:HOST:PORT or turn:USER:PASSWORD@HOST:PORT, for WebRTC and the page; repeatable.",
+)
+@option("--udp-ports", callback=_parse_ports, metavar="FIRST-LAST", help="WebRTC's ports, one for each call.")
+@option("--advertised-address", metavar="IP", help="Where callers reach those ports, through a NAT.")
+@option("--tls-cert", type=_FILE, help="Serve HTTPS with this PEM certificate.")
+@option("--tls-key", type=_FILE, help="Its key, unless the same file holds it.")
+@option("--tls-self-signed", is_flag=True, help="Serve HTTPS with a self-signed certificate.")
 @model_options
-def serve(host: str, port: int, lead_ms: int, verbose: bool, **options: Any) -> None:
-    """Serve calls over OpenAI's Realtime protocol."""
+def serve(
+    host: str,
+    port: int,
+    lead_ms: int,
+    ice_servers: tuple[str, ...],
+    udp_ports: range | None,
+    advertised_address: str | None,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    tls_self_signed: bool,
+    verbose: bool,
+    **options: Any,
+) -> None:
+    """Serve the page, and calls over OpenAI's Realtime protocol."""
+    if tls_cert and tls_self_signed:
+        raise click.UsageError("give --tls-cert or --tls-self-signed, not both")
+    if tls_key and not tls_cert:
+        raise click.UsageError("--tls-key needs --tls-cert")
+    webrtc = WebRtcConfig(ice_servers=ice_servers, udp_ports=udp_ports, advertised_address=advertised_address)
+    hosts = _reachable_hosts(host, advertised_address)
+    tls = Certificate(tls_cert, tls_key) if tls_cert else self_signed(hosts) if tls_self_signed else None
 
     async def serve_until_stopped() -> None:
-        async with serving(models_from(lead=lead_ms / 1000, **options), host, port) as url:
-            logger.info("Ready at %s", url)
+        async with serving(models_from(lead=lead_ms / 1000, **options), host, port, webrtc, tls) as address:
+            logger.info("Ready at %s", " and ".join(str(URL(address).with_host(each)) for each in hosts))
             await asyncio.Event().wait()
 
     run(serve_until_stopped(), verbose=verbose, status_when_stopped=0)
+
+
+def _reachable_hosts(host: str, advertised: str | None) -> list[str]:
+    if host not in ("", "0.0.0.0", "::"):
+        return [host]
+    others = [advertised] if advertised else [a for a in own_addresses() if (":" in a) == (":" in host)]
+    return list(dict.fromkeys(["::1" if ":" in host else "127.0.0.1", *others]))

@@ -4,13 +4,15 @@ import functools
 import io
 from typing import Any
 
+import av
 import numpy as np
+from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from duplex.errors import InputError, describe
 
-Picture = Image.Image | NDArray[Any] | bytes
+Picture = Image.Image | NDArray[Any] | bytes | av.VideoFrame
 
 _FORMATS = ("JPEG", "PNG", "WEBP")
 _MOST_PIXELS = 64_000_000
@@ -21,13 +23,14 @@ class Frame:
     """An upright RGB picture, scaled down to at most 1,536 pixels a side.
 
     `picture` is a PIL image, a uint8 array (height, width, RGB), or the bytes of a JPEG, PNG or
-    WebP file. `time` is its place in the video, in seconds. Raises InputError if it is none of these.
+    WebP file. Raises InputError if it is none of these, or a PyAV frame, which is converted only if
+    it is used. `time` is its place in the video, in seconds.
     Engines cache their work by frame, so give them the same object for the same picture.
     """
 
     def __init__(self, picture: Picture, time: float | None = None) -> None:
         try:
-            self._image = _normalize(_open(picture))
+            self._source = picture if isinstance(picture, av.VideoFrame) else _normalize(_open(picture))
         except UnidentifiedImageError as error:
             raise InputError("the image is not a JPEG, PNG or WebP file") from error
         except (OSError, ValueError, TypeError, SyntaxError, Image.DecompressionBombError) as error:
@@ -36,7 +39,11 @@ class Frame:
 
     @property
     def image(self) -> Image.Image:
-        return self._image
+        if isinstance(source := self._source, av.VideoFrame):
+            # With a converter of its own, as two threads may be here at once.
+            pixels = VideoReformatter().reformat(source, format="rgb24").to_ndarray()
+            self._source = source = _normalize(Image.fromarray(pixels))
+        return source
 
     @property
     def time(self) -> float | None:
@@ -44,11 +51,11 @@ class Frame:
 
     @functools.cached_property
     def jpeg(self) -> bytes:
-        self._image.save(buffer := io.BytesIO(), "JPEG", quality=90)
+        self.image.save(buffer := io.BytesIO(), "JPEG", quality=90)
         return buffer.getvalue()
 
     def __repr__(self) -> str:
-        return f"Frame({self._image.width}x{self._image.height}, time={self._time})"
+        return f"Frame({self._source.width}x{self._source.height}, time={self._time})"
 
 
 def _open(picture: Picture) -> Image.Image:

@@ -1,17 +1,21 @@
 """One Realtime call over any transport that carries text messages."""
 
 import asyncio
+import contextlib
 import itertools
 import json
 import logging
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Self
 
 from duplex.errors import DuplexError, InputError, describe
 from duplex.media import Frame
 from duplex.realtime import schema
 from duplex.realtime.items import read_item, write_item
 from duplex.realtime.parse import BadEventError, parse
+from duplex.realtime.playback import Playback, Speaker
 from duplex.realtime.settings import Json, Settings
 from duplex.realtime.writer import EventWriter, error_event
 from duplex.runtime.lanes import MEDIA_LANE
@@ -22,18 +26,40 @@ logger = logging.getLogger(__name__)
 MOST_MESSAGE_BYTES = 21 << 20  # the protocol's 15 MiB of audio, as base64
 
 
+@dataclass(frozen=True)
+class Caller:
+    """What a client asks for as it connects."""
+
+    model: str
+    extensions: bool
+    settings: schema.SessionSettings | None = None
+
+    @classmethod
+    def from_query(cls, query: Mapping[str, str], settings: schema.SessionSettings | None = None) -> Self:
+        return cls(query.get("model", "duplex"), query.get("duplex") == "1", settings)
+
+
 class RealtimeCall:
-    """The transport calls `receive` with each message in turn, and keeps `relay_events` running."""
+    """The transport calls `receive` with each message in turn, and keeps `relay_events` running.
+
+    With a `speaker`, the reply's sound goes there, and not into events.
+    """
 
     def __init__(
-        self, session: DuplexSession, send: Callable[[str], Awaitable[None]], *, model: str, extensions: bool
+        self,
+        session: DuplexSession,
+        send: Callable[[str], Awaitable[None]],
+        caller: Caller,
+        speaker: Speaker | None = None,
     ) -> None:
         self._session = session
         self._send = send
-        self._model = model
+        self._model = caller.model
         self._settings = Settings(session.config, session.can_speak)
-        self._writer = EventWriter(extensions)
-        self._unsent = deque([self._session_event("session.created")])
+        self._playback = Playback(speaker) if speaker else None
+        self._writer = EventWriter(caller.extensions, self._playback)
+        refusals = self._update(caller.settings, None) if caller.settings else []
+        self._unsent = deque([self._session_event("session.created"), *refusals])
         self._sending = asyncio.Lock()
         self._event_numbers = itertools.count(1)
 
@@ -59,10 +85,16 @@ class RealtimeCall:
             logger.exception("an event could not be handled")
             answers = [error_event(DuplexError(f"the server failed: {describe(error)}"), event_id=event_id)]
         if answers:
-            for earlier in self._session.poll():  # an answer must not overtake what came before it
-                self._unsent += self._writer.write(earlier, self._settings)
-            self._unsent += answers
-            await self._flush()
+            await self._answer(answers)
+
+    async def report(self, error: DuplexError) -> None:
+        await self._answer([error_event(error)])
+
+    async def _answer(self, answers: list[Json]) -> None:
+        for earlier in self._session.poll():  # an answer must not overtake what came before it
+            self._unsent += self._writer.write(earlier, self._settings)
+        self._unsent += answers
+        await self._flush()
 
     async def _handle(self, event: schema.ClientEvent) -> list[Json]:
         session, sound = self._session, self._settings.input_format
@@ -71,15 +103,18 @@ class RealtimeCall:
                 session.push_audio(event.audio, rate=sound.rate, encoding=sound.encoding)
             case schema.AppendVideo():
                 session.push_frame(await MEDIA_LANE.run(lambda: Frame(event.image, event.time)))
+            case schema.ClearVideo():
+                session.clear_frame()
+            case schema.ClearOutput():
+                return self._clear_output()
             case schema.CommitAudio():
                 session.commit_audio()
             case schema.ClearAudio():
                 session.clear_audio()
                 return [{"type": "input_audio_buffer.cleared"}]
             case schema.UpdateSession():
-                self._settings = self._settings.merged(event.session)
-                session.configure(self._settings.config)
-                return [self._session_event("session.updated"), *_tools_refused(event, event.session)]
+                refusals = self._update(event.session, event.event_id)
+                return [self._session_event("session.updated"), *refusals]
             case schema.CreateItem():
                 item = await MEDIA_LANE.run(lambda: read_item(event.item, sound))
                 session.add_item(item, after=event.previous_item_id)
@@ -97,10 +132,26 @@ class RealtimeCall:
             case schema.CreateResponse():
                 response = event.response or schema.ResponseSettings()
                 session.request_reply(self._settings.reply_options(response))
-                return _tools_refused(event, response)
+                return _tools_refused(response, event.event_id)
             case schema.CancelResponse():
                 session.cancel_reply(event.response_id)
         return []
+
+    def _update(self, settings: schema.SessionSettings, event_id: str | None) -> list[Json]:
+        self._settings = self._settings.merged(settings)
+        self._session.configure(self._settings.config)
+        return _tools_refused(settings, event_id)
+
+    def _clear_output(self) -> list[Json]:
+        if self._playback is None:
+            raise InputError(
+                "only a WebRTC call has an output buffer: use response.cancel", code="invalid_event"
+            )
+        if not self._playback.playing:
+            return [self._playback.clear()]
+        with contextlib.suppress(InputError):  # it was just cancelled
+            self._session.cancel_reply()
+        return []  # the reply's end clears it
 
     def _session_event(self, kind: str) -> Json:
         return {
@@ -113,11 +164,15 @@ class RealtimeCall:
             while self._unsent:
                 event = self._unsent.popleft()
                 event["event_id"] = f"event_{self._session.id[-8:]}_{next(self._event_numbers)}"
-                await self._send(json.dumps(event, separators=(",", ":")))
+                try:
+                    await self._send(json.dumps(event, separators=(",", ":")))
+                except InputError as too_large:
+                    if event["type"] != "error":
+                        self._unsent.appendleft(error_event(too_large))
 
 
-def _tools_refused(event: schema.Event, settings: schema.ReplySettings) -> list[Json]:
+def _tools_refused(settings: schema.ReplySettings, event_id: str | None) -> list[Json]:
     error = InputError(
         "tools are not supported; the other settings were applied", code="unsupported_parameter"
     )
-    return [error_event(error, "tools", event.event_id)] if settings.tools else []
+    return [error_event(error, "tools", event_id)] if settings.tools else []

@@ -1,12 +1,13 @@
 """From a message to a typed event, or to an error that names its cause."""
 
+import json
 import re
 from typing import Annotated
 
 from pydantic import Field, TypeAdapter, ValidationError
 
 from duplex.errors import InputError
-from duplex.realtime.schema import ClientEvent, Event
+from duplex.realtime.schema import ClientEvent, Event, SessionSettings, UpdateSession
 
 _CLIENT_EVENT: TypeAdapter[ClientEvent] = TypeAdapter(Annotated[ClientEvent, Field(discriminator="type")])
 # An error's path also names the branches of unions, which mean nothing to a client.
@@ -48,3 +49,13 @@ def parse(message: str | bytes) -> ClientEvent:
         raise BadEventError(f"{param} is missing", "missing_required_parameter", param, event_id)
     reason = error["msg"].removeprefix("Value error, ")[:300]
     raise BadEventError(f"{param}: {reason}", "invalid_value", param, event_id)
+
+
+def parse_settings(text: str) -> SessionSettings:
+    """The `session` that comes with a WebRTC offer. Raises BadEventError."""
+    try:
+        update = parse(json.dumps({"type": "session.update", "session": json.loads(text)}))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise BadEventError(f"the session is not valid JSON: {error}", "invalid_json", "session") from error
+    assert isinstance(update, UpdateSession)
+    return update.session

@@ -191,6 +191,14 @@ class AppendVideo(Event):
     time: Annotated[float, Field(ge=0)] | None = None
 
 
+class ClearVideo(Event):
+    type: Literal["duplex.video.clear"]
+
+
+class ClearOutput(Event):
+    type: Literal["output_audio_buffer.clear"]
+
+
 ClientEvent = (
     UpdateSession
     | AppendAudio
@@ -203,4 +211,6 @@ ClientEvent = (
     | CreateResponse
     | CancelResponse
     | AppendVideo
+    | ClearVideo
+    | ClearOutput
 )

@@ -9,6 +9,7 @@ from duplex.errors import DuplexError, InputError
 from duplex.media import Audio
 from duplex.media.audio import Resampler
 from duplex.realtime.items import write_audio, write_item
+from duplex.realtime.playback import Playback
 from duplex.realtime.settings import AudioFormat, Json, Settings
 from duplex.session import events
 
@@ -40,8 +41,9 @@ class _Response:
 class EventWriter:
     """`extensions` adds our own `duplex.*` events, which a stock client's types would refuse."""
 
-    def __init__(self, extensions: bool) -> None:
+    def __init__(self, extensions: bool, playback: Playback | None) -> None:
         self._extensions = extensions
+        self._playback = playback
         self._response: _Response | None = None
 
     def write(self, event: events.SessionEvent, settings: Settings) -> Iterator[Json]:
@@ -80,6 +82,8 @@ class EventWriter:
                     event, settings.output_format, Resampler(settings.output_format.rate)
                 )
                 yield {"type": "response.created", "response": _response_json(self._response)}
+            case events.ReplyAudio() if self._playback:
+                yield from self._playback.play(event)
             case events.ReplyAudio(_, audio) if response:
                 if len(samples := response.resampler.push(audio)):
                     delta = write_audio(Audio(samples, response.format.rate), response.format)
@@ -92,7 +96,11 @@ class EventWriter:
                 yield {"type": "duplex.response.timing", "response_id": reply_id, "stages_ms": stages_ms}
             case events.ReplyEnded() if response:
                 self._response = None
+                if event.unheard and self._extensions:
+                    yield {"type": "duplex.response.unheard", **response.content, "text": event.unheard}
                 yield from _ending(response, event)
+                if self._playback:
+                    yield from self._playback.end(event)
             case events.Failure(error):
                 yield error_event(error)
 

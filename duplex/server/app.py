@@ -7,17 +7,21 @@ from collections.abc import AsyncIterator
 
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
-from duplex.errors import describe
+from duplex.errors import SetupError, describe
 from duplex.models import Models
+from duplex.server.calls import WebRtcCalls, refusal
+from duplex.server.page import page_routes
+from duplex.transports.webrtc.config import WebRtcConfig
 from duplex.transports.websocket import hold_call
 
 logger = logging.getLogger(__name__)
 
 _INTERNAL_ERROR = 1011
+_NOT_STARTED = "the models did not start: see /health"
 
 
 class Loader:
@@ -47,19 +51,16 @@ class Loader:
         return None
 
 
-def create_app(models: Models | None = None) -> Starlette:
+def create_app(models: Models | None = None, *, webrtc: WebRtcConfig | None = None) -> Starlette:
     """The app starts `models` with its lifespan or, mounted where it gets none, on its first request."""
-    served = models or Models()
-    loader = Loader(served)
+    served, webrtc = models or Models(), webrtc or WebRtcConfig()
+    loader, calls = Loader(served), WebRtcCalls(webrtc)
 
     @contextlib.asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        async with contextlib.aclosing(loader):
+        async with contextlib.aclosing(loader), contextlib.aclosing(calls):
             loader.begin()
             yield
-
-    async def index(_: Request) -> Response:
-        return PlainTextResponse("Duplex. Point an OpenAI Realtime client at /v1/realtime, or see /health.\n")
 
     async def health(_: Request) -> Response:
         if not (loading := loader.begin()).done():
@@ -71,11 +72,22 @@ def create_app(models: Models | None = None) -> Starlette:
     async def realtime(socket: WebSocket) -> None:
         if await asyncio.shield(loader.begin()):
             await socket.accept()
-            await socket.close(_INTERNAL_ERROR, "the models did not start: see /health")
+            await socket.close(_INTERNAL_ERROR, _NOT_STARTED)
         else:
             await hold_call(socket, served.session())
 
-    routes = [Route("/", index), Route("/health", health), WebSocketRoute("/v1/realtime", realtime)]
+    async def create_call(request: Request) -> Response:
+        if await asyncio.shield(loader.begin()):
+            return refusal(SetupError(_NOT_STARTED), 503)
+        return await calls.create(request, served.session())
+
+    routes = [
+        Route("/health", health),
+        WebSocketRoute("/v1/realtime", realtime),
+        Route("/v1/realtime/calls", create_call, methods=["POST"]),
+        Route("/v1/realtime/calls/{call_id}/hangup", calls.hang_up, methods=["POST"]),
+        *page_routes(webrtc),
+    ]
     app = Starlette(routes=routes, lifespan=lifespan)
     app.state.loader = loader
     return app

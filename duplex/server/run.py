@@ -7,11 +7,14 @@ import socket
 from collections.abc import AsyncIterator, Iterator
 
 import uvicorn
+from yarl import URL
 
 from duplex.errors import SetupError
 from duplex.models import Models
 from duplex.realtime.call import MOST_MESSAGE_BYTES
 from duplex.server.app import create_app
+from duplex.server.tls import Certificate
+from duplex.transports.webrtc.config import WebRtcConfig
 
 _SHUTDOWN_PATIENCE_S = 2
 
@@ -24,15 +27,19 @@ class _Server(uvicorn.Server):
 
 
 @contextlib.asynccontextmanager
-async def serving(models: Models, host: str, port: int) -> AsyncIterator[str]:
-    """Listens at once, and yields the Realtime URL when the models are warm. Raises SetupError."""
+async def serving(
+    models: Models, host: str, port: int, webrtc: WebRtcConfig | None = None, tls: Certificate | None = None
+) -> AsyncIterator[str]:
+    """Listens at once, and yields its address when the models are warm. Raises SetupError."""
     with _listen(host, port) as listener:
-        app = create_app(models)
+        app = create_app(models, webrtc=webrtc)
         config = uvicorn.Config(
             app,
             ws="websockets-sansio",
             ws_max_size=MOST_MESSAGE_BYTES,
             ws_per_message_deflate=False,  # audio does not compress, and trying costs CPU on every call
+            ssl_certfile=tls.chain if tls else None,
+            ssl_keyfile=tls.key if tls else None,
             log_config=None,
             access_log=False,
             timeout_graceful_shutdown=_SHUTDOWN_PATIENCE_S,
@@ -42,13 +49,13 @@ async def serving(models: Models, host: str, port: int) -> AsyncIterator[str]:
         try:
             if reason := await asyncio.shield(app.state.loader.begin()):
                 raise SetupError(reason)
-            yield f"ws://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/v1/realtime"
+            port = listener.getsockname()[1]
+            yield str(URL.build(scheme="https" if tls else "http", host=host or "0.0.0.0", port=port))
         finally:
             server.should_exit = True
             await running
-            await (
-                app.state.loader.aclose()
-            )  # uvicorn skips the lifespan's end if it is stopped while starting
+            # uvicorn skips the lifespan's end if it is stopped while starting.
+            await app.state.loader.aclose()
 
 
 def _listen(host: str, port: int) -> socket.socket:

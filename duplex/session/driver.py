@@ -58,9 +58,11 @@ class Driver:
         self._reply: Reply | None = None
         self._producing: asyncio.Task[None] | None = None
         self._request: ReplyOptions | None = None
-        self._unseen_frame: Frame | None = None
+        self._frame: Frame | None = None
+        self._frame_unseen = False
         self.microphone = Microphone(outbox)
         self.can_speak = self._capability.audio_out or synthesizer is not None
+        self.can_see = self._capability.video_in
         self._stop_ticking = tick.subscribe(self._tick)
 
     async def aclose(self) -> None:
@@ -77,20 +79,20 @@ class Driver:
             self._dispatch(Cue.TURN_WITHDRAWN)
         self._dispatch(Cue.CONTEXT_CHANGED)
 
-    def push_frame(self, frame: Frame) -> None:
-        if self._capability.video_in:
-            if self._unseen_frame is None:
+    def set_frame(self, frame: Frame | None) -> None:
+        if self.can_see:
+            self._frame = frame
+            if frame and not self._frame_unseen:
+                self._frame_unseen = True
                 self._hooks.call(self._show_frame)
-            self._unseen_frame = frame
 
     def add_item(self, item: Item, after: str | None) -> None:
         self._check_room()
         self._conversation.place_for(item, after)  # a refused item must not stop the reply
-        if item.frames and not self._capability.video_in:
+        if item.frames and not self.can_see:
             raise InputError("this model cannot see images", code="unsupported_content")
-        has_say = item.role == "user" and len(item.frames) < len(
-            item.content
-        )  # a picture alone stops nothing
+        # A picture alone stops nothing.
+        has_say = item.role == "user" and len(item.frames) < len(item.content)
         self._dispatch(Cue.USER_ACTED if has_say else Cue.CONTEXT_CHANGED)
         self._record(item, after)
 
@@ -273,11 +275,11 @@ class Driver:
                 )
 
     async def _show_frame(self) -> None:
-        frame, self._unseen_frame = self._unseen_frame, None
-        assert frame
-        await self._adapter.on_input(self._view(), frame)
-        if self._capability.proactive and self._floor.idle:
-            self.prompt_reply()
+        self._frame_unseen = False
+        if self._frame:
+            await self._adapter.on_input(self._view(), self._frame)
+            if self._capability.proactive and self._floor.idle:
+                self.prompt_reply()
 
     # The agent's replies.
 
@@ -326,6 +328,7 @@ class Driver:
         return SessionView(
             id=self._session_id,
             items=self._conversation.items + ((open_turn,) if open_turn else ()),
+            frame=self._frame,
             instructions=self._config.instructions,
             max_output_tokens=self._config.max_output_tokens,
             spawn=self._tasks.spawn,

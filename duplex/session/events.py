@@ -81,13 +81,14 @@ class ReplyTimed:
 
 @dataclass(frozen=True)
 class ReplyEnded:
-    """`item` holds what was heard, and is None if the reply never began."""
+    """`item` holds what was heard, and is None if the reply never began. `unheard` was ready to follow."""
 
     reply_id: str
     status: ReplyStatus
     item: Item | None
     usage: Usage
     error: DuplexError | None
+    unheard: str
 
 
 @dataclass(frozen=True)

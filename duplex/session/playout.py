@@ -43,6 +43,10 @@ class Playout:
         marks = tuple((min(at, self._sent), end) for at, end in self._marks if end <= self._told)
         return AgentSpeech(self._text[: self._told], self._sent, marks)
 
+    @property
+    def unheard(self) -> str:
+        return self._text[self._told :]
+
     def begin(self, text: str) -> None:
         self._open = (self._sent + self.seconds_ahead, len(self._text))
         self._text += text

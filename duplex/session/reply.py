@@ -114,7 +114,7 @@ class Reply:
             if self.item.id in self._conversation:
                 self._conversation.replace(self.item)
         if self.started:
-            self._outbox.put(ReplyEnded(self.id, status, self.item, usage, error))
+            self._outbox.put(ReplyEnded(self.id, status, self.item, usage, error, self._playout.unheard))
         if status == "completed":
             return Outcome.HEARD if self.item else Outcome.SILENT
         return Outcome.CUT if self.item else Outcome.DISCARDED

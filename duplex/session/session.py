@@ -99,6 +99,10 @@ class DuplexSession:
     def can_speak(self) -> bool:
         return self._driver.can_speak
 
+    @property
+    def can_see(self) -> bool:
+        return self._driver.can_see
+
     def configure(self, config: SessionConfig) -> None:
         """A reply that is already playing keeps its settings."""
         self._driver.configure(config)
@@ -119,7 +123,11 @@ class DuplexSession:
 
     def push_frame(self, frame: Frame | Picture) -> None:
         """The newest frame of a video. It is not kept in the history, and never stops a reply."""
-        self._driver.push_frame(frame if isinstance(frame, Frame) else Frame(frame))
+        self._driver.set_frame(frame if isinstance(frame, Frame) else Frame(frame))
+
+    def clear_frame(self) -> None:
+        """The video has stopped, so its last frame no longer shows what is there."""
+        self._driver.set_frame(None)
 
     def push_text(self, text: str) -> None:
         """A typed turn. It stops a reply as speech would, and is answered."""

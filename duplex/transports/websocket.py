@@ -7,7 +7,7 @@ import logging
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
 from duplex.errors import DuplexError
-from duplex.realtime.call import RealtimeCall
+from duplex.realtime.call import Caller, RealtimeCall
 from duplex.session.session import DuplexSession
 
 logger = logging.getLogger(__name__)
@@ -25,12 +25,9 @@ async def hold_call(socket: WebSocket, session: DuplexSession) -> None:
             with contextlib.suppress(WebSocketDisconnect, RuntimeError):
                 await socket.send_text(message)
 
-    query = socket.query_params
     try:
         async with session, asyncio.TaskGroup() as tasks:
-            call = RealtimeCall(
-                session, send, model=query.get("model", "duplex"), extensions=query.get("duplex") == "1"
-            )
+            call = RealtimeCall(session, send, Caller.from_query(socket.query_params))
             relay = tasks.create_task(call.relay_events())
             while (message := await socket.receive())["type"] == "websocket.receive":
                 await call.receive(message.get("text") or message.get("bytes") or "")

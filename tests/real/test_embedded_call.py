@@ -24,7 +24,7 @@ pytestmark = [pytest.mark.models, pytest.mark.asyncio(loop_scope="module")]
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def sdk():
     async with serving(Models(), "127.0.0.1", 0) as url:
-        yield AsyncOpenAI(api_key="unused", websocket_base_url=url.removesuffix("/realtime"))
+        yield AsyncOpenAI(api_key="unused", base_url=f"{url}/v1")
 
 
 @contextlib.asynccontextmanager

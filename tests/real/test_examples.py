@@ -39,4 +39,4 @@ async def test_own_adapter():
 
 async def test_openai_client(model_server):
     async with serving(Models(llm=model_server.url, stt=None, tts=model_server.url), "127.0.0.1", 0) as url:
-        assert await output_of("openai_client.py", url.removesuffix("/realtime")) == "Hello there.\n"
+        assert await output_of("openai_client.py", f"{url}/v1") == "Hello there.\n"

@@ -9,7 +9,7 @@ from openai.types.realtime import RealtimeServerEvent
 from pydantic import TypeAdapter
 
 from duplex import DuplexSession
-from duplex.realtime.call import RealtimeCall
+from duplex.realtime.call import Caller, RealtimeCall
 from duplex_adapters.cascade import CascadeAdapter
 from tests.support.fakes import FakeModel, FakeRecognizer, FakeVoice
 
@@ -41,7 +41,7 @@ class Wire:
             self.events.append(json.loads(text))
 
         await self.session.__aenter__()
-        self.call = RealtimeCall(self.session, record, model="test", extensions=self._extensions)
+        self.call = RealtimeCall(self.session, record, Caller("test", self._extensions))
         self._relay = asyncio.create_task(self.call.relay_events())
         await self.until("session.created")
         return self

@@ -96,7 +96,7 @@ class CascadeAdapter(DuplexAdapter):
 
     def _frame_for(self, session: SessionView) -> Frame | None:
         """A spoken turn does not wait for the newest frame to be encoded, if a recent one is."""
-        newest, prepared = self._newest, self._prepared
+        newest, prepared = self._newest if session.frame else None, self._prepared
         spoken = any(isinstance(part, UserSpeech) for item in session.items[-1:] for part in item.content)
         if newest and prepared and spoken and newest.arrived - prepared.arrived < _STALE_FRAME_S:
             return prepared.frame
@@ -126,7 +126,7 @@ class CascadeAdapter(DuplexAdapter):
 
     async def _prepare(self) -> None:
         while session := self._to_prepare:
-            sighting, self._to_prepare = self._newest, None
+            sighting, self._to_prepare = self._newest if session.frame else None, None
             with contextlib.suppress(ModelError):  # the next reply meets the same error, and reports it
                 await self._engine.prepare(self._request(session, sighting.frame if sighting else None))
                 self._prepared = sighting if self._newest else None

@@ -1,0 +1,42 @@
+"""The browser page, read from the `duplex_web` package."""
+
+import mimetypes
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
+
+from duplex.transports.webrtc.config import WebRtcConfig
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; media-src 'self' blob:; base-uri 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",  # or an upgrade could mix old modules with new
+}
+
+
+class _Files(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers.update(_HEADERS)
+        return response
+
+
+def page_routes(webrtc: WebRtcConfig) -> list[BaseRoute]:
+    mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which browsers will not run
+    files = _Files(packages=[("duplex_web", "static")])
+
+    async def index(request: Request) -> Response:
+        return await files.get_response("index.html", request.scope)
+
+    async def ice_servers(_: Request) -> Response:
+        servers = [
+            {"urls": server.urls}
+            | ({"username": server.username, "credential": server.credential} if server.username else {})
+            for server in webrtc.parsed_ice_servers()
+        ]
+        return JSONResponse(servers, headers={"Cache-Control": "no-store"})
+
+    return [Route("/", index), Route("/ice-servers", ice_servers), Mount("/static", files)]

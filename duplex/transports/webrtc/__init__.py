@@ -1,0 +1,1 @@
+"""A Realtime call over WebRTC, on aiortc. Start with call.py."""

@@ -1,0 +1,67 @@
+"""The data channel that carries a call's events."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+
+from aiortc import RTCDataChannel
+
+from duplex.errors import DuplexError, InputError
+
+_LABEL = "oai-events"
+_MOST_WAITING = 256  # messages, either way
+_MOST_UNSENT_BYTES = 8 << 20
+
+
+class EventChannel:
+    """Usable before the caller opens it, and if it never does: a call can be voice alone."""
+
+    def __init__(self, hang_up: Callable[[], None]) -> None:
+        self._hang_up = hang_up
+        self._channel: RTCDataChannel | None = None
+        self._early: deque[str] = deque(maxlen=_MOST_WAITING)
+        self._received: asyncio.Queue[str | bytes | DuplexError] = asyncio.Queue()
+
+    def adopt(self, channel: RTCDataChannel) -> None:
+        """Some clients give it another name, so the first channel serves until one has the right one."""
+        if self._channel is None or (channel.label == _LABEL and self._channel.label != _LABEL):
+            if self._channel:
+                self._channel.remove_all_listeners()
+            self._channel = channel
+            channel.on("message", self.put)
+            channel.on("close", self._hang_up)
+            while self._early:
+                self._write(self._early.popleft())
+
+    def put(self, received: str | bytes | DuplexError) -> None:
+        """A data channel cannot be told to wait, so past the limit messages are refused."""
+        if (waiting := self._received.qsize()) < _MOST_WAITING:
+            self._received.put_nowait(received)
+        elif waiting == _MOST_WAITING:
+            self._received.put_nowait(
+                InputError("events came too fast, and some were dropped", code="rate_limit_exceeded")
+            )
+
+    async def receive(self) -> str | bytes | DuplexError:
+        return await self._received.get()
+
+    async def send(self, message: str) -> None:
+        """Raises InputError if it is more than the caller takes."""
+        if self._channel is None:
+            self._early.append(message)
+        elif not self._write(message):
+            raise InputError(
+                f"an event of {len(message):,} bytes is too large for the data channel",
+                code="event_too_large",
+            )
+
+    def _write(self, message: str) -> bool:
+        assert self._channel
+        if self._channel.bufferedAmount > _MOST_UNSENT_BYTES:
+            self._hang_up()
+        elif self._channel.readyState == "open":
+            try:
+                self._channel.send(message)
+            except ValueError:
+                return False
+        return True

@@ -1,0 +1,65 @@
+"""The caller's voice: RTP packets in, an unbroken stream of sound out."""
+
+from collections.abc import Callable
+
+import av
+import numpy as np
+from aiortc import RTCRtpReceiver
+from aiortc.rtp import RtpPacket
+
+from duplex.media import Audio
+from duplex.media.audio import Samples
+
+RATE = 48_000  # Opus's RTP clock
+
+_MOST_HELD = 2  # packets that wait for an earlier one, before that is given up
+_LONGEST_GAP = 15 * RATE  # past this, either way, the sender has restarted its clock
+
+
+class OpusMicrophone:
+    """Takes the place of aiortc's jitter buffer, which holds 80 ms and stalls 260 ms on one lost packet.
+
+    The session counts time in samples and needs no steady beat. So a packet in order is passed on
+    at once, and what is lost or not sent becomes as much silence.
+    """
+
+    def __init__(self, hear: Callable[[Audio], None]) -> None:
+        self._hear = hear
+        self._decoder = av.CodecContext.create("libopus", "r")
+        self._decoder.layout, self._decoder.sample_rate = "mono", RATE
+        self._held: dict[int, bytes] = {}
+        self._next: int | None = None  # the timestamp at which the sound so far ends
+
+    def attach(self, receiver: RTCRtpReceiver) -> None:
+        receiver._RTCRtpReceiver__jitter_buffer = self  # type: ignore[attr-defined]
+
+    def add(self, packet: RtpPacket, retransmitted: bool = False) -> tuple[bool, list[object]]:
+        """As aiortc calls a jitter buffer. No frames go back, so its decoder and queue stay idle."""
+        if packet.payload:
+            if self._next is None or abs(self._ahead(packet.timestamp)) > _LONGEST_GAP:
+                self._next, self._held = packet.timestamp, {}
+            self._held[packet.timestamp] = packet.payload
+            self._release()
+        return False, []
+
+    def _release(self) -> None:
+        while self._held:
+            timestamp = min(self._held, key=self._ahead)
+            gap = self._ahead(timestamp)
+            if gap > 0 and len(self._held) <= _MOST_HELD:
+                return
+            payload = self._held.pop(timestamp)
+            if gap >= 0 and (samples := self._decode(payload)) is not None:
+                self._next = timestamp + len(samples)
+                self._hear(Audio(np.pad(samples, (gap, 0)) if gap else samples, RATE))
+
+    def _ahead(self, timestamp: int) -> int:
+        assert self._next is not None
+        return (timestamp - self._next + 2**31) % 2**32 - 2**31
+
+    def _decode(self, payload: bytes) -> Samples | None:
+        try:
+            (frame,) = self._decoder.decode(av.Packet(payload))
+        except (av.FFmpegError, ValueError):
+            return None
+        return np.asarray(frame.to_ndarray()[0] / 32768, np.float32)

@@ -1,0 +1,1 @@
+"""The browser page. The server reads it from static/."""
