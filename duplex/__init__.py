@@ -1,7 +1,19 @@
 """Agents that listen, watch and speak at the same time."""
 
+from duplex import events
 from duplex.adapter import DuplexAdapter, DuplexCapability, Outcome, OutputChunk, Overlap, SessionView
-from duplex.chat import Delta, Engine, Limits, Message, Request, Sampling, Usage, literal
+from duplex.chat import (
+    ChatFunction,
+    Delta,
+    Engine,
+    Generate,
+    Limits,
+    Message,
+    Request,
+    Sampling,
+    Usage,
+    literal,
+)
 from duplex.conversation import AgentSpeech, Item, UserSpeech
 from duplex.engines import as_engine
 from duplex.errors import (
@@ -14,14 +26,15 @@ from duplex.errors import (
 )
 from duplex.media import Audio, Frame
 from duplex.models import Models
-from duplex.session import events
 from duplex.session.config import ReplyOptions, SessionConfig
 from duplex.session.session import DuplexSession
+from duplex.speech import Voice
 from duplex.turns.rules import TurnDetection
 
 __all__ = [
     "AgentSpeech",
     "Audio",
+    "ChatFunction",
     "ContextOverflowError",
     "Delta",
     "DuplexAdapter",
@@ -30,6 +43,7 @@ __all__ = [
     "DuplexSession",
     "Engine",
     "Frame",
+    "Generate",
     "InputError",
     "Item",
     "Limits",
@@ -49,6 +63,7 @@ __all__ = [
     "TurnDetection",
     "Usage",
     "UserSpeech",
+    "Voice",
     "as_engine",
     "events",
     "literal",

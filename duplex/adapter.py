@@ -42,7 +42,8 @@ class Overlap:
 
 class Outcome(Enum):
     HEARD = "heard"  # played to its end
-    CUT = "cut"  # begun, then stopped by the user or by an error
+    CUT = "cut"  # begun, then stopped
+    FAILED = "failed"  # ended by an error, after what was ready had played
     SILENT = "silent"  # the adapter had nothing to say
     DISCARDED = "discarded"  # dropped before any of it was heard
 

@@ -14,7 +14,7 @@ Role = Literal["system", "user", "assistant"]
 Part = str | Frame | Audio
 
 _CONTROL_TOKEN = re.compile(
-    r"<(?=[|｜]|/?(?:\w*_\w*|global-img|image|img|video|audio|s|bos|eos|pad|unk)>)|\[(?=/?INST]|IMG])"
+    r"<(?=[|｜]|/?(?:[^\W_]*_\w*|global-img|image|img|video|audio|s|bos|eos|pad|unk)>)|\[(?=/?INST]|IMG])"
 )
 
 

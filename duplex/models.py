@@ -14,12 +14,12 @@ from duplex.adapter import DuplexAdapter
 from duplex.chat import Engine
 from duplex.engines import HttpEngine, TorchEngine, VllmEngine
 from duplex.errors import DuplexError, SetupError
+from duplex.events import ReplyEnded
 from duplex.media import SPEECH_RATE, Audio
 from duplex.runtime.endpoint import DEFAULT_TIMEOUT_S, is_url
 from duplex.runtime.lanes import CPU_LANE
 from duplex.runtime.resource import Resource
 from duplex.session.config import ReplyOptions, SessionConfig
-from duplex.session.events import ReplyEnded
 from duplex.session.session import DuplexSession
 from duplex.speech import (
     DEFAULT_STT,

@@ -160,6 +160,35 @@ async def test_an_adapter_that_raises_is_reported_and_the_call_goes_on(method):
     assert call.history[-1] == ("assistant", STORY)
 
 
+@pytest.mark.parametrize("method", ["on_input", "respond", "transcribe"])
+@in_virtual_time
+async def test_a_cancellation_that_escapes_is_reported_and_hangs_nothing(method):
+    async def hook(*_):
+        delattr(culprit, method)
+        raise asyncio.CancelledError
+
+    async def stream(*_):
+        yield await hook()
+
+    async with Call(adapter=(probe := Probe())) as call:
+        culprit = call.stt if method == "transcribe" else probe
+        setattr(culprit, method, stream if method == "respond" else hook)
+        for _ in range(2):
+            call.session.add_item(Item("user", (UserSpeech(Audio(tone(1, 16_000), 16_000)),)))
+            call.session.request_reply()
+            await asyncio.sleep(20)
+    assert len(call.of(events.Failure)) == 1 and call.history[-1] == ("assistant", STORY)
+    assert (Outcome.FAILED in probe.calls) == (method == "respond")
+
+
+@in_virtual_time
+async def test_hanging_up_tells_the_adapter_how_its_reply_ended():
+    async with Call(adapter=(probe := Probe())) as call:
+        call.session.push_text("Go.")
+        await call.until(events.ReplyAudio)
+    assert probe.calls == ["Go.", Outcome.CUT]
+
+
 @in_virtual_time
 async def test_an_adapters_background_task_ends_with_the_session():
     class Busy(Probe):

@@ -16,6 +16,7 @@ from duplex import (
     MediaLimitError,
     SessionConfig,
     events,
+    literal,
 )
 from duplex.engines.content import media_of
 from duplex_adapters.cascade import CascadeAdapter
@@ -116,6 +117,37 @@ async def test_a_model_that_refuses_every_prompt_fails_the_reply():
 
     async with DuplexSession(CascadeAdapter(FakeModel(refuse)), stt=None, tts=None) as session:
         assert (await ask(session, "word " * 5000)).error.code == "context_length_exceeded"
+
+
+@pytest.mark.parametrize("known_context", [4096, None])
+@in_virtual_time
+async def test_a_long_answer_may_be_asked_for_and_costs_the_prompt_nothing(known_context):
+    def answer(request):
+        if len(request.messages[0].text) // 4 + request.sampling.max_tokens > 4096:
+            raise ContextOverflowError("too long")
+        return "Yes."
+
+    config = SessionConfig(instructions="Be kind. " * 300, max_output_tokens=4096)
+    adapter = CascadeAdapter(model := FakeModel(answer), context_tokens=known_context)
+    async with DuplexSession(adapter, stt=None, tts=None, config=config) as session:
+        assert (await ask(session, "Well?")).status == "completed"
+    assert model.last_prompt[0] == ("system", config.instructions)
+
+
+@in_virtual_time
+async def test_a_cleared_frame_leaves_the_prompt(picture):
+    async with DuplexSession(CascadeAdapter(model := FakeModel()), stt=None, tts=None) as session:
+        session.push_frame(picture)
+        await ask(session, "One?")
+        session.clear_frame()
+        await ask(session, "Two?")
+    assert [media_of(request.messages) for request in model.requests] == [[picture], []]
+
+
+@pytest.mark.parametrize("filler", ["_", "a_", "<", "<a", "["])
+def test_the_longest_text_is_escaped_in_one_pass(filler):
+    """With a pattern that backtracks, this takes hours."""
+    assert literal(text := "<" + filler * 500_000) == text
 
 
 @in_virtual_time

@@ -28,6 +28,8 @@ def split(chunks):
         ("So 2*3 is 6 👍🏽!", ["So 2×3 is 6!"]),
         ("```python\nrun it\n```", ["run it"]),
         ("It is -5 degrees", ["It is -5 degrees"]),
+        ("Is 2 * 3 six?", ["Is 2 × 3 six?"]),
+        *((f"{mark}Well done!{mark} Go on.", ["Well done!", " Go on."]) for mark in ("*", "**", "_", "`")),
         ("", []),
     ],
 )

@@ -64,6 +64,26 @@ async def test_a_reply_resumes_after_an_acknowledgment_with_nothing_lost(clip):
     assert not call.of(events.SpeechStarted), "a stock client would drop its buffer"
 
 
+@pytest.mark.parametrize("early", [0.15, 0.3, 0.5])
+@in_virtual_time
+async def test_a_yes_over_the_end_of_a_question_is_answered(early):
+    async with Call(question := "Shall I book the table for you?") as call:
+        await start_story(call, FakeVoice.seconds(question) - early)
+        await call.say("back_00")
+        await call.until(events.ReplyEnded, 2)
+    assert call.model.last_prompt[2:] == [("assistant", question), ("user", "Yeah.")]
+
+
+@in_virtual_time
+async def test_a_refused_truncation_stops_nothing():
+    async with Call(FakeModel(STORY, step=0.1), tts=None) as call:
+        call.session.push_text("Go.")
+        await call.until(events.ReplyText)
+        with pytest.raises(InputError, match="spoken"):
+            call.session.truncate(call.session.items[-1].id, 0)
+        assert (await call.until(events.ReplyEnded)).status == "completed"
+
+
 @in_virtual_time
 async def test_with_interruptions_off_the_words_are_answered_after_the_reply():
     async with Call(STORY, config=SessionConfig(turn_detection=TurnDetection(interrupt=False))) as call:
@@ -161,3 +181,5 @@ async def test_hanging_up_ends_the_reply_and_keeps_what_was_heard():
         await start_story(call)
     assert call.statuses == ["cancelled"]
     assert call.history[-1][1] in ("This is part one", "This is part one of")
+    assert STORY.startswith(call.history[-1][1] + call.of(events.ReplyEnded)[0].unheard)
+    assert "story" in call.of(events.ReplyEnded)[0].unheard

@@ -62,6 +62,11 @@ async def test_session_updates_merge():
         assert (detection["silence_duration_ms"], detection["threshold"]) == (700, 0.6)
 
         await wire.update(audio={"input": {"turn_detection": {"type": "semantic_vad", "eagerness": "low"}}})
+        session = await wire.update(audio={"input": {"turn_detection": {"type": "server_vad"}}})
+        assert session["audio"]["input"]["turn_detection"]["silence_duration_ms"] == 350
+        await wire.ask(max_output_tokens="inf")
+        await wire.until("response.done")
+        assert wire.model.requests[0].sampling.max_tokens > 50
         assert (await wire.update(audio=MANUAL))["audio"]["input"]["turn_detection"] is None
 
 

@@ -129,6 +129,15 @@ async def test_a_model_that_fails_midway_is_heard_that_far_and_the_call_goes_on(
     assert call.statuses == ["failed", "completed"]
 
 
+@pytest.mark.parametrize("tts", [None, FakeVoice()])
+@pytest.mark.parametrize("filler", [" ", "\n", "-", "🎉"])
+@in_virtual_time
+async def test_a_model_that_rambles_with_no_words_still_ends(filler, tts):
+    async with Call(FakeModel(f"So {filler * 5000} there.", pieces=".{1,50}"), tts=tts) as call:
+        call.session.push_text("Hello.")
+        assert (await call.until(events.ReplyEnded)).item.text.endswith("there.")
+
+
 @in_virtual_time
 async def test_an_empty_answer_is_silence_unless_it_was_requested():
     async with Call(FakeModel("")) as call:

@@ -7,7 +7,7 @@ import random
 import pytest
 
 from benchmarks.clips import load_clips
-from duplex import InputError, Item, ModelError, Outcome, events
+from duplex import InputError, Item, ModelError, Outcome, SessionConfig, TurnDetection, events
 from duplex_adapters.cascade import CascadeAdapter
 from tests.support.call import Call
 from tests.support.fakes import STORY, FakeModel, FakeRecognizer, FakeVoice
@@ -83,3 +83,27 @@ async def test_replies_keep_their_order_and_no_turn_is_lost(seed, picture):
     assert adapter.began == adapter.ended
     assert len(call.of(events.SpeechStarted)) == len(call.of(events.SpeechStopped))
     assert all(isinstance(failure.error, ModelError) for failure in call.of(events.Failure))
+
+
+@pytest.mark.parametrize("interrupt", [True, False])
+@pytest.mark.parametrize("seed", range(30))
+@in_virtual_time
+async def test_the_last_turn_is_answered_whenever_it_comes(seed, interrupt):
+    """An acknowledgment, a note, or the stopping of an earlier reply must not cost a turn its answer."""
+    chance = random.Random(seed)
+    model = FakeModel(
+        lambda request: f"{request.messages[-1].text} {STORY[:70]}", first_delay=chance.choice([0.1, 2])
+    )
+    async with Call(model, config=SessionConfig(turn_detection=TurnDetection(interrupt=interrupt))) as call:
+        for clip in ("quiz_04", "turn_08"):
+            await asyncio.sleep(chance.uniform(0, 2))
+            last = load_clips()[clip].text
+            await call.say(clip) if chance.random() < 0.6 else call.session.push_text(last)
+        await asyncio.sleep(chance.uniform(0.8, 1.5))
+        reply = next((item for item in call.session.items if item.status == "in_progress"), None)
+        if not call.of(events.ReplyStarted) and interrupt:
+            call.session.add_item(Item("user", ("Some context.",)))
+        elif reply and last not in model.last_prompt[-1][1]:
+            call.session.truncate(reply.id, 0) if seed % 2 else call.session.cancel_reply()
+        await asyncio.sleep(30)
+    assert any(role == "assistant" and last in text for role, text in call.history)

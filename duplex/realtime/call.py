@@ -24,6 +24,7 @@ from duplex.session.session import DuplexSession
 logger = logging.getLogger(__name__)
 
 MOST_MESSAGE_BYTES = 21 << 20  # the protocol's 15 MiB of audio, as base64
+_LONG_BYTES = 1 << 18  # more is not handled in one go on the loop, which paces every call
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,9 @@ class RealtimeCall:
         """Never raises for what the client sent: that gets an `error` event, and the call goes on."""
         event_id = None
         try:
-            event = parse(message)
+            event = (
+                await MEDIA_LANE.run(lambda: parse(message)) if len(message) > _LONG_BYTES else parse(message)
+            )
             event_id = event.event_id
             answers = await self._handle(event)
         except BadEventError as error:
@@ -100,7 +103,11 @@ class RealtimeCall:
         session, sound = self._session, self._settings.input_format
         match event:
             case schema.AppendAudio():
-                session.push_audio(event.audio, rate=sound.rate, encoding=sound.encoding)
+                for start in range(0, len(event.audio), _LONG_BYTES):
+                    if start:
+                        await asyncio.sleep(0)
+                    pcm = event.audio[start : start + _LONG_BYTES]
+                    session.push_audio(pcm, rate=sound.rate, encoding=sound.encoding)
             case schema.AppendVideo():
                 session.push_frame(await MEDIA_LANE.run(lambda: Frame(event.image, event.time)))
             case schema.ClearVideo():
@@ -116,7 +123,7 @@ class RealtimeCall:
                 refusals = self._update(event.session, event.event_id)
                 return [self._session_event("session.updated"), *refusals]
             case schema.CreateItem():
-                item = await MEDIA_LANE.run(lambda: read_item(event.item, sound))
+                item = await read_item(event.item, sound)
                 session.add_item(item, after=event.previous_item_id)
             case schema.RetrieveItem():
                 item = session.item(event.item_id)

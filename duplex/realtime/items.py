@@ -1,6 +1,7 @@
-"""Conversation items to and from the wire. Media makes these slow: run them on the media lane."""
+"""Conversation items to and from the wire."""
 
 import base64
+import functools
 
 from duplex.conversation import AgentSpeech, Content, Item, UserSpeech, new_id
 from duplex.errors import InputError
@@ -8,6 +9,7 @@ from duplex.media import SPEECH_RATE, Audio, Frame
 from duplex.media.pcm import PcmDecoder, encode
 from duplex.realtime import schema
 from duplex.realtime.settings import AudioFormat, Json
+from duplex.runtime.lanes import MEDIA_LANE
 
 _PART_TYPES = {
     "system": ("input_text",),
@@ -16,14 +18,19 @@ _PART_TYPES = {
 }
 
 
-def read_item(item: schema.MessageItem, audio_format: AudioFormat) -> Item:
+async def read_item(item: schema.MessageItem, audio_format: AudioFormat) -> Item:
     for part in item.content:
         if part.type not in _PART_TYPES[item.role]:
             raise InputError(
                 f"a {item.role} message holds {' or '.join(_PART_TYPES[item.role])}, not {part.type}"
             )
-    content = tuple(_read_part(part, audio_format) for part in item.content)
-    return Item(item.role, content, id=item.id or new_id("item"))
+    content: list[Content] = []
+    for part in item.content:  # a job for each, and none for text, so that other calls get their turn
+        if isinstance(part, schema.TextPart):
+            content.append(part.text)
+        else:
+            content.append(await MEDIA_LANE.run(functools.partial(_read_media, part, audio_format)))
+    return Item(item.role, tuple(content), id=item.id or new_id("item"))
 
 
 def write_item(item: Item, media_format: AudioFormat | None = None) -> Json:
@@ -42,9 +49,7 @@ def write_audio(audio: Audio, audio_format: AudioFormat) -> str:
     return base64.b64encode(encode(audio.resampled(audio_format.rate), audio_format.encoding)).decode()
 
 
-def _read_part(part: schema.ContentPart, audio_format: AudioFormat) -> Content:
-    if isinstance(part, schema.TextPart):
-        return part.text
+def _read_media(part: schema.ImagePart | schema.AudioPart, audio_format: AudioFormat) -> Content:
     if isinstance(part, schema.ImagePart):
         return Frame(part.image_url)
     if part.type == "input_audio" and part.audio:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Protocol
 
+from duplex import events
 from duplex.conversation import AgentSpeech
 from duplex.media import Audio
 from duplex.realtime.settings import Json
-from duplex.session import events
 
 
 class Speaker(Protocol):

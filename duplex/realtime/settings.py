@@ -59,12 +59,11 @@ class Settings:
             )
         if _format(_output(response).format, self.output_format) != self.output_format:
             raise InputError("set the output format with session.update", code="unsupported_parameter")
-        tokens = response.max_output_tokens
         return ReplyOptions(
             instructions=response.instructions,
             spoken=_spoken(response),
             voice=self._voice(response),
-            max_output_tokens=tokens if isinstance(tokens, int) else None,
+            max_output_tokens=response.max_output_tokens,
             metadata=response.metadata,
         )
 
@@ -110,10 +109,8 @@ class Settings:
         if vad is None:
             return replace(self, config=replace(self.config, turn_detection=None), eagerness=None)
         rules, eagerness = self.config.turn_detection or _USUAL, None
-        silence, unfinished = (
-            _either(_seconds(vad.silence_duration_ms), rules.silence),
-            _USUAL.unfinished_silence,
-        )
+        silence = _either(_seconds(vad.silence_duration_ms), (_USUAL if self.eagerness else rules).silence)
+        unfinished = _USUAL.unfinished_silence
         if vad.type == "semantic_vad":
             eagerness = vad.eagerness or self.eagerness or "auto"
             silence, unfinished = _USUAL.silence * _PATIENCE[eagerness], unfinished * _PATIENCE[eagerness]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from duplex import events
 from duplex.chat import Usage
 from duplex.conversation import Item
 from duplex.errors import DuplexError, InputError
@@ -11,7 +12,6 @@ from duplex.media.audio import Resampler
 from duplex.realtime.items import write_audio, write_item
 from duplex.realtime.playback import Playback
 from duplex.realtime.settings import AudioFormat, Json, Settings
-from duplex.session import events
 
 _TRANSCRIPTION = "conversation.item.input_audio_transcription"
 

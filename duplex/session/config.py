@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from duplex.errors import InputError
 from duplex.media.audio import check_rate
@@ -33,5 +34,5 @@ class ReplyOptions:
     instructions: str | None = None
     spoken: bool | None = None
     voice: Voice | None = None
-    max_output_tokens: int | None = None
+    max_output_tokens: int | Literal["inf"] | None = None  # "inf" lifts the session's cap
     metadata: Mapping[str, str] | None = None  # comes back in ReplyStarted

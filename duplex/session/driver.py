@@ -5,16 +5,17 @@ and slow work goes to tasks that report back through callbacks.
 """
 
 import asyncio
+import contextlib
 from collections import deque
 from dataclasses import replace
 
 from duplex.adapter import DuplexAdapter, Overlap, SessionView
 from duplex.conversation import AgentSpeech, Conversation, Item, UserSpeech
 from duplex.errors import InputError
+from duplex.events import ItemAdded, ReplyStatus, Transcribed
 from duplex.media import Frame
 from duplex.session import tick
 from duplex.session.config import ReplyOptions, SessionConfig
-from duplex.session.events import ItemAdded, ReplyStatus, Transcribed
 from duplex.session.microphone import Microphone
 from duplex.session.outbox import Outbox
 from duplex.session.reply import Reply
@@ -30,6 +31,7 @@ from duplex.turns.signals import Cue, Verdict
 
 _MANUAL = TurnDetection(respond=False)
 _TRUNCATE_SLACK_S = 0.5
+_LAST_HOOKS_S = 1.0
 
 
 class Driver:
@@ -59,7 +61,7 @@ class Driver:
         self._producing: asyncio.Task[None] | None = None
         self._request: ReplyOptions | None = None
         self._frame: Frame | None = None
-        self._frame_unseen = False
+        self._frame_unseen = self._closed = False
         self.microphone = Microphone(outbox)
         self.can_speak = self._capability.audio_out or synthesizer is not None
         self.can_see = self._capability.video_in
@@ -67,8 +69,14 @@ class Driver:
 
     async def aclose(self) -> None:
         self._stop_ticking()
+        self._closed = True
         self._end_reply("cancelled")
-        await self._tasks.aclose()
+        self._transcripts.cancel_all()
+        try:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._hooks.caught_up(), _LAST_HOOKS_S)
+        finally:
+            await self._tasks.aclose()
 
     # What the session's user asks for.
 
@@ -93,8 +101,11 @@ class Driver:
             raise InputError("this model cannot see images", code="unsupported_content")
         # A picture alone stops nothing.
         has_say = item.role == "user" and len(item.frames) < len(item.content)
+        unannounced = self._reply is not None and self._reply.released and not self._reply.started
         self._dispatch(Cue.USER_ACTED if has_say else Cue.CONTEXT_CHANGED)
         self._record(item, after)
+        if unannounced and self._reply is None:
+            self.prompt_reply()  # the client never knew of that reply, and still waits for it
 
     def commit_audio(self) -> Item:
         self._check_room()
@@ -127,12 +138,13 @@ class Driver:
         if not (reply or self._request) or reply_id not in (None, reply and reply.id):
             raise InputError("there is no such response to cancel", code="response_cancel_not_active")
         self._request = None
-        self._dispatch(Cue.CANCEL_WANTED)
+        self._dispatch(Cue.STOP_WANTED if reply else Cue.CANCEL_WANTED)
 
     def truncate(self, item_id: str, seconds: float) -> None:
         if seconds < 0:
             raise InputError("an item cannot be truncated before its start")
-        self._stop_if_playing(item_id)
+        if self._reply and self._reply.spoken:
+            self._stop_if_playing(item_id)
         item = self._conversation.get(item_id)
         if not (item.content and isinstance(speech := item.content[0], AgentSpeech)):
             raise InputError("only a spoken reply can be truncated", code="unsupported_content")
@@ -151,7 +163,7 @@ class Driver:
 
     def _stop_if_playing(self, item_id: str) -> None:
         if self._reply and self._reply.item and self._reply.item.id == item_id:
-            self._dispatch(Cue.CANCEL_WANTED)
+            self._dispatch(Cue.STOP_WANTED)
 
     def _check_room(self) -> None:
         if self._hooks.busy or self._transcripts.busy:
@@ -211,12 +223,15 @@ class Driver:
     def _on_transcript(self, item: Item, failure: Exception | None) -> None:
         if item.id == self.microphone.turn_id:
             self.microphone.hear(item, failure)
-            self._dispatch(self._judge(None if needs_transcript(item) else item.text, failure is not None))
+            self._dispatch(self._judge(item, failure is not None))
         elif item.id in self._conversation:
             self._conversation.replace(item)
             self._report_transcripts(item, failure)
 
-    def _judge(self, transcript: str | None, failed: bool) -> Verdict:
+    def _judge(self, turn: Item, failed: bool) -> Verdict:
+        (speech,) = turn.content
+        assert isinstance(speech, UserSpeech)
+        transcript = speech.transcript
         if transcript is not None and not has_words(transcript):
             return Verdict.NO_TURN
         if self._floor.contested:
@@ -227,9 +242,9 @@ class Driver:
                 Overlap(seconds=self.microphone.spoken, transcript=transcript, is_aside=aside)
             ):
                 self._dispatch(Cue.BARGE_IN)
-            elif aside:
-                return Verdict.NO_TURN
-        finished = transcript is None or self._floor.rules.is_finished(transcript)
+            elif aside and not (transcript and self._reply and self._reply.nearly_over):
+                return Verdict.NO_TURN  # but a "yes" over a reply's last word is an answer to it
+        finished = self._floor.rules.is_finished(speech)
         return Verdict.FINISHED if finished else Verdict.UNFINISHED
 
     def _barges_in(self, overlap: Overlap) -> bool:
@@ -278,7 +293,7 @@ class Driver:
         self._frame_unseen = False
         if self._frame:
             await self._adapter.on_input(self._view(), self._frame)
-            if self._capability.proactive and self._floor.idle:
+            if self._capability.proactive and self._floor.idle and not self._closed:
                 self.prompt_reply()
 
     # The agent's replies.

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from duplex.conversation import Item, UserSpeech, new_id
 from duplex.errors import InputError
+from duplex.events import SpeechStarted, SpeechStopped
 from duplex.media import Audio
-from duplex.session.events import SpeechStarted, SpeechStopped
 from duplex.session.outbox import Outbox
 from duplex.session.stopwatch import Stopwatch
 from duplex.turns.listener import Listener

@@ -5,7 +5,7 @@ import logging
 from collections import deque
 
 from duplex.errors import DuplexError, describe
-from duplex.session.events import Failure, SessionEvent
+from duplex.events import Failure, SessionEvent
 
 logger = logging.getLogger(__name__)
 

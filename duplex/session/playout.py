@@ -66,7 +66,7 @@ class Playout:
 
     async def wait_for_room(self) -> None:
         while self.seconds_ahead > _MOST_SECONDS_AHEAD or (
-            self._open is None and len(self._text) - self._told > _MOST_CHARACTERS_AHEAD
+            self._open is None and self._marks and self._marks[-1][1] - self._told > _MOST_CHARACTERS_AHEAD
         ):
             self._taken.clear()
             await self._taken.wait()

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from duplex.adapter import DuplexAdapter
 from duplex.conversation import Conversation, Item, new_id
 from duplex.errors import DuplexError, InputError
+from duplex.events import SessionEvent
 from duplex.media import Audio, Frame
 from duplex.media.audio import check_rate
 from duplex.media.frame import Picture
@@ -16,7 +17,6 @@ from duplex.media.pcm import Encoding, PcmDecoder, to_mono
 from duplex.runtime.lanes import MEDIA_LANE
 from duplex.session.config import ReplyOptions, SessionConfig
 from duplex.session.driver import Driver
-from duplex.session.events import SessionEvent
 from duplex.session.outbox import Outbox
 from duplex.speech import DEFAULT_STT, DEFAULT_TTS, Recognizer, Synthesizer, recognizer_for, synthesizer_for
 from duplex.turns import vad

@@ -1,8 +1,9 @@
 """The session's workers: none outlives it, and none fails unreported."""
 
 import asyncio
+import contextlib
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from typing import Any
 
 from duplex.session.outbox import Outbox
@@ -10,6 +11,17 @@ from duplex.session.outbox import Outbox
 Hook = Callable[[], Awaitable[None]]
 
 _BUSY_HOOKS = 1024
+
+
+@contextlib.contextmanager
+def stray_cancellation_as_error() -> Iterator[None]:
+    """Code that awaits a task which it cancelled would otherwise end its worker, with no word."""
+    try:
+        yield
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise RuntimeError("it let a CancelledError escape") from error
 
 
 class Tasks:
@@ -67,6 +79,7 @@ class Hooks:
     async def _run(self) -> None:
         while self._waiting:
             try:
-                await self._waiting.popleft()()
+                with stray_cancellation_as_error():
+                    await self._waiting.popleft()()
             except Exception as error:
                 self._outbox.fail("the adapter", error)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from duplex.conversation import Item, UserSpeech
 from duplex.errors import DuplexError
-from duplex.session.tasks import Tasks
+from duplex.session.tasks import Tasks, stray_cancellation_as_error
 from duplex.speech import Recognizer
 
 _BUSY_ITEMS = 32
@@ -35,6 +35,10 @@ class Transcripts:
         if task := self._running.pop(item_id, None):
             task.cancel()
 
+    def cancel_all(self) -> None:
+        for item_id in list(self._running):
+            self.cancel(item_id)
+
     async def ready(self) -> None:
         """Waits for the words that the adapter cannot do without."""
         if self._required and self._running:
@@ -48,7 +52,8 @@ class Transcripts:
             for index, part in enumerate(content):
                 if isinstance(part, UserSpeech) and part.audio and part.transcript is None:
                     if self._recognizer:
-                        text = await self._recognizer.transcribe(part.audio, language)
+                        with stray_cancellation_as_error():
+                            text = await self._recognizer.transcribe(part.audio, language)
                         content[index] = replace(part, transcript=text.strip())
                     elif self._required:
                         raise DuplexError("speech cannot be heard with no recognizer", code="no_recognizer")

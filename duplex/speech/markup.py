@@ -19,7 +19,7 @@ _REWRITES = [
         (r"\]\((?:[^()]|\([^()]*\))*\)?", ""),  # a link's target
         (r"<?https?://(?:www\.)?([\w.-]*\w)(?:[!-~]*[\w/=])?>?", r"\1"),  # of an address, only its host
         (r"</?(?:b|i|u|p|br|em|strong|code|li|ul|ol|sub|sup)/?>", " "),
-        (r"(?<=\d)\*(?=\d)|^\*$", "×"),
+        (r"(?<=\d)\*(?=\d)", "×"),
         (r"(?<=[^\W_])_+(?=[^\W_])|\|", " "),
         (rf"!?\[|\]|[*_`\\]|~~|[{_EMOJI}]\u200d?", ""),
     )
@@ -69,6 +69,7 @@ class MarkupFilter:
         if not raw or _RULE_OR_FENCE.fullmatch(raw) or (self._at_line_start and _LINE_MARKER.fullmatch(raw)):
             return []
         self._at_line_start = False
+        raw = "×" if raw == "*" and self._spaced else raw
         for pattern, replacement in _REWRITES:
             raw = pattern.sub(replacement, raw)
         if not (text := " ".join(raw.split())):

@@ -27,6 +27,7 @@ _SHORTEST_WINDOW = 8 * SPEECH_RATE
 _LONGEST_WINDOW = 30 * SPEECH_RATE
 _TRAILING_SILENCE = 2 * SPEECH_RATE
 _ENCODER_STEP = 320
+_LONG_RECORDING_PRIORITY = 1
 _MOST_TOKENS_A_SECOND = 16
 _NO_SPEECH_PROBABILITY = 0.6
 _SOUND_LABEL = re.compile(r"\[[^\]]*\]|\*[^*]*\*|^\s*\([^)]*\)\s*$|♪")
@@ -43,11 +44,14 @@ class WhisperRecognizer(Recognizer):
         await CPU_LANE.run(lambda: _load(self._name))
 
     async def transcribe(self, audio: Audio, language: str | None) -> str:
-        def work() -> str:
-            whisper, samples = _load(self._name), audio.resampled(SPEECH_RATE).samples
-            return " ".join(filter(None, (whisper.read(part, language) for part in _split(samples))))
+        def read(part: Samples) -> str:
+            return _load(self._name).read(part, language)
 
-        return await CPU_LANE.run(work, SPEECH_PRIORITY)
+        # A long recording gives way to other calls' speech and tokens.
+        parts = list(_split(audio.resampled(SPEECH_RATE).samples))
+        priority = SPEECH_PRIORITY if len(parts) == 1 else _LONG_RECORDING_PRIORITY
+        texts = [await CPU_LANE.run(functools.partial(read, part), priority) for part in parts]
+        return " ".join(filter(None, texts))
 
 
 class _Whisper:

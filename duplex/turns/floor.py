@@ -129,6 +129,8 @@ class Floor:
             case Cue.REPLY_WANTED:
                 self._reply_owed = True
                 self._discard_held_reply()
+            case Cue.STOP_WANTED:
+                self._cancel_reply(by_user_turn=False)
             case Cue.CANCEL_WANTED:
                 self._reply_owed = False
                 self._cancel_reply(by_user_turn=False)

@@ -2,6 +2,8 @@
 
 import re
 
+from duplex.conversation import UserSpeech
+
 _ACKNOWLEDGMENT = re.compile(
     r"(?:(?:yeah|yes|yep|yup|ok|okay|right|all right|alright|sure|i see|got it|cool|nice|wow|great|true"
     r"|exactly|indeed|[ou]+h+|a+h+a?|huh|u+m+|h*m+(?:h+m+)?) )+"
@@ -17,9 +19,10 @@ def has_words(transcript: str) -> bool:
     return any(character.isalnum() for character in transcript)
 
 
-def sounds_finished(transcript: str) -> bool:
+def sounds_finished(speech: UserSpeech) -> bool:
     """A period proves nothing: recognizers put one after half a sentence. A question mark does."""
-    text, words = transcript.rstrip(), _words(transcript)
+    text = (speech.transcript or "").rstrip()
+    words = _words(text)
     if text.endswith(("?", "？")):
         return True
     return not text.endswith((",", "...", "…", "-", "，")) and not (words and words[-1] in _LEADS_ON)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from duplex.conversation import UserSpeech
 from duplex.errors import InputError
 from duplex.turns.judges import sounds_finished
 
@@ -18,7 +19,7 @@ class TurnDetection:
     pre_roll: float = 0.5  # kept from before the detector noticed, as it is late on soft sounds
     silence: float = 0.35  # ends a turn whose words sound finished
     unfinished_silence: float = 1.2  # ends any other turn
-    is_finished: Callable[[str], bool] = sounds_finished
+    is_finished: Callable[[UserSpeech], bool] = sounds_finished
     respond: bool = True  # a turn gets a reply without being asked
     interrupt: bool = True  # the user can stop a reply
 

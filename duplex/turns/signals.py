@@ -37,7 +37,8 @@ class Cue(Enum):
     CONTEXT_CHANGED = auto()  # the history or the settings, so a held reply is out of date
     TURN_WITHDRAWN = auto()  # the client committed or cleared the audio itself
     REPLY_WANTED = auto()
-    CANCEL_WANTED = auto()
+    STOP_WANTED = auto()  # of this reply; a turn that waits behind it is still answered
+    CANCEL_WANTED = auto()  # of this reply, and any that is owed
 
 
 Event = VoiceStarted | VoiceStopped | ReplyFinished | Verdict | Cue

@@ -1,5 +1,8 @@
 """The torch engine's tuning, and models other than the default."""
 
+import asyncio
+import contextlib
+
 import pytest
 
 from duplex import MediaLimitError, Message, Request, Sampling, SetupError
@@ -39,6 +42,15 @@ async def test_a_prompt_read_ahead_scores_as_one_read_whole(picture):
         same_text, whole = await run(engine, picture, "What is this?")
     assert text == same_text and ahead[0].scores == pytest.approx(whole[0].scores, abs=1e-3)
     assert ahead[-1].usage.cached_tokens > 64 and whole[-1].usage.cached_tokens == 0
+
+
+async def test_a_reader_that_waits_holds_up_no_other_request():
+    async with TorchEngine(TEXT_MODEL) as engine:
+        engine._model.reuses_prefixes = False
+        waiting = engine(Request([Message("user", "Tell a story.")], Sampling(max_tokens=8)))
+        async with contextlib.aclosing(waiting), asyncio.timeout(120):
+            await anext(waiting)
+            assert (await run(engine, "Hello"))[0]
 
 
 async def test_a_given_chat_template_replaces_the_models_own():

@@ -6,10 +6,12 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 
 from duplex import (
+    ChatFunction,
     ContextOverflowError,
     DuplexAdapter,
     DuplexCapability,
     Frame,
+    Generate,
     Item,
     MediaLimitError,
     ModelError,
@@ -21,7 +23,6 @@ from duplex import (
     UserSpeech,
     as_engine,
 )
-from duplex.chat import ChatFunction, Generate
 from duplex_adapters.cascade.prompt import Budget, build_prompt, measure
 
 DEFAULT_INSTRUCTIONS = "You are a friendly voice assistant. Answer in one or two short, plain sentences."
@@ -56,7 +57,7 @@ class CascadeAdapter(DuplexAdapter):
         self._engine = as_engine(generate)
         self._sampling = sampling or Sampling()
         limits = self._engine.limits
-        context = context_tokens or limits.context_tokens or _DEFAULT_CONTEXT_TOKENS
+        self._context = context = context_tokens or limits.context_tokens or _DEFAULT_CONTEXT_TOKENS
         images = max_images if limits.images is None else min(max_images, limits.images)
         self._budget = Budget(context - min(self._sampling.max_tokens, context // 2), images)
         self._newest: _Sighting | None = None
@@ -80,18 +81,26 @@ class CascadeAdapter(DuplexAdapter):
             self._work_ahead(session)
 
     async def respond(self, session: SessionView) -> AsyncIterator[OutputChunk]:
-        frame = self._frame_for(session)
+        frame, budget = self._frame_for(session), self._budget
         while True:
-            request, answering = self._request(session, frame), False
+            request, answering = self._request(session, frame, budget), False
             try:
                 async with contextlib.aclosing(self._engine(request)) as deltas:
                     async for delta in deltas:
+                        self._budget = budget  # a fact about the model, even if this reply is thrown away
                         text = delta.text if answering else delta.text.lstrip()
                         answering |= bool(text)
                         yield OutputChunk(text, usage=delta.usage)
                 return
             except (ContextOverflowError, MediaLimitError) as refusal:
-                if answering or not self._shrink_budget(refusal, measure(request.messages)):
+                if answering:
+                    raise
+                asks_for_more = request.sampling.max_tokens > self._sampling.max_tokens
+                if asks_for_more and isinstance(refusal, ContextOverflowError):
+                    session = replace(session, max_output_tokens=None)
+                elif smaller := _shrink(budget, refusal, measure(request.messages)):
+                    budget = smaller
+                else:
                     raise
 
     def _frame_for(self, session: SessionView) -> Frame | None:
@@ -102,21 +111,12 @@ class CascadeAdapter(DuplexAdapter):
             return prepared.frame
         return newest.frame if newest else None
 
-    def _request(self, session: SessionView, frame: Frame | None) -> Request:
+    def _request(self, session: SessionView, frame: Frame | None, budget: Budget) -> Request:
         instructions = DEFAULT_INSTRUCTIONS if session.instructions is None else session.instructions
-        sampling = replace(self._sampling, max_tokens=session.max_output_tokens or self._sampling.max_tokens)
-        messages = build_prompt(instructions, session.items, frame, self._budget)
-        return Request(messages, sampling, affinity=session.id)
-
-    def _shrink_budget(self, refusal: ModelError, refused: Budget) -> bool:
-        """What a refusal teaches is about the model, so it holds even if this reply is thrown away."""
-        if isinstance(refusal, MediaLimitError):
-            self._budget = replace(self._budget, images=max(0, refused.images - 1))
-            return refused.images > 0
-        tokens = min(self._budget.tokens, refused.tokens) * 3 // 4
-        if tokens >= _FEWEST_TOKENS:
-            self._budget = replace(self._budget, tokens=tokens)
-        return tokens >= _FEWEST_TOKENS
+        messages = build_prompt(instructions, session.items, frame, budget)
+        room = self._context - min(measure(messages).tokens, budget.tokens)
+        max_tokens = min(session.max_output_tokens or self._sampling.max_tokens, room)
+        return Request(messages, replace(self._sampling, max_tokens=max_tokens), affinity=session.id)
 
     def _work_ahead(self, session: SessionView) -> None:
         if self._engine.works_ahead:
@@ -128,6 +128,14 @@ class CascadeAdapter(DuplexAdapter):
         while session := self._to_prepare:
             sighting, self._to_prepare = self._newest if session.frame else None, None
             with contextlib.suppress(ModelError):  # the next reply meets the same error, and reports it
-                await self._engine.prepare(self._request(session, sighting.frame if sighting else None))
+                frame = sighting.frame if sighting else None
+                await self._engine.prepare(self._request(session, frame, self._budget))
                 self._prepared = sighting if self._newest else None
             await asyncio.sleep(_REST_S)
+
+
+def _shrink(budget: Budget, refusal: ModelError, refused: Budget) -> Budget | None:
+    if isinstance(refusal, MediaLimitError):
+        return replace(budget, images=refused.images - 1) if refused.images else None
+    tokens = min(budget.tokens, refused.tokens) * 3 // 4
+    return replace(budget, tokens=tokens) if tokens >= _FEWEST_TOKENS else None

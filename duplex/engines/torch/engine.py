@@ -67,10 +67,9 @@ class TorchEngine(Engine):
         if (model := self._model) is None:
             raise ModelError("the engine is not running: use it inside `async with`")
         try:
-            async with contextlib.nullcontext() if model.reuses_prefixes else self._alone:
-                await self._encode_frames(model, request)
-                step = functools.partial(next, model.generate(request), None)
-                while (delta := await model.lane.run(step, request.priority)) is not None:
+            generate = self._generate if model.reuses_prefixes else self._generate_alone
+            async with contextlib.aclosing(generate(model, request)) as deltas:
+                async for delta in deltas:
                     yield delta
         except DuplexError:
             raise
@@ -83,6 +82,30 @@ class TorchEngine(Engine):
             request = replace(request, priority=BACKGROUND_PRIORITY)
             await self._encode_frames(model, request)
             await model.lane.run(lambda: model.read_ahead(request), request.priority)
+
+    async def _generate(self, model: "Model", request: Request) -> AsyncGenerator[Delta, None]:
+        await self._encode_frames(model, request)
+        step = functools.partial(next, model.generate(request), None)
+        while (delta := await model.lane.run(step, request.priority)) is not None:
+            yield delta
+
+    async def _generate_alone(self, model: "Model", request: Request) -> AsyncGenerator[Delta, None]:
+        """Runs ahead of its reader, who goes at the pace of speech and would keep other calls waiting."""
+        ready: asyncio.Queue[Delta | None] = asyncio.Queue()
+
+        async def fill() -> None:
+            async with self._alone:
+                async for delta in self._generate(model, request):
+                    ready.put_nowait(delta)
+
+        filling = asyncio.create_task(fill())
+        filling.add_done_callback(lambda _: ready.put_nowait(None))
+        try:
+            while (delta := await ready.get()) is not None:
+                yield delta
+            await filling
+        finally:
+            filling.cancel()
 
     async def _encode_frames(self, model: "Model", request: Request) -> None:
         for frame in media_of(request.messages):
