@@ -1,0 +1,108 @@
+// Wires the page's controls to a call, and the call's events to the views.
+
+import { Call } from "./call.js";
+import { Captions } from "./captions.js";
+import { checkOrigin, choice, listDevices } from "./devices.js";
+import { Floor, showFloor } from "./floor.js";
+import { Problem, dismiss, notify } from "./notices.js";
+import { modelsReady } from "./server.js";
+import { canChooseSpeaker, chooseSpeaker } from "./sound.js";
+import { STEP_MS, Timeline } from "./timeline.js";
+import { VideoSource } from "./video.js";
+
+const LOST = "The connection to the server was lost. Check that it is running, and press Start to call again.";
+
+const [callButton, mute, message, instructions, connection] = ["call", "mute", "message", "instructions", "connection"].map(
+  (id) => document.getElementById(id),
+);
+const timeline = new Timeline();
+const video = new VideoSource((track) => call?.setVideo(track));
+const isMuted = () => mute.ariaPressed === "true";
+
+let call = null;
+let captions;
+let animation;
+let serversInstructions;
+
+async function start(withDevices) {
+  dismiss("call", "link", "event", "microphone", "video");
+  const floor = new Floor();
+  const onEvent = (event) => {
+    if (event.type === "session.created") serversInstructions = event.session.instructions;
+    if (event.type === "error") notify("event", `The server reports: ${event.error.message}`);
+    if (event.type === "response.done" && event.response.status === "completed") dismiss("event");
+    for (const view of [captions, floor, timeline]) view.handle(event);
+  };
+  const started = (call = new Call({ onEvent, onLost: () => hangUp(LOST) }, video, isMuted()));
+  captions = new Captions();
+  callButton.textContent = "Hang up";
+  connection.textContent = "Connecting";
+  showFloor("connecting");
+  if (instructions.value.trim()) sendInstructions();
+  try {
+    await started.start(withDevices);
+  } catch (error) {
+    if (call === started) hangUp(error instanceof Problem ? error.message : `The call could not connect: ${error.message}.`);
+  }
+  if (call !== started) return;
+  connection.textContent = `Connected by ${call.linkName}`;
+  animation = setInterval(() => {
+    const levels = { user: call.sound.level("user"), agent: call.sound.level("agent") };
+    floor.show(levels, !call.microphone ? "typing" : isMuted() ? "muted" : "listening");
+    timeline.record(levels);
+  }, STEP_MS);
+}
+
+function hangUp(problem) {
+  clearInterval(animation);
+  call.end();
+  call = null;
+  captions.end();
+  callButton.textContent = "Start";
+  connection.textContent = "Not connected";
+  showFloor("off");
+  dismiss("link");
+  if (problem) notify("call", problem);
+}
+
+function sendInstructions() {
+  const text = instructions.value.trim() || (serversInstructions ?? "");
+  call?.send({ type: "session.update", session: { type: "realtime", instructions: text } });
+}
+
+callButton.addEventListener("click", () => (call ? hangUp() : start(true)));
+
+mute.addEventListener("click", () => {
+  mute.ariaPressed = String(!isMuted());
+  call?.setMuted(isMuted());
+});
+
+document.getElementById("typing").addEventListener("submit", (submission) => {
+  submission.preventDefault();
+  const text = message.value.trim().toWellFormed();
+  if (!text) return;
+  if (!call) start(false);
+  const item = { type: "message", role: "user", content: [{ type: "input_text", text }] };
+  call.send({ type: "conversation.item.create", item });
+  call.send({ type: "response.create" });
+  message.value = "";
+});
+
+instructions.addEventListener("change", sendInstructions);
+choice("audioinput").addEventListener("change", () => {
+  call?.useMicrophone().catch((error) => notify("microphone", error.message));
+});
+choice("audiooutput").parentElement.hidden = !canChooseSpeaker;
+choice("audiooutput").addEventListener("change", ({ target }) => {
+  chooseSpeaker(target.value).catch((error) => notify("call", `That speaker cannot be used: ${error.message}`));
+});
+navigator.mediaDevices?.addEventListener("devicechange", listDevices);
+addEventListener("pagehide", () => call && hangUp());
+
+listDevices();
+try {
+  checkOrigin();
+  await modelsReady();
+} catch (error) {
+  notify("call", error.message);
+}

@@ -1,0 +1,117 @@
+// Two scrolling lanes of sound, with each reply's delay between them.
+
+import { VOICED } from "./floor.js";
+
+export const STEP_MS = 50;
+
+const KEPT_MS = 30000;
+const MARGIN = 48;
+const LANES = { user: { label: "You", y: 22 }, agent: { label: "Agent", y: 96 } };
+const LANE_HEIGHT = 38;
+const DELAY_Y = 59;
+const OVERLAP_MS = 200; // gaps between syllables do not break an overlap
+const STAGES = {
+  detection: "End of speech",
+  recognition: "Recognition",
+  first_token: "First token",
+  first_clause: "First clause",
+  synthesis: "Voice",
+  hold: "Waiting",
+};
+
+const canvas = document.getElementById("timeline");
+const legend = document.getElementById("stages");
+
+export class Timeline {
+  #samples = [];
+  #delays = [];
+  #now = 0;
+
+  constructor() {
+    new ResizeObserver(() => this.#draw()).observe(canvas);
+    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.#draw());
+    showLegend({});
+  }
+
+  /** `levels` has the user's and the agent's, from 0 to 1. */
+  record(levels) {
+    const time = (this.#now = performance.now());
+    this.#samples = this.#samples.filter((sample) => sample.time > time - KEPT_MS);
+    this.#delays = this.#delays.filter((delay) => delay.ends > time - KEPT_MS);
+    const speaks = (who) => levels[who] > VOICED;
+    const spoke = (who) => this.#samples.some((sample) => sample.time > time - OVERLAP_MS && sample[who] > VOICED);
+    const overlap = (speaks("user") && (speaks("agent") || spoke("agent"))) || (speaks("agent") && spoke("user"));
+    this.#samples.push({ time, overlap, ...levels });
+    this.#draw();
+  }
+
+  handle(event) {
+    if (event.type !== "duplex.response.timing") return;
+    this.#delays.push({ ends: performance.now(), stages: event.stages_ms });
+    showLegend(event.stages_ms);
+  }
+
+  #draw() {
+    const { clientWidth: width, clientHeight: height } = canvas;
+    const size = { width: Math.round(width * devicePixelRatio), height: Math.round(height * devicePixelRatio) };
+    if (canvas.width !== size.width || canvas.height !== size.height) Object.assign(canvas, size);
+    const pen = canvas.getContext("2d");
+    const style = getComputedStyle(canvas);
+    const use = (color) => (pen.fillStyle = style.getPropertyValue(`--${color}`));
+    const scale = Math.max(30, (width - MARGIN) / 20) / 1000; // pixels a millisecond
+    const x = (time) => width - (this.#now - time) * scale;
+    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    pen.clearRect(0, 0, width, height);
+    pen.font = `600 12px ${style.fontFamily}`;
+    pen.textBaseline = "middle";
+
+    use("overlap");
+    pen.globalAlpha = 0.3;
+    pen.beginPath();
+    this.#samples.forEach(({ time, overlap }, index) => {
+      const since = Math.max(this.#samples[index - 1]?.time ?? 0, time - 4 * STEP_MS);
+      if (overlap) pen.rect(x(since), 0, (time - since) * scale, height);
+    });
+    pen.fill();
+    pen.globalAlpha = 1;
+
+    for (const [who, { y }] of Object.entries(LANES)) {
+      use("line");
+      pen.fillRect(MARGIN, y - 0.5, width, 1);
+      use(who);
+      for (const { time, [who]: level } of this.#samples) {
+        const tall = LANE_HEIGHT * level ** 1.5;
+        if (tall > 1) pen.fillRect(x(time - STEP_MS), y - tall / 2, Math.max(1.5, STEP_MS * scale - 0.6), tall);
+      }
+    }
+
+    for (const { ends, stages } of this.#delays) {
+      const total = Object.values(stages).reduce((sum, ms) => sum + ms, 0);
+      let begins = ends - total;
+      for (const [stage, ms] of Object.entries(stages)) {
+        use(stage);
+        pen.fillRect(x(begins), DELAY_Y - 6, ms * scale, 12);
+        begins += ms;
+      }
+      use("text");
+      pen.fillText(`${(total / 1000).toFixed(2)} s`, x(ends) + 6, DELAY_Y + 1);
+    }
+
+    pen.clearRect(0, 0, MARGIN, height);
+    for (const [color, { label, y }] of Object.entries({ ...LANES, quiet: { label: "Delay", y: DELAY_Y } })) {
+      use(color);
+      pen.fillText(label, 0, y + 1);
+    }
+  }
+}
+
+function showLegend(stages) {
+  const entries = Object.entries({ ...STAGES, overlap: "Overlap" }).map(([stage, name]) => {
+    const [entry, swatch, figure] = ["li", "i", "b"].map((tag) => document.createElement(tag));
+    Object.assign(swatch.style, { background: `var(--${stage})`, opacity: stage === "overlap" ? 0.4 : 1 });
+    figure.textContent = stage in stages ? ` ${stages[stage]} ms` : "";
+    entry.append(swatch, name, figure);
+    return entry;
+  });
+  legend.replaceChildren(...entries);
+}

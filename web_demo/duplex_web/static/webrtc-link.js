@@ -1,0 +1,111 @@
+// A call over WebRTC. websocket-link.js has the same methods.
+
+import { FRAMES_A_SECOND } from "./video.js";
+
+const GATHER_MS = 2000;
+const ANSWER_MS = 10000;
+const CONNECT_MS = 4000;
+const RECOVER_MS = 5000; // on top of the seconds that the browser takes to notice
+
+export class WebRtcLink {
+  name = "WebRTC";
+  #sound;
+  #listener;
+  #peer;
+  #channel;
+  #senders;
+  #location;
+  #closed = false;
+
+  /** `listener` has onEvent(event) and onLost(). */
+  constructor(sound, listener) {
+    this.#sound = sound;
+    this.#listener = listener;
+  }
+
+  async open() {
+    const iceServers = await (await fetch("ice-servers")).json();
+    if (this.#closed) throw new Error("the call was ended");
+    const peer = (this.#peer = new RTCPeerConnection({ iceServers, bundlePolicy: "max-bundle" }));
+    const sendEncodings = [{ maxFramerate: FRAMES_A_SECOND, maxBitrate: 800_000 }];
+    // Both tracks are negotiated now, so that either can come and go with no second offer.
+    this.#senders = {
+      audio: peer.addTransceiver("audio").sender,
+      video: peer.addTransceiver("video", { direction: "sendonly", sendEncodings }).sender,
+    };
+    peer.ontrack = ({ track }) => this.#sound.play(new MediaStream([track]));
+    const channel = (this.#channel = peer.createDataChannel("oai-events"));
+    channel.onmessage = ({ data }) => this.#listener.onEvent(JSON.parse(data));
+
+    await peer.setLocalDescription();
+    await until(peer, "icegatheringstatechange", () => peer.iceGatheringState === "complete", iceServers.length ? GATHER_MS : 200);
+    await peer.setRemoteDescription({ type: "answer", sdp: await this.#exchange(peer.localDescription.sdp) });
+    if (!(await until(channel, "open", () => channel.readyState === "open", CONNECT_MS))) {
+      throw new Error("no UDP path to the server");
+    }
+    this.#watchForLoss();
+  }
+
+  send(event) {
+    if (this.#channel.readyState === "open") this.#channel.send(JSON.stringify(event));
+  }
+
+  setMicrophone(track) {
+    return this.#senders.audio.replaceTrack(track);
+  }
+
+  async setVideo(track) {
+    if (track) track.contentHint = "detail"; // a model needs a sharp picture more than a smooth one
+    await this.#senders.video.replaceTrack(track);
+    // The frames that are still on their way would undo an earlier clear.
+    const clear = () => this.#senders.video.track || this.send({ type: "duplex.video.clear" });
+    if (!track) setTimeout(clear, 400);
+  }
+
+  close() {
+    this.#closed = true;
+    // The server hears a connected peer close. One that never connected must say so.
+    if (this.#location && this.#peer.connectionState !== "connected") {
+      fetch(`${this.#location}/hangup`, { method: "POST", keepalive: true }).catch(() => {});
+    }
+    this.#location = null;
+    this.#peer?.close();
+  }
+
+  async #exchange(offer) {
+    const response = await fetch("v1/realtime/calls?duplex=1", {
+      method: "POST",
+      headers: { "Content-Type": "application/sdp" },
+      body: offer,
+      signal: AbortSignal.timeout(ANSWER_MS),
+    });
+    if (!response.ok) {
+      const refusal = await response.json().catch(() => null);
+      throw new Error(refusal?.error?.message ?? `the server answered ${response.status}`);
+    }
+    this.#location = `v1/realtime/calls/${response.headers.get("Location").split("/").pop()}`;
+    if (this.#closed) this.close();
+    return response.text();
+  }
+
+  #watchForLoss() {
+    let timer;
+    const lost = () => this.#closed || this.#listener.onLost();
+    this.#channel.onclose = lost;
+    this.#peer.onconnectionstatechange = () => {
+      clearTimeout(timer);
+      const state = this.#peer.connectionState;
+      if (state !== "connected") timer = setTimeout(lost, state === "disconnected" ? RECOVER_MS : 0);
+    };
+  }
+}
+
+/** Whether `test` came true in time. */
+function until(target, eventName, test, milliseconds) {
+  return new Promise((resolve) => {
+    const check = () => test() && resolve(true);
+    target.addEventListener(eventName, check);
+    setTimeout(resolve, milliseconds, false);
+    check();
+  });
+}
