@@ -55,7 +55,10 @@ class RealtimeClient:
             )
         except (OSError, WebSocketException) as error:
             address = self._url.with_user(None).with_query(None)
-            raise SetupError(f"cannot connect to {address}: {describe(error)}") from error
+            reason = (
+                "is the server running there?" if type(error) is ConnectionRefusedError else describe(error)
+            )
+            raise SetupError(f"cannot connect to {address}: {reason}") from error
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -149,4 +152,5 @@ def _base64(data: bytes) -> str:
 
 
 def _lost(error: ConnectionClosed) -> DuplexError:
-    return DuplexError(f"the connection to the server was lost: {error}", code="connection_closed")
+    reason = (error.rcvd and error.rcvd.reason) or "it stopped, or the network failed"
+    return DuplexError(f"the connection to the server was lost: {reason}", code="connection_closed")

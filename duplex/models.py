@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from importlib.metadata import entry_points
@@ -31,6 +32,8 @@ from duplex.speech import (
     recognizer_for,
     synthesizer_for,
 )
+
+logger = logging.getLogger(__name__)
 
 DEFAULT_LLM = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 
@@ -112,6 +115,8 @@ class Models(Resource):
         if not isinstance(self.llm, str):
             return self.llm
         if is_url(self.llm):
+            if self.engine != "auto":
+                logger.warning("The chat model is at a URL, so the engine '%s' is not used", self.engine)
             return HttpEngine(
                 self.llm,
                 model=self.llm_model,

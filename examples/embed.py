@@ -6,26 +6,33 @@ from pathlib import Path
 
 import numpy as np
 
-from duplex import Audio, Models, events
+from duplex import Audio, InputError, Models, SessionConfig, events
 
 
 async def answer(question: Audio) -> Audio:
-    async with Models() as models, models.session() as session:
-        session.push_audio(question.samples, rate=question.rate)  # or a microphone's chunks, as they come
+    # A file is one whole turn. For a microphone, keep turn detection, and only push its chunks as they come.
+    async with Models(config=SessionConfig(turn_detection=None)) as models, models.session() as session:
+        session.push_audio(question.samples, rate=question.rate)
+        session.commit_audio()
+        session.request_reply()
         sounds = []
         async for event in session:
             match event:
+                case events.Transcribed(text=""):
+                    raise InputError("no speech was heard")
                 case events.Transcribed(text=text):
                     print("You:", text)
                 case events.ReplyAudio(audio=audio):
                     sounds.append(audio.samples)  # or write it to a loudspeaker: it is already paced
-                case events.ReplyEnded(status="completed", item=item) if item:
-                    print("Agent:", item.text)
+                case events.ReplyEnded(item=item):
+                    print("Agent:", item.text if item else "")
                     break
                 case events.Failure(error=error):
                     raise error
-    return Audio(np.concatenate(sounds), session.config.output_rate)
+    return Audio(np.concatenate([np.zeros(0), *sounds]), session.config.output_rate)
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit("usage: embed.py AUDIO_FILE")
     Path("reply.wav").write_bytes(asyncio.run(answer(Audio.read(sys.argv[1]))).wav())

@@ -53,6 +53,9 @@ BAD_EVENTS = [
     (update(instructions="New.", output_modalities=["audio", "text"]), "invalid_value", "output_modalities"),
     (update(audio={"input": {"format": {"type": "audio/opus"}}}), "invalid_value", "format.type"),
     (update(audio={"input": {"turn_detection": {"threshold": 7}}}), "invalid_value", "threshold"),
+    (update(input_audio_format="g711_ulaw"), "invalid_value", "beta"),
+    (update(turn_detection=None), "invalid_value", "beta"),
+    (update(audio={"input": {"transcription": {"language": "english"}}}), "invalid_value", "such as en"),
     (update(tools=[{"type": "function", "name": "f"}]), "unsupported_parameter", "tools"),
 ]
 

@@ -104,6 +104,14 @@ async def test_a_server_that_is_not_there_is_named_without_its_password(model):
                 pass
 
 
+async def test_an_embedding_model_is_passed_over_and_a_guess_is_logged(model_server, caplog):
+    listed = b'{"data": [{"id": "nomic-embed-text"}, {"id": "llama"}, {"id": "qwen"}]}'
+    model_server.script["models"] = (200, JSON, [listed])
+    async with HttpEngine(model_server.url) as engine:
+        await answer(engine)
+    assert model_server.requests[-1]["body"]["model"] == "llama" and "none was named" in caplog.text
+
+
 async def test_a_server_that_lists_no_models_needs_a_name(model_server):
     del model_server.script["models"]
     with pytest.raises(SetupError, match="404"):

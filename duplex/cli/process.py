@@ -35,3 +35,4 @@ def _configure_logging(verbose: bool) -> None:
     logging.getLogger("duplex").setLevel(logging.DEBUG if verbose else logging.INFO)
     if not verbose:
         os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+        os.environ.setdefault("HF_HUB_VERBOSITY", "error")

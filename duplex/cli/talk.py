@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ _UNPACED_S = 3600.0  # the reply goes to a file, so nobody is listening in real 
 
 
 @click.command()
-@click.argument("file", required=False, type=_FILE)
+@click.argument("file", required=False, type=click.Path(path_type=Path))
 @option("--text", help="Type the question, in place of a FILE.")
 @option("--image", type=_FILE, help="A JPEG, PNG or WebP picture to show.")
 @option("--url", help="A running server. Without it, the models run here.")
@@ -40,7 +41,7 @@ def talk(
     verbose: bool,
     **options: Any,
 ) -> None:
-    """Ask one question, from an audio FILE or --text, and print the reply."""
+    """Ask one question, from an audio FILE or --text, and print the reply. It plays no sound."""
     _check_usage(file, text, url, out, options)
     audio, picture = _read_audio(file) if file else None, _read_image(image) if image else None
 
@@ -66,6 +67,12 @@ def _check_usage(
 ) -> None:
     if (file is None) == (not (text or "").strip()):
         raise click.UsageError("give either an audio FILE or --text")
+    if file and not os.path.exists(file):  # noqa: PTH110 (Path.exists raises for a name that is too long)
+        raise click.UsageError(f"there is no file '{file}': to type a question, use --text")
+    if file and options["stt"].lower() == "none" and not url:
+        raise click.UsageError("an audio FILE needs a recognizer, and --stt is none")
+    if out and out.suffix.lower() not in ("", ".wav"):
+        raise click.UsageError(f"--out writes WAV, so it cannot end in {out.suffix}")
     if out and not out.absolute().parent.is_dir():
         raise click.UsageError(f"the folder of --out, '{out.parent}', does not exist")
     context = click.get_current_context()
@@ -82,6 +89,8 @@ def _check_usage(
 def _read_audio(file: Path) -> Audio:
     if (audio := Audio.read(file)).seconds > MOST_BUFFERED_S:
         raise InputError(f"'{file}' is {audio.seconds:.0f} s long, and a turn holds {MOST_BUFFERED_S:g} s")
+    if audio.seconds < 0.1:
+        raise InputError(f"'{file}' is too short to hold speech")
     return audio
 
 

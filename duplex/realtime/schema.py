@@ -2,9 +2,10 @@
 
 import base64
 import binascii
+import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from duplex.turns.rules import LONGEST_WAIT_S
 
@@ -31,6 +32,17 @@ def _from_either(value: object) -> bytes:
     )
 
 
+def _check_language(code: str) -> str:
+    if not re.fullmatch(r"([A-Za-z]{2,3}([-_][A-Za-z0-9]+)*)?", code):
+        raise ValueError("must be a code such as en or de")
+    return code
+
+
+def _refuse_beta(_: object) -> None:
+    raise ValueError("belongs to the beta protocol: use output_modalities, audio.input and audio.output")
+
+
+Beta = Annotated[None, BeforeValidator(_refuse_beta)]
 Base64 = Annotated[bytes, BeforeValidator(_from_base64)]
 Id = Annotated[str, Field(min_length=1, max_length=128)]
 Milliseconds = Annotated[int, Field(ge=0, le=int(LONGEST_WAIT_S * 1000))]
@@ -60,9 +72,7 @@ class Vad(Wire):
 
 class Transcription(Wire):
     model: Id | None = None
-    language: (
-        Annotated[str, Field(pattern=r"^([A-Za-z]{2,3}([-_][A-Za-z0-9]+)*)?$", max_length=35)] | None
-    ) = None
+    language: Annotated[str, Field(max_length=35), AfterValidator(_check_language)] | None = None
 
 
 class VoiceId(Wire):
@@ -96,6 +106,11 @@ class ReplySettings(Wire):
 
 class SessionSettings(ReplySettings):
     type: Literal["realtime"] = "realtime"
+    # Ignored, these would turn a ported client's audio into noise, with no word why.
+    modalities: Beta = None
+    input_audio_format: Beta = None
+    output_audio_format: Beta = None
+    turn_detection: Beta = None
 
 
 class ResponseSettings(ReplySettings):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import logging
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,9 +13,15 @@ from yarl import URL
 
 from duplex.errors import ModelError, SetupError, describe
 
+logger = logging.getLogger(__name__)
+
 DEFAULT_TIMEOUT_S = 60.0
 _CONNECT_TIMEOUT_S = 10.0
 _ERROR_BYTES = 8192
+_ADVICE = {
+    "http_401": " (give its key with --llm-key, --stt-key or --tts-key)",
+    "http_404": " (the URL usually ends in /v1)",
+}
 
 
 def is_url(model: str) -> bool:
@@ -46,7 +53,7 @@ class Endpoint:
         self._pool: aiohttp.ClientSession | None = None
 
     async def find_model(self, name: str | None, hints: tuple[str, ...] = ()) -> ServedModel:
-        """The model called `name`; else the first whose name has one of `hints`; else the first."""
+        """The model called `name`; else the first whose name has one of `hints`, or is not an embedder's."""
         try:
             async with self.request("GET", "models") as response:
                 listed = [_served(entry) for entry in json.loads(await response.read())["data"]]
@@ -54,13 +61,19 @@ class Endpoint:
             listed = []
         except ModelError as error:
             if name is None or error.code != "http_404":  # a server need not list its models
-                raise SetupError(str(error)) from error
+                raise SetupError(str(error) + _ADVICE.get(error.code, "")) from error
             listed = []
         if name is not None:
             return next((model for model in listed if model.name == name), ServedModel(name))
         if not listed:
             raise SetupError(f"{self.name} lists no models: check the URL, or give the model's name")
-        return next((model for model in listed if any(h in model.name.lower() for h in hints)), listed[0])
+        fitting = [model for model in listed if any(hint in model.name.lower() for hint in hints)]
+        fitting = fitting or [model for model in listed if "embed" not in model.name.lower()] or listed
+        if len(fitting) > 1:
+            logger.warning(
+                "%s lists %d models, and none was named: taking the first", self.name, len(fitting)
+            )
+        return fitting[0]
 
     @contextlib.asynccontextmanager
     async def request(

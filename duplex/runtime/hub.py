@@ -1,6 +1,7 @@
 """Finds a model's files: in a folder, or on the Hugging Face hub."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,6 +17,8 @@ def fetch(model: str, files: Sequence[str] = WEIGHTS_AND_CONFIG) -> Path:
         return folder
     if model.startswith((".", "~")) or folder.is_absolute():
         raise SetupError(f"the model folder '{model}' does not exist")
+    if re.match(r"[\w.-]+:\d+(/|$)", model):
+        raise SetupError(f"'{model}' looks like a server's address: put http:// before it")
 
     from huggingface_hub import snapshot_download
 

@@ -83,5 +83,7 @@ def _find(model: str, voice: str | None) -> Path:
     if not files and voice is None and Path(model).expanduser().is_dir():
         files = sorted(folder.glob("*.onnx"))
     if not files:
-        raise SetupError(f"'{model}' has no Piper voice named '{name}'")
+        raise SetupError(
+            f"'{model}' has no Piper voice named '{name}': a name is that of an .onnx file in it"
+        )
     return files[0]

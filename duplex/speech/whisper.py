@@ -22,11 +22,15 @@ from duplex.speech.base import Recognizer
 logger = logging.getLogger(__name__)
 
 # Whisper pads everything to 30 s, and its cost follows the padded length. Under 8 s, or
-# with little silence after the words, it begins to mishear.
+# under twice the sound's length, it begins to mishear and to skip sentences.
 _SHORTEST_WINDOW = 8 * SPEECH_RATE
 _LONGEST_WINDOW = 30 * SPEECH_RATE
 _TRAILING_SILENCE = 2 * SPEECH_RATE
 _ENCODER_STEP = 320
+_TENTH = SPEECH_RATE // 10
+_MOST_PASSES = 4
+_LOUD = 0.2  # of the loudest tenth of a second
+_FEWEST_LOUD_TENTHS = 3
 _LONG_RECORDING_PRIORITY = 1
 _MOST_TOKENS_A_SECOND = 16
 _NO_SPEECH_PROBABILITY = 0.6
@@ -68,8 +72,20 @@ class _Whisper:
         self._as_storage = ctranslate2.StorageView.from_array
 
     def read(self, samples: Samples, language: str | None) -> str:
+        """Whisper may stop at a pause, so it is given again whatever sound follows its last timestamp."""
+        texts, loud = [], _loudness(samples).max(initial=0) * _LOUD
+        for _ in range(_MOST_PASSES):
+            text, end = self._read_once(samples, language)
+            texts.append(text)
+            samples = samples[end:]
+            if not (text and end) or np.count_nonzero(_loudness(samples) > loud) < _FEWEST_LOUD_TENTHS:
+                break
+        return " ".join(" ".join(texts).split())
+
+    def _read_once(self, samples: Samples, language: str | None) -> tuple[str, int]:
+        """The words, and the sample at which they end."""
         CPU_LANE.give_way()
-        window = min(max(len(samples) + _TRAILING_SILENCE, _SHORTEST_WINDOW), _LONGEST_WINDOW)
+        window = min(max(2 * len(samples), _SHORTEST_WINDOW), _LONGEST_WINDOW)
         window += -window % _ENCODER_STEP
         features = self._features(np.pad(samples, (0, window - len(samples))), padding=0)
         encoded = self._model.encode(self._as_storage(np.ascontiguousarray(features[None])))
@@ -86,10 +102,22 @@ class _Whisper:
             encoded, [prompt], beam_size=1, max_length=min(448, 2 * most_tokens), return_no_speech_prob=True
         )
         if result.no_speech_prob > _NO_SPEECH_PROBABILITY:
-            return ""
+            return "", 0
+        tokens, end = self._within(result.sequences_ids[0], len(samples))
+        return _SOUND_LABEL.sub("", self._tokenizer.decode(tokens)), end
+
+    def _within(self, tokens: list[int], length: int) -> tuple[list[int], int]:
+        """What Whisper places after the end of the sound is a repeat, or invented."""
         first_special = self._tokenizer.token_to_id("<|endoftext|>")
-        text = self._tokenizer.decode([token for token in result.sequences_ids[0] if token < first_special])
-        return " ".join(_SOUND_LABEL.sub("", text).split())
+        first_time = self._tokenizer.token_to_id("<|notimestamps|>") + 1
+        kept, end = [], length
+        for token in tokens:
+            if token < first_special:
+                kept.append(token)
+                end = length
+            elif token >= first_time and (end := (token - first_time) * _ENCODER_STEP) > length - _TENTH:
+                break
+        return kept, end
 
     def _language_token(self, language: str) -> str:
         token = f"<|{re.split('[-_]', language.lower())[0]}|>"
@@ -98,12 +126,17 @@ class _Whisper:
         return token
 
 
+def _loudness(samples: Samples) -> Samples:
+    """Of each tenth of a second."""
+    loudness: Samples = np.abs(samples[: len(samples) // _TENTH * _TENTH]).reshape(-1, _TENTH).mean(axis=1)
+    return loudness
+
+
 def _split(samples: Samples) -> Iterator[Samples]:
     """Parts that each fit a window, cut at the quietest tenth of a second near its end."""
-    longest, tenth = _LONGEST_WINDOW - _TRAILING_SILENCE, SPEECH_RATE // 10
+    longest = _LONGEST_WINDOW - _TRAILING_SILENCE
     while len(samples) > longest:
-        loudness = np.abs(samples[longest // 2 : longest]).reshape(-1, tenth).sum(axis=1)
-        cut = longest // 2 + int(loudness.argmin()) * tenth + tenth // 2
+        cut = longest // 2 + int(_loudness(samples[longest // 2 : longest]).argmin()) * _TENTH + _TENTH // 2
         yield samples[:cut]
         samples = samples[cut:]
     yield samples

@@ -93,6 +93,17 @@ async def test_whisper_hears_past_30_seconds_and_nothing_in_silence():
     assert await whisper.transcribe(Audio(np.zeros(48_000), 24_000), "en") == ""
 
 
+@pytest.mark.parametrize("gap", [0.3, 1, 2])
+@pytest.mark.parametrize("names", ["quiz_00 quiz_04", "quiz_01 quiz_03", "turn_03 barge_00 turn_00"])
+async def test_whisper_neither_drops_nor_repeats_a_sentence_around_a_pause(names, gap):
+    clips = [load_clips()[name] for name in names.split()]
+    sound = np.concatenate(
+        [part for clip in clips for part in (np.zeros(int(gap * 24_000)), clip.audio.samples)][1:]
+    )
+    heard = words(await WhisperRecognizer(DEFAULT_STT).transcribe(Audio(sound, 24_000), "en"))
+    assert len(heard) == pytest.approx(sum(len(words(clip.text)) for clip in clips), abs=1)
+
+
 async def test_estimated_word_times_fit_a_real_voice():
     """Where word seven is thought to end, about seven words have been said. The voice is random."""
     text = "The old lighthouse keeper climbed all the stairs and lit his lamp before the ships came home."

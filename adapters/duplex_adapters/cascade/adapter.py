@@ -29,7 +29,7 @@ DEFAULT_INSTRUCTIONS = "You are a friendly voice assistant. Answer in one or two
 
 _DEFAULT_CONTEXT_TOKENS = 8192
 _FEWEST_TOKENS = 128
-_STALE_FRAME_S = 5.0
+_STALE_FRAME_S = 15.0
 _REST_S = 0.25  # between frames that are prepared, so that a camera does not take the whole machine
 
 
@@ -62,6 +62,7 @@ class CascadeAdapter(DuplexAdapter):
         self._budget = Budget(context - min(self._sampling.max_tokens, context // 2), images)
         self._newest: _Sighting | None = None
         self._prepared: _Sighting | None = None
+        self._under_way: _Sighting | None = None
         self._to_prepare: SessionView | None = None
         self._preparing: asyncio.Task[None] | None = None
 
@@ -73,7 +74,7 @@ class CascadeAdapter(DuplexAdapter):
             self._newest = _Sighting(item, asyncio.get_running_loop().time())
             self._work_ahead(session)
         elif item.frames:
-            self._newest = self._prepared = None  # the picture is newer than any frame
+            self._newest = self._prepared = self._under_way = None  # the picture is newer than any frame
             self._work_ahead(session)
 
     async def on_reply_end(self, session: SessionView, outcome: Outcome) -> None:
@@ -104,11 +105,12 @@ class CascadeAdapter(DuplexAdapter):
                     raise
 
     def _frame_for(self, session: SessionView) -> Frame | None:
-        """A spoken turn does not wait for the newest frame to be encoded, if a recent one is."""
-        newest, prepared = self._newest if session.frame else None, self._prepared
+        """A spoken turn takes a recent frame that is encoded, or else under way, over the newest."""
+        newest = self._newest if session.frame else None
         spoken = any(isinstance(part, UserSpeech) for item in session.items[-1:] for part in item.content)
-        if newest and prepared and spoken and newest.arrived - prepared.arrived < _STALE_FRAME_S:
-            return prepared.frame
+        for earlier in (self._prepared, self._under_way):
+            if newest and earlier and spoken and newest.arrived - earlier.arrived < _STALE_FRAME_S:
+                return earlier.frame
         return newest.frame if newest else None
 
     def _request(self, session: SessionView, frame: Frame | None, budget: Budget) -> Request:
@@ -126,11 +128,12 @@ class CascadeAdapter(DuplexAdapter):
 
     async def _prepare(self) -> None:
         while session := self._to_prepare:
-            sighting, self._to_prepare = self._newest if session.frame else None, None
+            self._to_prepare = None
+            self._under_way = sighting = self._newest if session.frame else None
             with contextlib.suppress(ModelError):  # the next reply meets the same error, and reports it
                 frame = sighting.frame if sighting else None
                 await self._engine.prepare(self._request(session, frame, self._budget))
-                self._prepared = sighting if self._newest else None
+                self._prepared = self._under_way
             await asyncio.sleep(_REST_S)
 
 

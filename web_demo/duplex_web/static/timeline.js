@@ -26,6 +26,7 @@ export class Timeline {
   #samples = [];
   #delays = [];
   #now = 0;
+  #steps = 0;
 
   constructor() {
     new ResizeObserver(() => this.#draw()).observe(canvas);
@@ -42,7 +43,8 @@ export class Timeline {
     const spoke = (who) => this.#samples.some((sample) => sample.time > time - OVERLAP_MS && sample[who] > VOICED);
     const overlap = (speaks("user") && (speaks("agent") || spoke("agent"))) || (speaks("agent") && spoke("user"));
     this.#samples.push({ time, overlap, ...levels });
-    this.#draw();
+    // Every other step: the models may share this machine, and a small one has no GPU to draw with.
+    if ((this.#steps += 1) % 2) this.#draw();
   }
 
   handle(event) {
