@@ -6,16 +6,16 @@ libraries, and generates only the first sentence. The two take turns, question b
 
 import asyncio
 import base64
-import contextlib
 import resource
 import sys
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from statistics import median
 
 import numpy as np
 
 from benchmarks.clips import Clip, load_clips, words
+from benchmarks.server import embedded_server
 from duplex import Audio
 from duplex.client import RATE, RealtimeClient
 
@@ -30,25 +30,6 @@ _AUDIBLE = 300
 _PATIENCE_S = 60
 
 Result = tuple[dict[str, float], str]  # milliseconds by stage, and the answer
-
-
-@contextlib.asynccontextmanager
-async def _server() -> AsyncIterator[str]:
-    process = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", "duplex", "serve", "--port", "0", stderr=asyncio.subprocess.PIPE, limit=1 << 24
-    )
-    assert process.stderr
-    try:
-        line = b""
-        async for line in process.stderr:
-            if b"Ready at" in line:
-                yield line.split()[-1].decode()
-                return
-        raise SystemExit(f"the server did not start: {line.decode()}")
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            process.terminate()
-        await process.wait()
 
 
 async def _speak(client: RealtimeClient, clip: Clip, began: float) -> None:
@@ -107,7 +88,7 @@ def _load_baseline() -> Callable[[Clip], Result]:
 async def main() -> bool:
     quiz = [clip for clip in load_clips().values() if clip.kind == "quiz"] * ROUNDS
     results: dict[str, list[Result]] = {"Duplex": [], "Baseline": []}
-    async with _server() as url:
+    async with embedded_server() as url:
         ask_baseline = _load_baseline()  # after the fork, or it would count in the server's peak memory
         ask_baseline(quiz[0])
         for clip in quiz:

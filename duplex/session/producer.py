@@ -15,7 +15,7 @@ from duplex.turns.judges import has_words
 
 # A clause is cut short only for a slow model: when it has taken this long, and the sound is running out.
 _CLAUSE_PATIENCE_S = 0.3
-_RUNNING_OUT_S = 0.5
+_RUNNING_OUT_S = 0.8
 _LONGEST_CLAUSE_S = 180
 
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from piper import PiperVoice
 
 DEFAULT_VOICE = "en_US-ljspeech-medium"
-_SENTENCE_GAP_S = 0.15
+SENTENCE_GAP_S = 0.15
 _VOLUME = 0.8  # Piper fills the whole range, which would clip when resampled
 
 
@@ -48,7 +48,7 @@ def _speak(piper: "PiperVoice", text: str, speed: float) -> Audio:
     plain = text.replace("[[", "[ [")  # Piper reads [[...]] as phonemes
     chunks = [chunk.audio_float_array for chunk in piper.synthesize(plain, config)]
     if text.endswith((".", "?", "!")):
-        chunks.append(np.zeros(int(_SENTENCE_GAP_S * piper.config.sample_rate), np.float32))
+        chunks.append(np.zeros(int(SENTENCE_GAP_S * piper.config.sample_rate), np.float32))
     return Audio(join(chunks), piper.config.sample_rate)
 
 

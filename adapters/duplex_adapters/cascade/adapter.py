@@ -75,11 +75,11 @@ class CascadeAdapter(DuplexAdapter):
             self._work_ahead(session)
         elif item.frames:
             self._newest = self._prepared = self._under_way = None  # the picture is newer than any frame
-            self._work_ahead(session)
+            self._work_ahead_afresh(session)
 
     async def on_reply_end(self, session: SessionView, outcome: Outcome) -> None:
         if outcome in (Outcome.HEARD, Outcome.CUT):
-            self._work_ahead(session)
+            self._work_ahead_afresh(session)
 
     async def respond(self, session: SessionView) -> AsyncIterator[OutputChunk]:
         frame, budget = self._frame_for(session), self._budget
@@ -124,17 +124,32 @@ class CascadeAdapter(DuplexAdapter):
         if self._engine.works_ahead:
             self._to_prepare = session
             if self._preparing is None or self._preparing.done():
-                self._preparing = session.spawn(self._prepare())
+                self._preparing = session.spawn(self._prepare_newest())
 
-    async def _prepare(self) -> None:
+    def _work_ahead_afresh(self, session: SessionView) -> None:
+        """The history has changed. Reading it with the frame that is ready comes before any new frame."""
+
+        async def prepare() -> None:
+            if self._prepared and session.frame:
+                await self._prepare(session, self._prepared)
+            await self._prepare_newest()
+
+        if self._engine.works_ahead:
+            if self._preparing:
+                self._preparing.cancel()
+            self._to_prepare, self._preparing = session, session.spawn(prepare())
+
+    async def _prepare_newest(self) -> None:
         while session := self._to_prepare:
             self._to_prepare = None
-            self._under_way = sighting = self._newest if session.frame else None
-            with contextlib.suppress(ModelError):  # the next reply meets the same error, and reports it
-                frame = sighting.frame if sighting else None
-                await self._engine.prepare(self._request(session, frame, self._budget))
-                self._prepared = self._under_way
+            await self._prepare(session, self._newest if session.frame else None)
             await asyncio.sleep(_REST_S)
+
+    async def _prepare(self, session: SessionView, sighting: _Sighting | None) -> None:
+        self._under_way, frame = sighting, sighting.frame if sighting else None
+        with contextlib.suppress(ModelError):  # the next reply meets the same error, and reports it
+            await self._engine.prepare(self._request(session, frame, self._budget))
+            self._prepared = self._under_way
 
 
 def _shrink(budget: Budget, refusal: ModelError, refused: Budget) -> Budget | None:
