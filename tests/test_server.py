@@ -1,40 +1,22 @@
 """The server and the client, over real sockets."""
 
 import asyncio
-import contextlib
-import socket
 
 import aiohttp
 import pytest
-import uvicorn
 from openai import AsyncOpenAI
 from starlette.applications import Starlette
 from starlette.routing import Mount
 from websockets.asyncio.client import connect
 
 from benchmarks.clips import load_clips
-from duplex import DuplexError, Models, SetupError, as_engine
+from duplex import DuplexError, Models, SetupError
 from duplex.client import RealtimeClient
 from duplex.server import create_app
 from duplex.server.run import serving
-from tests.support.fakes import STORY, FakeModel, FakeRecognizer, FakeVoice
+from tests.support.fakes import STORY, FakeModel, FakeRecognizer, fake_models
+from tests.support.hosting import eventually, hosting
 from tests.support.wire import b64
-
-
-def fake_models(model=None, stt=None):
-    return Models(llm=as_engine(model or FakeModel()), stt=stt or FakeRecognizer(), tts=FakeVoice())
-
-
-@contextlib.asynccontextmanager
-async def hosting(app):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = uvicorn.Server(uvicorn.Config(app, ws="websockets-sansio", log_config=None))
-        running = asyncio.create_task(server.serve([listener]))
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            server.should_exit = True
-            await running
 
 
 async def health(address):
@@ -105,9 +87,7 @@ async def test_hanging_up_aborts_the_model():
         async with RealtimeClient(url) as client:
             await client.send("response.create")
             await anext(event async for event in client if event["type"] == "response.output_audio.delta")
-        async with asyncio.timeout(30):
-            while model.open_streams:
-                await asyncio.sleep(0.01)
+        await eventually(lambda: not model.open_streams)
 
 
 async def test_an_append_of_15_mib_is_taken():

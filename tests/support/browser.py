@@ -6,15 +6,16 @@ import shutil
 
 import av
 import numpy as np
-from playwright.async_api import async_playwright
+from playwright.async_api import async_playwright, expect
 
-from benchmarks.clips import load_clips
+from benchmarks.clips import Clip, load_clips
 from duplex import Audio
 
 _QUIET = (
     "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
 )
 INSECURE_HOST = "duplex.test"
+expect.set_options(timeout=60_000)
 
 # Runs before the page. It taps what the page plays, and counts the loud 40 ms stretches.
 _EAR = """
@@ -33,12 +34,15 @@ addEventListener("playing", ({ target }) => {
 """
 
 
+def udp_unusable(monkeypatch):
+    """As behind a firewall: the server's answer is good, and no packet reaches it."""
+    monkeypatch.setattr("aioice.ice.StunProtocol.datagram_received", lambda *_: None)
+
+
 def record_microphone(file, *script):
-    """`script` is clip names, and seconds of silence."""
-    parts = [
-        load_clips()[step].audio.samples if isinstance(step, str) else np.zeros(int(step * 24_000))
-        for step in script
-    ]
+    """`script` is clips or their names, and seconds of silence."""
+    steps = [load_clips().get(step, step) for step in script]
+    parts = [step.audio.samples if isinstance(step, Clip) else np.zeros(int(step * 24_000)) for step in steps]
     file.write_bytes(Audio(np.concatenate(parts), 24_000).resampled(48_000).wav())
     return file
 

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from duplex import Audio, Delta, Usage
+from duplex import Audio, Delta, Models, Usage, as_engine
 from duplex.speech import Recognizer, Synthesizer
 from tests.support.virtual_time import now
 
@@ -56,6 +56,14 @@ class FakeVoice(Synthesizer):
         yield Audio(np.full(round(self.seconds(text) * 24_000), self.level(text), np.float32), 24_000)
 
 
+class HummingVoice(FakeVoice):
+    """For paths through Opus, which passes no steady level."""
+
+    async def synthesize(self, text, voice):
+        async for audio in super().synthesize(text, voice):
+            yield Audio(tone(audio.seconds, audio.rate), audio.rate)
+
+
 class FakeModel:
     """A generate function. `answer` is a text, or a function of the request that gives one or raises."""
 
@@ -85,3 +93,9 @@ class FakeModel:
     @property
     def last_prompt(self):
         return [(message.role, message.text) for message in self.requests[-1].messages]
+
+
+def fake_models(model=None, stt=None, **options):
+    return Models(
+        llm=as_engine(model or FakeModel()), stt=stt or FakeRecognizer(), tts=HummingVoice(), **options
+    )

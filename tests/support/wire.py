@@ -13,7 +13,7 @@ from duplex.realtime.call import Caller, RealtimeCall
 from duplex_adapters.cascade import CascadeAdapter
 from tests.support.fakes import FakeModel, FakeRecognizer, FakeVoice
 
-_SERVER_EVENT = TypeAdapter(RealtimeServerEvent)
+SERVER_EVENT = TypeAdapter(RealtimeServerEvent)
 
 
 def b64(data):
@@ -52,7 +52,7 @@ class Wire:
             await self._relay
         for event in self.events:
             if not (self._extensions and event["type"].startswith("duplex.")):
-                _SERVER_EVENT.validate_python(event)
+                SERVER_EVENT.validate_python(event)
         assert len({event["event_id"] for event in self.events}) == len(self.events)
         responses = [e for e in self.events if e["type"] in ("response.created", "response.done")]
         assert [e["type"] for e in responses] == ["response.created", "response.done"] * (len(responses) // 2)
