@@ -103,6 +103,9 @@ class RtcCaller(Caller):
             video = self.peer.addTransceiver(camera, "sendonly")
             codecs = video.sender.getCapabilities("video").codecs
             video.setCodecPreferences([codec for codec in codecs if codec.name == camera.codec])
+        self.open_channel()
+
+    def open_channel(self) -> None:
         self.channel = self.peer.createDataChannel("oai-events")
         self.channel.on("message", lambda message: self.events.append(json.loads(message)))
 

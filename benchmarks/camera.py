@@ -4,6 +4,7 @@ Calls with and without the camera take turns. Each asks one question, and then f
 """
 
 import asyncio
+import itertools
 import re
 import sys
 from dataclasses import dataclass, field

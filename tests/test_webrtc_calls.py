@@ -10,6 +10,7 @@ import av
 import numpy as np
 import psutil
 import pytest
+from aiortc import RTCConfiguration, RTCPeerConnection
 from openai import AsyncOpenAI, NotFoundError
 from PIL import Image
 
@@ -147,6 +148,21 @@ async def test_a_call_with_no_data_channel_still_talks():
         accepting.cancel()
     await caller.peer.close()
     assert "m=application" not in answer
+
+
+async def test_a_call_with_only_a_data_channel_stays_up(monkeypatch):
+    monkeypatch.setattr(webrtc_call, "PATIENCE_S", 3)
+    caller = RtcCaller()
+    caller.peer = RTCPeerConnection(RTCConfiguration([]))
+    caller.open_channel()
+    async with serving(fake_models(), "127.0.0.1", 0) as address:
+        async with aiohttp.request(
+            "POST", f"{address}/v1/realtime/calls", data=await caller.offer()
+        ) as reply:
+            await caller.accept(await reply.text())
+        for _ in range(4):
+            assert (await ask(caller))["response"]["status"] == "completed"
+    await caller.peer.close()
 
 
 @pytest.mark.parametrize("fate", ["abandoned", "dead", "closed"])

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import io
 import ipaddress
 import random
 import re
@@ -29,9 +30,6 @@ def note_destination(event, arguments):
         destinations.append(arguments[1][0])
     elif destinations is not None and event in ("socket.getaddrinfo", "socket.gethostbyname"):
         destinations.append(arguments[0])
-
-
-sys.addaudithook(note_destination)
 
 
 @pytest.fixture
@@ -80,6 +78,7 @@ async def test_by_default_the_answer_waits_for_no_one_and_nothing_leaves_the_mac
         )
         monkeypatch.setattr("aioice.ice.get_or_create_mdns_protocol", None)
         monkeypatch.setattr(sys.modules[__name__], "destinations", [])
+        sys.addaudithook(note_destination)  # it cannot be removed, and does nothing after this test
         async with signaling() as post:
             status, answer = await post(offer.replace("a=candidate", extra + "a=candidate", 1))
             async with by_webrtc(post.address):
@@ -166,6 +165,8 @@ def test_a_turn_url_gives_up_its_credentials_and_no_error_shows_them():
         (lambda sdp: sdp.replace("opus/", "speex/"), "Opus"),
         (lambda sdp: sdp.replace("m=audio", "m=audio x"), "cannot be read"),
         (lambda sdp: sdp + "a=x\r\n" * 300_000, "MiB"),
+        (lambda sdp: sdp.replace("a=mid:1", "a=mid:0"), "mid of its own"),
+        (lambda sdp: sdp.replace("BUNDLE 0", "BUNDLE 7"), "BUNDLE"),
         (lambda sdp: form(offer=sdp), "no 'sdp' field"),
         (lambda sdp: form(sdp=sdp, session="{"), "not valid JSON"),
         (lambda sdp: form(sdp=sdp, session='{"output_modalities": ["video"]}'), "output_modalities"),
@@ -181,7 +182,11 @@ async def test_a_bad_offer_gets_a_400_that_names_the_cause(offer, spoil, cause):
 
 async def test_an_offer_is_taken_as_tools_and_editors_send_it(offer):
     async with signaling() as post:
-        for data in (offer.replace("\r\n", "\n").strip(), f"\ufeff{offer}\n\n", form(sdp=offer.encode())):
+        for data in (
+            offer.replace("\r\n", "\n").strip(),
+            f"\ufeff{offer}\n\n",
+            form(sdp=io.BytesIO(offer.encode())),
+        ):
             assert (await post(data))[0] == 201
         assert (await post("junk", headers={"Content-Type": "multipart/form-data; boundary=x"}))[0] == 400
 
@@ -208,8 +213,8 @@ async def test_a_self_signed_certificate_is_kept_private_and_serves_https(tmp_pa
         and not tls.chain.stat().st_mode & 0o077
     )
     trusting = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=tls.chain))
-    async with serving(fake_models(), "127.0.0.1", 0, tls=tls) as address, trusting:
-        async with aiohttp.request("GET", address, connector=trusting) as response:
-            assert address.startswith("https://") and "<title>Duplex" in await response.text()
+    server = serving(fake_models(), "127.0.0.1", 0, tls=tls)
+    async with server as address, trusting, aiohttp.request("GET", address, connector=trusting) as response:
+        assert address.startswith("https://") and "<title>Duplex" in await response.text()
     with pytest.raises(SetupError, match="not its own"):
         Certificate(tls.chain, self_signed([]).chain)

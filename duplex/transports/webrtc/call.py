@@ -56,11 +56,7 @@ class WebRtcCall:
             await self._peer.close()
 
     async def _negotiate(self, offer: Offer, reached_at: str) -> Sockets:
-        peer = self._peer
-        voice = peer.addTransceiver(self._speaker)
-        codecs = RTCRtpSender.getCapabilities("audio").codecs
-        voice.setCodecPreferences([codec for codec in codecs if codec.name == "opus"])
-        OpusMicrophone(self._hear).attach(voice.receiver)
+        peer, voice = self._peer, self._add_voice() if offer.has_audio else None
         try:
             sdp = offer.with_candidates(bool(self._config.ice_servers))
             await peer.setRemoteDescription(RTCSessionDescription(sdp, "offer"))
@@ -72,6 +68,13 @@ class WebRtcCall:
         sockets = Sockets(peer, self._config, offer, reached_at)
         await peer.setLocalDescription(description)
         return sockets
+
+    def _add_voice(self) -> RTCRtpTransceiver:
+        voice = self._peer.addTransceiver(self._speaker)
+        codecs = RTCRtpSender.getCapabilities("audio").codecs
+        voice.setCodecPreferences([codec for codec in codecs if codec.name == "opus"])
+        OpusMicrophone(self._hear).attach(voice.receiver)
+        return voice
 
     @property
     def _video(self) -> RTCRtpTransceiver | None:
