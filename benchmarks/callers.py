@@ -157,7 +157,7 @@ class Camera(MediaStreamTrack):
     def __init__(self, picture: Image.Image, codec: str = "VP8") -> None:
         super().__init__()
         self.codec = codec
-        self.on = True
+        self.filming = True
         self.sent = 0
         self._began = 0.0
         encoder: Any = av.CodecContext.create({"VP8": "libvpx", "H264": "libx264"}[codec], "w")
@@ -171,13 +171,13 @@ class Camera(MediaStreamTrack):
             packets += encoder.encode(frame)
         self._packets = itertools.cycle([bytes(packet) for packet in packets + encoder.encode(None)])
 
-    async def recv(self) -> "av.Packet[av.VideoStream]":
+    async def recv(self) -> "av.Packet[Any]":
         self._began = self._began or time.monotonic()
         while True:
             await asyncio.sleep(1 / 30 - (time.monotonic() - self._began) % (1 / 30))
-            if self.on:
+            if self.filming:
                 break
-        packet: av.Packet[av.VideoStream] = av.Packet(next(self._packets))
+        packet: av.Packet[Any] = av.Packet(next(self._packets))
         packet.pts, packet.time_base = round((time.monotonic() - self._began) * 90_000), Fraction(1, 90_000)
         self.sent += 1
         return packet

@@ -25,7 +25,7 @@ class _Recognizer(Recognizer):
 class _Synthesizer(Synthesizer):
     async def synthesize(self, text: str, voice: Voice) -> AsyncGenerator[Audio, None]:
         await asyncio.sleep(0.05)
-        yield Audio(0.3 * np.sin(np.arange(12_000) / 10), 24_000)
+        yield Audio((0.3 * np.sin(np.arange(12_000) / 10)).astype(np.float32), 24_000)
 
 
 async def _chat(messages: object) -> str:

@@ -17,3 +17,8 @@ def picture():
 async def model_server():
     async with ModelServer() as server:
         yield server
+
+
+@pytest.fixture(autouse=True)
+def media_stays_on_loopback(monkeypatch):
+    monkeypatch.setattr("duplex.transports.webrtc.ice.own_addresses", list)

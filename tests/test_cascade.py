@@ -23,7 +23,7 @@ from duplex_adapters.cascade import CascadeAdapter
 from duplex_adapters.cascade.prompt import Budget, build_prompt, measure
 from tests.support.call import Call
 from tests.support.fakes import FakeModel
-from tests.support.virtual_time import in_virtual_time
+from tests.support.virtual_time import in_virtual_time, now
 
 
 async def ask(session, *content):
@@ -97,6 +97,34 @@ async def test_a_spoken_turn_uses_the_newest_frame_that_is_already_encoded(pictu
         await filming
     shown, ready = asked[-1]
     assert len(shown) == 1 and shown == ready
+
+
+@in_virtual_time
+async def test_after_a_reply_the_history_is_read_at_once_and_no_encoding_is_lost(picture):
+    class SlowEyes(Engine):
+        works_ahead = True
+
+        async def prepare(self, request):
+            if (frames := media_of(request.messages)) and frames[0] not in encoded:
+                await asyncio.sleep(3)
+                encoded.append(frames[0])
+            read.append((now(), len(request.messages), frames))
+
+        async def __call__(self, request):
+            yield Delta("Yes.")
+
+    encoded, read = [], []
+    async with Call(adapter=CascadeAdapter(SlowEyes())) as call:
+        for second in range(20):
+            call.session.push_frame(picture.image)
+            if second > 3:
+                call.session.push_text("Well?")
+            await asyncio.sleep(1)
+    assert len(encoded) >= 5
+    for count, ended in enumerate(call.times(events.ReplyEnded), 1):
+        assert any(
+            ended <= at < ended + 0.01 and size == 2 * count + 2 and frames for at, size, frames in read
+        )
 
 
 @in_virtual_time

@@ -94,12 +94,12 @@ async def test_an_interrupted_reply_shows_what_was_not_heard_and_the_floor_follo
         await type_message(page, "Enough.")
         cut = captions(page, "assistant").first
         await expect(cut).to_contain_text("interrupted")
-        heard, unheard = (await cut.locator("p").text_content()).split(" Not heard:")
+        heard, unheard = (await cut.locator("p").text_content()).split(" Not heard: ")
         assert STORY.startswith(heard + unheard[:20]) and unheard == await cut.locator("del").text_content()
         await expect(page.locator("#floor")).to_have_text("Listening")
         await press(page, "Hang up")
         await expect(page.get_by_role("button", name="Start")).to_be_visible()
-    assert model.last_prompt[2] == ("assistant", heard)
+    assert model.last_prompt[2] == ("assistant", heard.rstrip())
 
 
 async def test_each_source_of_video_reaches_the_model(link, silence, picture, tmp_path):

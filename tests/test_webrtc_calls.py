@@ -101,9 +101,9 @@ async def test_the_model_sees_the_camera_until_it_goes_off(codec, picture, monke
     async with serving(fake_models(model), "127.0.0.1", 0) as address, by_webrtc(address, camera) as caller:
         (frame,) = await shown(True)
         assert frame.image.getpixel((170, 120)) == pytest.approx((255, 0, 0), abs=25)
-        camera.on = False
+        camera.filming = False
         await shown(False)
-        camera.on = True
+        camera.filming = True
         assert (await shown(True))[0].time > frame.time + 1
 
 
@@ -116,7 +116,7 @@ async def test_720p_video_that_nothing_reads_does_not_pile_up(max_images):
     camera, before = Camera(Image.linear_gradient("L").resize((1280, 720)).convert("RGB")), held()
     models = fake_models(adapter=lambda engine: CascadeAdapter(engine, max_images=max_images))
     async with serving(models, "127.0.0.1", 0) as address, by_webrtc(address, camera) as caller:
-        for camera.on in (True, False, True):
+        for camera.filming in (True, False, True):
             await asyncio.sleep(1.5)
             assert held() - before < 10
         assert (await ask(caller))["response"]["status"] == "completed"

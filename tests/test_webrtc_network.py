@@ -19,6 +19,8 @@ from duplex import SetupError
 from duplex.server import WebRtcConfig
 from duplex.server.run import serving
 from duplex.server.tls import Certificate, self_signed
+from duplex.transports.webrtc import ice
+from duplex.transports.webrtc.offer import Offer
 from tests.support.fakes import fake_models
 
 DOCUMENTATION_ADDRESS = "203.0.113.7"  # only ever written into SDP
@@ -92,16 +94,35 @@ async def test_by_default_the_answer_waits_for_no_one_and_nothing_leaves_the_mac
 async def test_the_answer_holds_only_the_advertised_address_and_port_range(offer, monkeypatch):
     class StaysOnLoopback(socket.socket):
         def bind(self, address):
-            super().bind((address[0] or "127.0.0.1", address[1]))
+            bound[address[1]] = address[0]
+            super().bind(("127.0.0.1", address[1]))
 
+    port, bound = free_udp_port(), {}
     monkeypatch.setattr(socket, "socket", StaysOnLoopback)
-    port = free_udp_port()
     async with signaling(udp_ports=range(port, port + 1), advertised_address=DOCUMENTATION_ADDRESS) as post:
         _, answer = await post(offer)
         status, refusal = await post(offer)
     assert candidates(answer) == {(DOCUMENTATION_ADDRESS, str(port), "host")}
     assert set(re.findall(r"\b\d+\.\d+\.\d+\.\d+\b", answer)) <= {DOCUMENTATION_ADDRESS, "0.0.0.0"}
-    assert (status, refusal["error"]["code"]) == (503, "no_udp_port")
+    assert (status, refusal["error"]["code"]) == (503, "no_udp_port") and bound[port] == "0.0.0.0"
+
+
+@pytest.mark.parametrize(
+    ("reached_at", "servers", "chosen"),
+    [
+        ("127.0.0.1", [], ["127.0.0.1", "192.0.2.1"]),
+        ("::1", [], ["::1", "127.0.0.1", "192.0.2.1"]),
+        ("/run/duplex.sock", [], ["127.0.0.1", "192.0.2.1"]),
+        ("::ffff:192.0.2.2", [], ["192.0.2.2"]),
+        ("127.0.0.1", ["stun:127.0.0.1"], ["127.0.0.1", "192.0.2.1", "192.0.2.2"]),
+    ],
+)
+def test_media_uses_the_address_that_was_reached_and_those_that_a_local_browser_shows(
+    reached_at, servers, chosen, monkeypatch
+):
+    monkeypatch.setattr(ice, "own_addresses", lambda: ["192.0.2.1", "192.0.2.2"])
+    shown = Offer("", True, frozenset({"192.0.2.1", DOCUMENTATION_ADDRESS}))
+    assert ice._choose_addresses(WebRtcConfig(ice_servers=servers), shown, reached_at) == chosen
 
 
 async def test_a_call_connects_on_its_port_range_and_frees_it():
@@ -113,7 +134,7 @@ async def test_a_call_connects_on_its_port_range_and_frees_it():
             await asyncio.sleep(1)
 
 
-async def test_a_stun_server_adds_its_address_and_reaches_the_page(offer, monkeypatch):
+async def test_a_stun_server_adds_its_address_and_reaches_the_page(offer):
     class StunServer(asyncio.DatagramProtocol):
         def datagram_received(self, data, sender):
             request = stun.parse_message(data)
@@ -121,7 +142,6 @@ async def test_a_stun_server_adds_its_address_and_reaches_the_page(offer, monkey
             response.attributes["XOR-MAPPED-ADDRESS"] = (DOCUMENTATION_ADDRESS, 4000)
             transport.sendto(bytes(response), sender)
 
-    monkeypatch.setattr("duplex.transports.webrtc.ice.own_addresses", list)
     transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(StunServer, ("127.0.0.1", 0))
     url = f"stun:127.0.0.1:{transport.get_extra_info('sockname')[1]}"
     with contextlib.closing(transport):

@@ -6,6 +6,8 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+import aiohttp
+
 import duplex
 from duplex.client import RealtimeClient
 from duplex.server.run import serving
@@ -19,6 +21,9 @@ async def call():
     models = duplex.Models(llm=duplex.as_engine(chat), stt=None, tts=None)
     async with serving(models, "127.0.0.1", 0) as url, RealtimeClient(url) as client:
         assert (await client.ask()).text == "It works."
+        for file in ("", "static/main.js"):
+            async with aiohttp.request("GET", f"{url}/{file}") as response:
+                assert response.status == 200
 
 
 assert duplex.__file__.startswith(sys.prefix) and find_spec("torch") is None

@@ -68,6 +68,9 @@ class _Whisper:
             str(folder), compute_type="int8", intra_threads=model_threads()
         )
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        vocabulary = self._tokenizer.get_vocab()
+        self._first_special: int = vocabulary["<|endoftext|>"]
+        self._first_time: int = vocabulary["<|notimestamps|>"] + 1
         self._features = FeatureExtractor(feature_size=self._model.n_mels)
         self._as_storage = ctranslate2.StorageView.from_array
 
@@ -108,14 +111,15 @@ class _Whisper:
 
     def _within(self, tokens: list[int], length: int) -> tuple[list[int], int]:
         """What Whisper places after the end of the sound is a repeat, or invented."""
-        first_special = self._tokenizer.token_to_id("<|endoftext|>")
-        first_time = self._tokenizer.token_to_id("<|notimestamps|>") + 1
         kept, end = [], length
         for token in tokens:
-            if token < first_special:
+            if token < self._first_special:
                 kept.append(token)
                 end = length
-            elif token >= first_time and (end := (token - first_time) * _ENCODER_STEP) > length - _TENTH:
+            elif (
+                token >= self._first_time
+                and (end := (token - self._first_time) * _ENCODER_STEP) > length - _TENTH
+            ):
                 break
         return kept, end
 

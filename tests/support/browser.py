@@ -67,6 +67,7 @@ async def browsing(address, *, microphone=None, camera=None, allowed=True, **con
         *_QUIET.split(),
         f"--host-resolver-rules=MAP {INSECURE_HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
         "--disable-features=WebRtcHideLocalIpsWithMdns",  # or it would multicast
+        "--allow-loopback-in-peer-connection",  # or it needs a network interface to be up
         "--use-fake-device-for-media-stream=device-count=2",
         "--use-fake-ui-for-media-stream" if allowed else "--deny-permission-prompts",
         *([f"--use-file-for-fake-audio-capture={microphone}%noloop"] if microphone else []),

@@ -81,7 +81,8 @@ class TorchEngine(Engine):
         if (model := self._model) is not None and model.reuses_prefixes:
             request = replace(request, priority=BACKGROUND_PRIORITY)
             await self._encode_frames(model, request)
-            await model.lane.run(lambda: model.read_ahead(request), request.priority)
+            # Ahead of other frames: a prompt that is not read delays a turn, and an older frame does not.
+            await model.lane.run(lambda: model.read_ahead(request), BACKGROUND_PRIORITY - 1)
 
     async def _generate(self, model: "Model", request: Request) -> AsyncGenerator[Delta, None]:
         await self._encode_frames(model, request)

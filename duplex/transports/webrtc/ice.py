@@ -35,6 +35,8 @@ class Sockets:
     def __init__(self, peer: RTCPeerConnection, config: WebRtcConfig, offer: Offer, reached_at: str) -> None:
         self._config = config
         self._addresses = _choose_addresses(config, offer, reached_at)
+        # Through a NAT or a container's published port, packets come in at an address that cannot be known.
+        self._binds_anywhere = config.advertised_address not in (None, reached_at)
         transports = [each.receiver.transport for each in peer.getTransceivers() if not each.stopped]
         transports += [peer.sctp.transport] if peer.sctp else []
         self._connections = {transport.transport._connection for transport in transports}
@@ -59,7 +61,8 @@ class Sockets:
         return [*(host.local_candidate for host in hosts), *reflexive, *relayed]
 
     async def _open(self, connection: ice.Connection, component: int, address: str) -> ice.StunProtocol:
-        udp = _bind(address, self._config.udp_ports)
+        anywhere = "::" if ":" in address else "0.0.0.0"
+        udp = _bind(anywhere if self._binds_anywhere else address, self._config.udp_ports)
         _, protocol = await asyncio.get_running_loop().create_datagram_endpoint(
             lambda: ice.StunProtocol(connection), sock=udp
         )
@@ -94,19 +97,13 @@ def _choose_addresses(config: WebRtcConfig, offer: Offer, reached_at: str) -> li
 
 
 def _bind(address: str, ports: range | None) -> socket.socket:
-    """An address that is not this machine's leads here through a NAT, so it may come in anywhere."""
     udp = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM)
     with contextlib.suppress(OSError):
         udp.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER_BYTES)
-    host, reason = address, "all are in use"
+    reason = "all are in use"
     for port in random.sample(ports, len(ports)) if ports else [0]:
         try:
-            try:
-                udp.bind((host, port))
-            except OSError as error:
-                if error.errno != errno.EADDRNOTAVAIL:
-                    raise
-                udp.bind((host := "", port))
+            udp.bind((address, port))
             return udp
         except OSError as error:
             reason = reason if error.errno == errno.EADDRINUSE else str(error.strerror)

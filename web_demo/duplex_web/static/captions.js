@@ -4,6 +4,8 @@ const MOST_CAPTIONS = 500;
 const TRANSCRIPTION = "conversation.item.input_audio_transcription";
 
 const log = document.getElementById("transcript");
+const showNewest = () => (log.scrollTop = log.scrollHeight);
+new ResizeObserver(showNewest).observe(log);
 
 export class Captions {
   #open = new Map(); // by item id: captions whose words are not final
@@ -16,7 +18,7 @@ export class Captions {
   handle(event) {
     const following = log.scrollHeight - log.scrollTop - log.clientHeight < 60;
     this.#apply(event);
-    if (following) log.scrollTop = log.scrollHeight;
+    if (following) showNewest();
   }
 
   end() {
@@ -47,8 +49,11 @@ export class Captions {
         const total = Object.values(event.stages_ms).reduce((sum, ms) => sum + ms, 0);
         return this.#reply.note.append(` · after ${(total / 1000).toFixed(2)} s`);
       }
-      case "duplex.response.unheard":
-        return this.#reply.words.append(element("span", " Not heard:", { className: "unseen" }), element("del", event.text));
+      case "duplex.response.unheard": {
+        const [space] = event.text.match(/^\s*/);
+        const label = element("span", " Not heard: ", { className: "unseen" });
+        return this.#reply.words.append(space, label, element("del", event.text.trim()));
+      }
       case "response.done":
         for (const { id } of event.response.output) {
           if (event.response.status === "cancelled") this.#reply.note.append(" · interrupted");
