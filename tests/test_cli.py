@@ -106,6 +106,8 @@ async def test_ctrl_c_while_the_models_load_exits_cleanly(model_server):
         (["serve", "--port", "0", "--chat-template", "nope.jinja", *NO_SPEECH], "looks like a path"),
         (["serve", "--engine-arg", "a={"], "JSON"),
         (["serve", "--port", "0", "--llm", "127.0.0.1:1/v1"], "http://"),
+        (["serve", "--host", "0.0.0.0", "--tls-key", "LICENSE"], "--allow-anyone"),
+        (["serve", "--port", "0", "--allow-origin", "example.test"], "https://"),
         (["serve", "--udp-ports", "many"], "50000-50099"),
         (["serve", "--udp-ports", "9-1"], "UDP ports"),
         (["serve", "--advertised-address", "example.test"], "IP address"),

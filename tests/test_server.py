@@ -1,6 +1,7 @@
 """The server and the client, over real sockets."""
 
 import asyncio
+import contextlib
 
 import aiohttp
 import pytest
@@ -8,6 +9,7 @@ from openai import AsyncOpenAI
 from starlette.applications import Starlette
 from starlette.routing import Mount
 from websockets.asyncio.client import connect
+from websockets.exceptions import InvalidStatus
 
 from benchmarks.clips import load_clips
 from duplex import DuplexError, Models, SetupError
@@ -103,3 +105,25 @@ async def test_a_browser_gets_the_subprotocol_that_it_needs():
         offered = ["realtime", "openai-insecure-api-key.none"]
         async with connect(f"ws{url[4:]}/v1/realtime", subprotocols=offered, proxy=None) as browser:
             assert browser.subprotocol == "realtime"
+
+
+@pytest.mark.parametrize(
+    ("origin", "allowed", "admitted"),
+    [
+        ("own", [], True),
+        ("https://other.test", [], False),
+        ("http://127.0.0.1:1", [], False),
+        ("null", ["https://other.test"], False),
+        ("https://other.test", ["https://Other.test:443/"], True),
+        ("https://other.test", ["*"], True),
+    ],
+)
+async def test_a_page_of_another_origin_calls_only_if_it_is_allowed(origin, allowed, admitted):
+    async with serving(fake_models(), "127.0.0.1", 0, allowed_origins=allowed) as url:
+        origin = url if origin == "own" else origin
+        async with aiohttp.request("POST", f"{url}/v1/realtime/calls", headers={"Origin": origin}) as reply:
+            assert reply.status == (400 if admitted else 403)
+            assert ("Access-Control-Allow-Origin" in reply.headers) == (admitted and bool(allowed))
+        with contextlib.nullcontext() if admitted else pytest.raises(InvalidStatus, match="403"):
+            async with connect(f"ws{url[4:]}/v1/realtime", origin=origin, proxy=None) as call:
+                assert "session.created" in await call.recv()

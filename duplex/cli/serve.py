@@ -1,6 +1,7 @@
 """`duplex serve`."""
 
 import asyncio
+import ipaddress
 import logging
 import re
 from pathlib import Path
@@ -33,6 +34,14 @@ def _parse_ports(_: click.Context, __: click.Parameter, text: str | None) -> ran
 @click.command()
 @option("--host", default="127.0.0.1", help="The address to listen on.")
 @option("--port", default=8000, type=click.IntRange(0, 65_535), metavar="PORT", help="0 picks a free one.")
+@option("--allow-anyone", is_flag=True, help="Listen beyond loopback, though no key is asked of callers.")
+@option(
+    "--allow-origin",
+    "allowed_origins",
+    multiple=True,
+    metavar="ORIGIN",
+    help="Let another site's pages call, or all with *; repeatable.",
+)
 @option(
     "--lead-ms",
     default=round(SessionConfig.lead * 1000),
@@ -56,6 +65,8 @@ def _parse_ports(_: click.Context, __: click.Parameter, text: str | None) -> ran
 def serve(
     host: str,
     port: int,
+    allow_anyone: bool,
+    allowed_origins: tuple[str, ...],
     lead_ms: int,
     ice_servers: tuple[str, ...],
     udp_ports: range | None,
@@ -67,6 +78,10 @@ def serve(
     **options: Any,
 ) -> None:
     """Serve the page, and calls over OpenAI's Realtime protocol."""
+    if not (allow_anyone or _is_loopback(host)):
+        raise click.UsageError(
+            f"anyone who can reach '{host}' could call: add --allow-anyone if that is meant"
+        )
     if tls_cert and tls_self_signed:
         raise click.UsageError("give --tls-cert or --tls-self-signed, not both")
     if tls_key and not tls_cert:
@@ -76,11 +91,19 @@ def serve(
     tls = Certificate(tls_cert, tls_key) if tls_cert else self_signed(hosts) if tls_self_signed else None
 
     async def serve_until_stopped() -> None:
-        async with serving(models_from(lead=lead_ms / 1000, **options), host, port, webrtc, tls) as address:
+        models = models_from(lead=lead_ms / 1000, **options)
+        async with serving(models, host, port, webrtc, tls, allowed_origins) as address:
             logger.info("Ready at %s", " and ".join(str(URL(address).with_host(each)) for each in hosts))
             await asyncio.Event().wait()
 
     run(serve_until_stopped(), verbose=verbose, status_when_stopped=0)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def _reachable_hosts(host: str, advertised: str | None) -> list[str]:

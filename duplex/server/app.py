@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 
 from starlette.applications import Starlette
 from starlette.requests import Request
@@ -14,6 +14,7 @@ from starlette.websockets import WebSocket
 from duplex.errors import SetupError, describe
 from duplex.models import Models
 from duplex.server.calls import WebRtcCalls, refusal
+from duplex.server.origins import origin_middleware
 from duplex.server.page import page_routes
 from duplex.transports.webrtc.config import WebRtcConfig
 from duplex.transports.websocket import hold_call
@@ -51,7 +52,9 @@ class Loader:
         return None
 
 
-def create_app(models: Models | None = None, *, webrtc: WebRtcConfig | None = None) -> Starlette:
+def create_app(
+    models: Models | None = None, *, webrtc: WebRtcConfig | None = None, allowed_origins: Sequence[str] = ()
+) -> Starlette:
     """The app starts `models` with its lifespan or, mounted where it gets none, on its first request."""
     served, webrtc = models or Models(), webrtc or WebRtcConfig()
     loader, calls = Loader(served), WebRtcCalls(webrtc)
@@ -88,6 +91,6 @@ def create_app(models: Models | None = None, *, webrtc: WebRtcConfig | None = No
         Route("/v1/realtime/calls/{call_id}/hangup", calls.hang_up, methods=["POST"]),
         *page_routes(webrtc),
     ]
-    app = Starlette(routes=routes, lifespan=lifespan)
+    app = Starlette(routes=routes, middleware=origin_middleware(allowed_origins), lifespan=lifespan)
     app.state.loader = loader
     return app

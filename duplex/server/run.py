@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import errno
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 
 import uvicorn
 from yarl import URL
@@ -28,11 +28,16 @@ class _Server(uvicorn.Server):
 
 @contextlib.asynccontextmanager
 async def serving(
-    models: Models, host: str, port: int, webrtc: WebRtcConfig | None = None, tls: Certificate | None = None
+    models: Models,
+    host: str,
+    port: int,
+    webrtc: WebRtcConfig | None = None,
+    tls: Certificate | None = None,
+    allowed_origins: Sequence[str] = (),
 ) -> AsyncIterator[str]:
     """Listens at once, and yields its address when the models are warm. Raises SetupError."""
     with _listen(host, port) as listener:
-        app = create_app(models, webrtc=webrtc)
+        app = create_app(models, webrtc=webrtc, allowed_origins=allowed_origins)
         config = uvicorn.Config(
             app,
             ws="websockets-sansio",
