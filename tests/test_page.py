@@ -8,6 +8,7 @@ from playwright.async_api import expect
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
+from benchmarks.clips import load_clips
 from duplex import ModelError, SetupError
 from duplex.engines.content import media_of
 from duplex.server import create_app
@@ -138,6 +139,57 @@ async def test_mute_holds_back_speech_also_after_a_change_of_microphone(link, tm
         await expect(captions(page, "user").first).to_contain_text("Thank you.")
 
 
+TRACKS = """() => {
+  const ask = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices), tracks = [];
+  window.liveTracks = () => tracks.filter((track) => track.readyState === "live").map((track) => track.kind).sort();
+  navigator.mediaDevices.getUserMedia = async (wanted) => {
+    const stream = await ask(wanted);
+    tracks.push(...stream.getTracks());
+    return stream;
+  };
+}"""
+
+
+async def test_devices_are_on_only_while_a_call_uses_them(silence):
+    async with (
+        serving(fake_models(), "127.0.0.1", 0) as address,
+        browsing(address, microphone=silence) as page,
+    ):
+        await page.evaluate(TRACKS)
+        await type_message(page, "Hello.")
+        await expect(captions(page, "assistant")).to_have_count(1)
+        await expect(page.get_by_label("No video")).to_be_checked()
+        assert await page.evaluate("liveTracks()") == []
+        await press(page, "Mute")
+        await page.get_by_role("radio", name="Camera").check()
+        await page.wait_for_function("() => liveTracks().join() === 'audio,video'")
+        await press(page, "Hang up")
+        for delay in (0, 20, 100, 300):
+            await page.evaluate("(ms) => { call.click(); setTimeout(() => call.click(), ms); }", delay)
+            await asyncio.sleep(1)
+        await page.evaluate(
+            "() => { AudioContext.prototype.createMediaStreamSource = () => { throw Error('odd') } }"
+        )
+        await press(page, "Start")
+        await expect(page.get_by_role("alert")).to_contain_text("odd")
+        await page.wait_for_function("() => liveTracks().length === 0")
+
+
+async def test_a_device_that_runs_at_96_khz_is_heard_at_its_pitch_over_the_fallback(tmp_path, monkeypatch):
+    udp_unusable(monkeypatch)
+    microphone, stt = record_microphone(tmp_path / "a.wav", *["quiz_03", 2] * 9), FakeRecognizer()
+    async with (
+        serving(fake_models(stt=stt), "127.0.0.1", 0) as address,
+        browsing(address, microphone=microphone) as page,
+    ):
+        await page.evaluate("() => { window.AudioContext = AudioContext.bind(null, { sampleRate: 96000 }); }")
+        await press(page, "Start")
+        await expect(captions(page, "user")).to_have_count(2)
+        await page.wait_for_function("() => heard.loud > 4")
+    first, last = load_clips()["quiz_03"].voiced
+    assert max(clip.seconds for clip in stt.clips) == pytest.approx(last - first + 0.6, rel=0.2)
+
+
 async def test_the_keyboard_reaches_every_control_and_each_has_a_name(silence):
     options = {"microphone": silence, "viewport": {"width": 320, "height": 640}}
     async with serving(fake_models(), "127.0.0.1", 0) as address, browsing(address, **options) as page:
@@ -219,6 +271,7 @@ async def test_a_failed_reply_and_a_lost_server_are_reported(link, silence):
         finally:
             await server.__aexit__(None, None, None)
         await expect(page.get_by_role("alert")).to_contain_text("connection to the server was lost")
-        await press(page, "Start")
+        await type_message(page, "Keep this.")
         await expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
+        await expect(page.get_by_role("textbox", name="Message")).to_have_value("Keep this.")
         await expect(captions(page, "user")).to_contain_text("Fail.")

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import io
+import itertools
 import threading
 
 import aiohttp
@@ -22,7 +23,7 @@ from duplex.server.run import serving
 from duplex.transports.webrtc import call as webrtc_call
 from duplex.transports.webrtc import camera as webrtc_camera
 from duplex_adapters.cascade import CascadeAdapter
-from tests.support.fakes import STORY, FakeModel, fake_models
+from tests.support.fakes import STORY, FakeModel, FakeRecognizer, fake_models
 from tests.support.hosting import eventually
 from tests.support.wire import SERVER_EVENT, b64, message, text_message
 
@@ -166,7 +167,8 @@ async def test_a_call_with_only_a_data_channel_stays_up(monkeypatch):
 
 
 @pytest.mark.parametrize("fate", ["abandoned", "dead", "closed"])
-async def test_a_peer_that_is_gone_leaves_nothing_behind(fate, monkeypatch):
+async def test_a_peer_that_is_gone_leaves_nothing_behind(fate, monkeypatch, caplog):
+    caplog.set_level("INFO", "duplex")
     monkeypatch.setattr(webrtc_call, "PATIENCE_S", 3600 if fate == "closed" else 3)
     model, caller = FakeModel(STORY * 99, step=0.2), RtcCaller()
     async with serving(fake_models(model), "127.0.0.1", 0) as address:
@@ -187,3 +189,31 @@ async def test_a_peer_that_is_gone_leaves_nothing_behind(fate, monkeypatch):
             own = 0
         await eventually(lambda: udp_sockets() <= own and not model.open_streams)
     await caller.peer.close()
+    assert {"abandoned": "never connected", "dead": "fell silent", "closed": ""}[fate] in caplog.text
+
+
+async def test_clearing_the_output_cancels_a_reply_that_has_made_no_sound():
+    async with (
+        serving(fake_models(model := FakeModel()), "127.0.0.1", 0) as address,
+        by_webrtc(address) as caller,
+    ):
+        model.first_delay = 600
+        caller.send("response.create")
+        caller.send("output_audio_buffer.clear")
+        await caller.until("output_audio_buffer.cleared")
+    assert caller.of("response.done")[0]["response"]["status"] == "cancelled"
+
+
+async def test_a_pushed_turn_does_not_hold_the_time_in_which_nothing_was_sent():
+    stt = FakeRecognizer()
+    async with serving(fake_models(stt=stt), "127.0.0.1", 0) as address, by_webrtc(address) as caller:
+        caller.send("session.update", session={"audio": {"input": {"turn_detection": None}}})
+        await caller.until("session.updated")
+        caller.send("input_audio_buffer.clear")
+        caller.voice.sender.track._starts = itertools.count(
+            next(caller.voice.sender.track._starts) + 12 * 24_000, 480
+        )
+        await caller.say(load_clips()["turn_08"])
+        caller.send("input_audio_buffer.commit")
+        await caller.until("conversation.item.input_audio_transcription.completed")
+    assert 1 < stt.clips[-1].seconds < 10

@@ -92,8 +92,17 @@ async def test_swapped_packets_lose_nothing_and_a_restarted_clock_adds_nothing()
     swapped = as_rtp(packets)
     swapped[5:7] = swapped[6], swapped[5]
     restarted = as_rtp(packets[:10]) + as_rtp(packets[10:], origin=2**30)
-    for rough in (swapped, restarted):
+    wobbly = as_rtp(packets, origin=500)
+    for index, packet in enumerate(wobbly):
+        packet.timestamp += (0, -40, 1, 40)[index % 4]
+    for rough in (swapped, restarted, wobbly):
         np.testing.assert_array_equal(hear(rough).samples, hear(as_rtp(packets)).samples)
+
+
+@in_virtual_time
+async def test_a_clock_that_steps_back_costs_little_sound():
+    packets = await record(OpusSpeaker(), 200)
+    assert hear(as_rtp(packets[:100], origin=480_000) + as_rtp(packets[100:], origin=288_000)).seconds > 3.7
 
 
 def test_a_video_frame_is_converted_only_when_it_is_used(picture, monkeypatch):

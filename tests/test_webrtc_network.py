@@ -16,6 +16,7 @@ from aioice import stun
 
 from benchmarks.callers import RtcCaller, by_webrtc
 from duplex import SetupError
+from duplex.client import RealtimeClient
 from duplex.server import WebRtcConfig
 from duplex.server.run import serving
 from duplex.server.tls import Certificate, self_signed
@@ -187,6 +188,7 @@ def test_a_turn_url_gives_up_its_credentials_and_no_error_shows_them():
         (lambda sdp: sdp + "a=x\r\n" * 300_000, "MiB"),
         (lambda sdp: sdp.replace("a=mid:1", "a=mid:0"), "mid of its own"),
         (lambda sdp: sdp.replace("BUNDLE 0", "BUNDLE 7"), "BUNDLE"),
+        (lambda sdp: sdp + sdp[sdp.index("m=") : sdp.index("m=app")].replace("mid:0", "mid:2"), "one audio"),
         (lambda sdp: form(offer=sdp), "no 'sdp' field"),
         (lambda sdp: form(sdp=sdp, session="{"), "not valid JSON"),
         (lambda sdp: form(sdp=sdp, session='{"output_modalities": ["video"]}'), "output_modalities"),
@@ -213,6 +215,9 @@ async def test_an_offer_is_taken_as_tools_and_editors_send_it(offer):
 
 async def test_a_damaged_offer_is_answered_or_refused_and_never_fails_the_server(offer, caplog):
     async with signaling() as post:
+        _, leaver = await asyncio.open_connection("127.0.0.1", int(post.address.rsplit(":", 1)[1]))
+        leaver.write(b"POST /v1/realtime/calls HTTP/1.1\r\nHost: a\r\nContent-Length: 99\r\n\r\nv=0")
+        leaver.close()
         for seed in range(150):
             chance, lines = random.Random(seed), offer.splitlines()
             index = chance.randrange(len(lines))
@@ -236,5 +241,10 @@ async def test_a_self_signed_certificate_is_kept_private_and_serves_https(tmp_pa
     server = serving(fake_models(), "127.0.0.1", 0, tls=tls)
     async with server as address, trusting, aiohttp.request("GET", address, connector=trusting) as response:
         assert address.startswith("https://") and "<title>Duplex" in await response.text()
+    (chain := tmp_path / "chain.pem").write_bytes(pem[: pem.index(b"-----BEGIN PRIVATE")])
+    async with serving(fake_models(), "127.0.0.1", 0, tls=Certificate(chain, tls.chain)) as address:
+        monkeypatch.setenv("SSL_CERT_FILE", str(tls.chain))
+        async with RealtimeClient(address) as client:
+            assert (await client.ask()).status == "completed"
     with pytest.raises(SetupError, match="not its own"):
         Certificate(tls.chain, self_signed([]).chain)

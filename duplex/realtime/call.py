@@ -154,11 +154,9 @@ class RealtimeCall:
             raise InputError(
                 "only a WebRTC call has an output buffer: use response.cancel", code="invalid_event"
             )
-        if not self._playback.playing:
-            return [self._playback.clear()]
-        with contextlib.suppress(InputError):  # it was just cancelled
+        with contextlib.suppress(InputError):  # there may be none
             self._session.cancel_reply()
-        return []  # the reply's end clears it
+        return [] if self._playback.playing else [self._playback.clear()]  # a playing reply's end clears it
 
     def _session_event(self, kind: str) -> Json:
         return {

@@ -92,5 +92,5 @@ def create_app(
         *page_routes(webrtc),
     ]
     app = Starlette(routes=routes, middleware=origin_middleware(allowed_origins), lifespan=lifespan)
-    app.state.loader = loader
+    app.state.loader, app.state.calls = loader, calls
     return app

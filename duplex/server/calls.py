@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
 from duplex.conversation import new_id
@@ -34,6 +34,8 @@ class WebRtcCalls:
             sdp, settings = await _read_body(request)
             caller = Caller.from_query(request.query_params, parse_settings(settings) if settings else None)
             call_id, answer = await self._start(session, Offer.parse(sdp), caller, request)
+        except ClientDisconnect:
+            return Response(status_code=400)
         except DuplexError as error:
             return refusal(error, 400 if isinstance(error, InputError) else 503)
         location = f"{request.url.path}/{call_id}"

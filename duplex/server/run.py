@@ -58,6 +58,7 @@ async def serving(
             yield str(URL.build(scheme="https" if tls else "http", host=host or "0.0.0.0", port=port))
         finally:
             server.should_exit = True
+            await app.state.calls.aclose()  # now, as uvicorn may wait for an idle connection first
             await running
             # uvicorn skips the lifespan's end if it is stopped while starting.
             await app.state.loader.aclose()

@@ -111,8 +111,12 @@ class WebRtcCall:
     def _hear(self, audio: Audio) -> None:
         if self._ended.is_set():
             return
+        # A push-to-talk client may send nothing between turns, and that time is part of none.
+        manual = self._session.config.turn_detection is None
         try:
-            self._session.push_audio(audio.samples, rate=audio.rate)
+            self._session.push_audio(
+                audio.samples[-audio.rate // 2 :] if manual else audio.samples, rate=audio.rate
+            )
         except InputError as error:  # a live microphone cannot wait for a commit
             self._session.clear_audio()
             self._events.put(InputError("the input buffer was full, and was cleared", code=error.code))

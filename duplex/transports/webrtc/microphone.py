@@ -13,7 +13,11 @@ from duplex.media.audio import Samples
 RATE = 48_000  # Opus's RTP clock
 
 _MOST_HELD = 2  # packets that wait for an earlier one, before that is given up
-_LONGEST_GAP = 15 * RATE  # past this, either way, the sender has restarted its clock
+_WOBBLE = RATE // 400  # under Opus's shortest frame: a sender that stamps by a clock is off by this
+
+# Past either of these, the sender has restarted its clock.
+_LONGEST_GAP = 15 * RATE
+_MOST_LATE = 10
 
 
 class OpusMicrophone:
@@ -27,6 +31,7 @@ class OpusMicrophone:
         self._hear = hear
         self._decoder = av.CodecContext.create("libopus", "r")
         self._decoder.layout, self._decoder.sample_rate = "mono", RATE
+        self._late_in_a_row = 0
         self._held: dict[int, bytes] = {}
         self._next: int | None = None  # the timestamp at which the sound so far ends
 
@@ -36,7 +41,8 @@ class OpusMicrophone:
     def add(self, packet: RtpPacket, retransmitted: bool = False) -> tuple[bool, list[object]]:
         """As aiortc calls a jitter buffer. No frames go back, so its decoder and queue stay idle."""
         if packet.payload:
-            if self._next is None or abs(self._ahead(packet.timestamp)) > _LONGEST_GAP:
+            lost_track = self._next is None or self._late_in_a_row > _MOST_LATE
+            if lost_track or abs(self._ahead(packet.timestamp)) > _LONGEST_GAP:
                 self._next, self._held = packet.timestamp, {}
             self._held[packet.timestamp] = packet.payload
             self._release()
@@ -46,9 +52,11 @@ class OpusMicrophone:
         while self._held:
             timestamp = min(self._held, key=self._ahead)
             gap = self._ahead(timestamp)
+            gap = 0 if abs(gap) < _WOBBLE else gap
             if gap > 0 and len(self._held) <= _MOST_HELD:
                 return
             payload = self._held.pop(timestamp)
+            self._late_in_a_row = self._late_in_a_row + 1 if gap < 0 else 0
             if gap >= 0 and (samples := self._decode(payload)) is not None:
                 self._next = timestamp + len(samples)
                 self._hear(Audio(np.pad(samples, (gap, 0)) if gap else samples, RATE))

@@ -36,9 +36,10 @@ class Offer:
             raise _refusal("each media section needs a mid of its own")
         if any(group.semantic == "BUNDLE" and not set(group.items) <= mids for group in description.group):
             raise _refusal("its BUNDLE group names a mid that no section has")
-        has_audio = any(section.kind == "audio" and _is_wanted(section) for section in sections)
+        if (voices := sum(section.kind == "audio" and _is_wanted(section) for section in sections)) > 1:
+            raise _refusal("it has more than one audio section: send and receive on the same one")
         hosts = (c.ip for section in sections for c in section.ice_candidates if c.type == "host")
-        return cls(text + "\r\n", has_audio, frozenset(filter(_is_address, hosts)))
+        return cls(text + "\r\n", bool(voices), frozenset(filter(_is_address, hosts)))
 
     def with_candidates(self, wanted: bool) -> str:
         """Without candidates, the server sends only to addresses from which the caller has reached it.

@@ -9,20 +9,24 @@ import { WebSocketLink } from "./websocket-link.js";
 
 export class Call {
   sound = new Sound();
-  microphone = null;
+  #microphone;
   connected = false;
   #link;
   #listener;
   #video;
   #muted;
   #ended = false;
-  #unsent = [];
+  #microphoneAttempt = 0;
 
   /** `listener` has onEvent(event) and onLost(). */
   constructor(listener, video, muted) {
     this.#listener = listener;
     this.#video = video;
     this.#muted = muted;
+  }
+
+  get hasMicrophone() {
+    return this.#microphone?.readyState === "live";
   }
 
   get linkName() {
@@ -32,6 +36,7 @@ export class Call {
   /** Throws if it cannot connect. A call that was begun by typing asks for no device. */
   async start(withDevices) {
     if (withDevices) await this.#openDevices();
+    else this.#video.beginWithoutCamera();
     await modelsReady(() => !this.#ended);
     try {
       await this.#connect(WebRtcLink);
@@ -42,21 +47,19 @@ export class Call {
     }
     if (this.#ended) return;
     this.connected = true;
-    for (const event of this.#unsent.splice(0)) this.send(event);
-    await Promise.all([this.#link.setMicrophone(this.microphone), this.#link.setVideo(this.#video.track)]);
+    await Promise.all([this.#link.setMicrophone(this.#microphone ?? null), this.#link.setVideo(this.#video.track)]);
   }
 
   send(event) {
-    if (this.connected) this.#link.send(event);
-    else this.#unsent.push(event);
+    this.#link.send(event);
   }
 
   async useMicrophone(opened) {
-    this.microphone?.stop(); // some systems cannot have two open
+    this.#microphone?.stop(); // some systems cannot have two open
+    const attempt = ++this.#microphoneAttempt;
     const track = opened ?? (await openMicrophone());
-    if (this.#ended) return track.stop();
-    this.microphone?.stop();
-    this.microphone = track;
+    if (this.#ended || attempt !== this.#microphoneAttempt) return track.stop();
+    this.#microphone = track;
     track.enabled = !this.#muted;
     track.onended = () => notify("microphone", "The microphone has stopped. Choose another under Devices.");
     dismiss("microphone");
@@ -67,7 +70,7 @@ export class Call {
 
   setMuted(muted) {
     this.#muted = muted;
-    if (this.microphone) this.microphone.enabled = !muted;
+    if (this.#microphone) this.#microphone.enabled = !muted;
   }
 
   setVideo(track) {
@@ -78,14 +81,20 @@ export class Call {
     this.#ended = true;
     this.connected = false;
     this.#link?.close();
-    this.microphone?.stop();
+    this.#microphone?.stop();
     this.#video.end();
     this.sound.close();
   }
 
   async #openDevices() {
     const [microphone, camera] = this.#video.kind === "camera" ? await openBoth() : [];
-    await this.useMicrophone(microphone);
+    try {
+      if (this.#ended) microphone?.stop();
+      else await this.useMicrophone(microphone);
+    } catch (error) {
+      camera?.stop();
+      throw error;
+    }
     if (this.#ended) camera?.stop();
     else await this.#video.begin(camera);
   }

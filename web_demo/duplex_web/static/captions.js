@@ -1,6 +1,7 @@
 // The transcript. All text goes in as text nodes, never as HTML.
 
 const MOST_CAPTIONS = 500;
+const ENDINGS = { cancelled: " · interrupted", failed: " · failed", incomplete: " · reached its length limit" };
 const TRANSCRIPTION = "conversation.item.input_audio_transcription";
 
 const log = document.getElementById("transcript");
@@ -22,6 +23,7 @@ export class Captions {
   }
 
   end() {
+    if (this.#reply?.box.ariaBusy === "true") this.#reply.note.append(" · cut off");
     for (const id of this.#open.keys()) this.#finish(id);
   }
 
@@ -56,7 +58,7 @@ export class Captions {
       }
       case "response.done":
         for (const { id } of event.response.output) {
-          if (event.response.status === "cancelled") this.#reply.note.append(" · interrupted");
+          this.#reply.note.append(ENDINGS[event.response.status] ?? "");
           this.#finish(id);
         }
     }

@@ -9,7 +9,7 @@ const LABELS = {
   connecting: "Connecting…",
   listening: "Listening",
   muted: "Muted",
-  typing: "Microphone off",
+  deaf: "Microphone off",
   user: "You are speaking",
   thinking: "Thinking…",
   agent: "The agent is speaking",

@@ -22,13 +22,18 @@ const isMuted = () => mute.ariaPressed === "true";
 let call = null;
 let captions;
 let animation;
-let serversInstructions;
+let begunByTyping;
+let serversInstructions; // undefined until the session has begun
+const unsent = []; // typed before the call connected
 
 async function start(withDevices) {
   dismiss("call", "link", "event", "microphone", "video");
+  begunByTyping = !withDevices;
+  if (begunByTyping) mute.ariaPressed = "true"; // releasing it opens the microphone
   const floor = new Floor();
   const onEvent = (event) => {
-    if (event.type === "session.created") serversInstructions = event.session.instructions;
+    if (call !== started) return;
+    if (event.type === "session.created") begin(event.session);
     if (event.type === "error") notify("event", `The server reports: ${event.error.message}`);
     if (event.type === "response.done" && event.response.status === "completed") dismiss("event");
     for (const view of [captions, floor, timeline]) view.handle(event);
@@ -38,36 +43,55 @@ async function start(withDevices) {
   callButton.textContent = "Hang up";
   connection.textContent = "Connecting";
   showFloor("connecting");
-  if (instructions.value.trim()) sendInstructions();
   try {
     await started.start(withDevices);
   } catch (error) {
-    if (call === started) hangUp(error instanceof Problem ? error.message : `The call could not connect: ${error.message}.`);
+    if (call === started) hangUp(error instanceof Problem ? error.message : `The call could not connect: ${error.message}`);
   }
   if (call !== started) return;
   connection.textContent = `Connected by ${call.linkName}`;
   animation = setInterval(() => {
     const levels = { user: call.sound.level("user"), agent: call.sound.level("agent") };
-    floor.show(levels, !call.microphone ? "typing" : isMuted() ? "muted" : "listening");
+    floor.show(levels, !call.hasMicrophone ? "deaf" : isMuted() ? "muted" : "listening");
     timeline.record(levels);
   }, STEP_MS);
 }
 
+function begin(session) {
+  serversInstructions = session.instructions ?? "";
+  if (instructions.value.trim()) sendInstructions();
+  for (const text of unsent.splice(0)) sendText(text);
+}
+
 function hangUp(problem) {
   clearInterval(animation);
+  if (begunByTyping) mute.ariaPressed = "false";
+  message.value = [...unsent.splice(0), message.value].join(" ").trim();
+  serversInstructions = undefined;
   call.end();
   call = null;
   captions.end();
   callButton.textContent = "Start";
   connection.textContent = "Not connected";
   showFloor("off");
-  dismiss("link");
+  dismiss("link", "loading", "microphone", "video", "sound");
   if (problem) notify("call", problem);
 }
 
 function sendInstructions() {
-  const text = instructions.value.trim() || (serversInstructions ?? "");
-  call?.send({ type: "session.update", session: { type: "realtime", instructions: text } });
+  if (serversInstructions === undefined) return;
+  const text = instructions.value.trim().toWellFormed() || serversInstructions;
+  call.send({ type: "session.update", session: { type: "realtime", instructions: text } });
+}
+
+function sendText(text) {
+  const item = { type: "message", role: "user", content: [{ type: "input_text", text }] };
+  call.send({ type: "conversation.item.create", item });
+  call.send({ type: "response.create" });
+}
+
+function useMicrophone() {
+  call?.useMicrophone().catch((error) => notify("microphone", error.message));
 }
 
 callButton.addEventListener("click", () => (call ? hangUp() : start(true)));
@@ -75,23 +99,21 @@ callButton.addEventListener("click", () => (call ? hangUp() : start(true)));
 mute.addEventListener("click", () => {
   mute.ariaPressed = String(!isMuted());
   call?.setMuted(isMuted());
+  if (call?.connected && !isMuted() && !call.hasMicrophone) useMicrophone();
 });
 
 document.getElementById("typing").addEventListener("submit", (submission) => {
   submission.preventDefault();
   const text = message.value.trim().toWellFormed();
   if (!text) return;
-  if (!call) start(false);
-  const item = { type: "message", role: "user", content: [{ type: "input_text", text }] };
-  call.send({ type: "conversation.item.create", item });
-  call.send({ type: "response.create" });
   message.value = "";
+  if (serversInstructions !== undefined) return sendText(text);
+  unsent.push(text);
+  if (!call) start(false);
 });
 
 instructions.addEventListener("change", sendInstructions);
-choice("audioinput").addEventListener("change", () => {
-  call?.useMicrophone().catch((error) => notify("microphone", error.message));
-});
+choice("audioinput").addEventListener("change", useMicrophone);
 choice("audiooutput").parentElement.hidden = !canChooseSpeaker;
 choice("audiooutput").addEventListener("change", ({ target }) => {
   chooseSpeaker(target.value).catch((error) => notify("call", `That speaker cannot be used: ${error.message}`));

@@ -10,6 +10,8 @@ export function notify(topic, text, kind = "problem") {
   if (shown.get(topic)?.textContent === text) return;
   dismiss(topic);
   const notice = Object.assign(document.createElement("p"), { textContent: text, className: kind });
+  const close = Object.assign(document.createElement("button"), { ariaLabel: "Dismiss", onclick: () => notice.remove() });
+  notice.append(close);
   shown.set(topic, board.appendChild(notice));
 }
 

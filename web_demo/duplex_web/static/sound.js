@@ -1,6 +1,6 @@
 // A call's audio graph: the level of each side, and the way to the loudspeaker.
 
-const HIGHEST_RATE = 48000; // that the server takes
+import { dismiss, notify } from "./notices.js";
 
 const voice = document.getElementById("voice");
 
@@ -8,6 +8,15 @@ export const canChooseSpeaker = "setSinkId" in voice;
 
 export function chooseSpeaker(id) {
   return voice.setSinkId(id);
+}
+
+function startPlaying() {
+  dismiss("sound");
+  voice.play().catch((error) => {
+    if (error.name !== "NotAllowedError") return; // the call ended first
+    notify("sound", "The browser is holding back the agent's voice. Tap anywhere to hear it.", "warning");
+    addEventListener("click", startPlaying, { once: true });
+  });
 }
 
 /** Make it in a click's handler, or the browser keeps it silent. */
@@ -18,10 +27,6 @@ export class Sound {
 
   constructor() {
     this.context = new AudioContext();
-    if (this.context.sampleRate > HIGHEST_RATE) {
-      this.context.close();
-      this.context = new AudioContext({ sampleRate: HIGHEST_RATE });
-    }
     this.#meters = { user: new AnalyserNode(this.context), agent: new AnalyserNode(this.context) };
   }
 
@@ -37,7 +42,7 @@ export class Sound {
   /** Through an element, so that the browser's echo canceller hears it. */
   play(stream) {
     voice.srcObject = stream;
-    voice.play().catch(() => {}); // it rejects when the call ends first
+    startPlaying();
     this.#meter("agent", stream);
   }
 

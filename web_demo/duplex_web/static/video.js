@@ -22,7 +22,7 @@ export function snapshot(canvas) {
   return true;
 }
 
-/** The camera is on only during a call. A screen or a file may be chosen before it. */
+/** The camera is on only during a call. A screen or a file may be chosen before it, and a file stays after. */
 export class VideoSource {
   track = null;
   #onChange;
@@ -38,7 +38,7 @@ export class VideoSource {
     sources.addEventListener("click", ({ target, detail }) => {
       if (detail && target.value in CHOOSE) setTimeout(() => choose.click());
     });
-    choose.addEventListener("click", () => (this.kind === "file" ? filePicker.click() : this.#show(openScreen)));
+    choose.addEventListener("click", () => (this.kind === "file" ? filePicker.click() : this.#share()));
     filePicker.addEventListener("change", () => {
       const [file] = filePicker.files;
       filePicker.value = "";
@@ -59,9 +59,14 @@ export class VideoSource {
     else camera?.stop();
   }
 
+  beginWithoutCamera() {
+    this.#inCall = true;
+    if (this.kind === "camera") sources.querySelector("[value=off]").checked = true;
+  }
+
   end() {
     this.#inCall = false;
-    this.#stop();
+    if (this.kind !== "file") this.#stop();
   }
 
   #switch() {
@@ -70,6 +75,18 @@ export class VideoSource {
     choose.textContent = CHOOSE[this.kind] ?? "";
     choose.hidden = !choose.textContent;
     if (this.kind === "camera" && this.#inCall) this.#show(openCamera);
+  }
+
+  /** What is being shared stays, if the user cancels. */
+  async #share() {
+    const attempt = this.#attempt;
+    try {
+      const track = await openScreen();
+      if (attempt === this.#attempt) await this.#show(() => track);
+      else track.stop();
+    } catch (error) {
+      if (!this.track) notify("video", error.message, "warning");
+    }
   }
 
   async #show(open) {

@@ -24,7 +24,7 @@ export class WebRtcLink {
   }
 
   async open() {
-    const iceServers = await (await fetch("ice-servers")).json();
+    const iceServers = await (await fetch("ice-servers", { signal: AbortSignal.timeout(ANSWER_MS) })).json();
     if (this.#closed) throw new Error("the call was ended");
     const peer = (this.#peer = new RTCPeerConnection({ iceServers, bundlePolicy: "max-bundle" }));
     const sendEncodings = [{ maxFramerate: FRAMES_A_SECOND, maxBitrate: 800_000 }];

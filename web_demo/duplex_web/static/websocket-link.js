@@ -2,6 +2,8 @@
 
 import { snapshot } from "./video.js";
 
+const HIGHEST_RATE = 48000; // that the server takes
+const OPEN_MS = 10000;
 const FRAME_MS = 500;
 const CUSHION_S = 0.04;
 const CONGESTED_BYTES = 64_000; // frames wait, so that they never delay the voice
@@ -13,6 +15,8 @@ export class WebSocketLink {
   #sound;
   #listener;
   #socket;
+  #stride;
+  #rate;
   #output;
   #playing = new Set();
   #playsUntil = 0;
@@ -24,6 +28,8 @@ export class WebSocketLink {
   constructor(sound, listener) {
     this.#sound = sound;
     this.#listener = listener;
+    this.#stride = Math.ceil(sound.context.sampleRate / HIGHEST_RATE);
+    this.#rate = Math.round(sound.context.sampleRate / this.#stride);
   }
 
   async open() {
@@ -34,12 +40,12 @@ export class WebSocketLink {
     this.#output = this.#sound.context.createMediaStreamDestination();
     await new Promise((resolve, reject) => {
       socket.onopen = resolve;
+      setTimeout(reject, OPEN_MS, new Error("the WebSocket got no answer"));
       socket.onclose = () => reject(new Error("the WebSocket was refused"));
     });
     socket.onclose = () => this.#listener.onLost();
     this.#sound.play(this.#output.stream);
-    // The server resamples, so the page never has to.
-    const format = { type: "audio/pcm", rate: this.#sound.context.sampleRate };
+    const format = { type: "audio/pcm", rate: this.#rate };
     this.send({ type: "session.update", session: { audio: { input: { format }, output: { format } } } });
     this.#watchForLoss();
   }
@@ -75,7 +81,7 @@ export class WebSocketLink {
     const { context, microphone } = this.#sound;
     await context.audioWorklet.addModule(new URL("capture-worklet.js", import.meta.url));
     const mono = { channelCount: 1, channelCountMode: "explicit", numberOfOutputs: 0 };
-    const node = new AudioWorkletNode(context, "capture", mono);
+    const node = new AudioWorkletNode(context, "capture", { ...mono, processorOptions: { stride: this.#stride } });
     node.port.onmessage = ({ data }) => {
       const audio = btoa(String.fromCharCode(...new Uint8Array(data.buffer)));
       this.send({ type: "input_audio_buffer.append", audio });
@@ -97,7 +103,7 @@ export class WebSocketLink {
   #play(base64) {
     const { context } = this.#sound;
     const pcm = new Int16Array(Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0)).buffer);
-    const buffer = context.createBuffer(1, pcm.length, context.sampleRate);
+    const buffer = context.createBuffer(1, pcm.length, this.#rate);
     buffer.copyToChannel(Float32Array.from(pcm, (sample) => sample / 32768), 0);
     const source = new AudioBufferSourceNode(context, { buffer });
     source.connect(this.#output);
