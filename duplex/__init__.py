@@ -2,6 +2,7 @@
 
 from duplex import events
 from duplex.adapter import DuplexAdapter, DuplexCapability, Outcome, OutputChunk, Overlap, SessionView
+from duplex.bridge import Delegation, DelegationBridge
 from duplex.chat import (
     ChatFunction,
     Delta,
@@ -11,12 +12,15 @@ from duplex.chat import (
     Message,
     Request,
     Sampling,
+    Tool,
+    ToolCall,
     Usage,
     literal,
 )
-from duplex.conversation import AgentSpeech, Item, UserSpeech
+from duplex.conversation import AgentSpeech, Item, ToolResult, UserSpeech
 from duplex.engines import as_engine
 from duplex.errors import (
+    BridgeError,
     ContextOverflowError,
     DuplexError,
     InputError,
@@ -34,8 +38,11 @@ from duplex.turns.rules import TurnDetection
 __all__ = [
     "AgentSpeech",
     "Audio",
+    "BridgeError",
     "ChatFunction",
     "ContextOverflowError",
+    "Delegation",
+    "DelegationBridge",
     "Delta",
     "DuplexAdapter",
     "DuplexCapability",
@@ -60,6 +67,9 @@ __all__ = [
     "SessionConfig",
     "SessionView",
     "SetupError",
+    "Tool",
+    "ToolCall",
+    "ToolResult",
     "TurnDetection",
     "Usage",
     "UserSpeech",

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
-from duplex.chat import Usage
+from duplex.bridge import DelegationBridge
+from duplex.chat import Tool, ToolCall, Usage
 from duplex.conversation import Item
 from duplex.media import Audio, Frame
 
@@ -19,15 +20,20 @@ class DuplexCapability:
     audio_in: bool = False  # `respond` starts on the sound, without waiting for a transcript
     video_in: bool = False  # `on_input` gets video frames
     audio_out: bool = False  # `respond` yields its own voice
-    proactive: bool = False  # `should_respond` is also asked after a frame, when nobody is speaking
+    proactive: bool = False  # `watch` follows the video, and can take a standing instruction
 
 
 @dataclass(frozen=True)
 class OutputChunk:
-    """A piece of a reply. With `audio_out`, `text` is the transcript of `audio`."""
+    """A piece of a reply. With `audio_out`, `text` is the transcript of `audio`.
+
+    `delegation` is a question for the bridge, and `call` a call of one of the session's tools.
+    """
 
     text: str = ""
     audio: Audio | None = field(default=None, kw_only=True)
+    delegation: str | None = field(default=None, kw_only=True)
+    call: ToolCall | None = field(default=None, kw_only=True)
     usage: Usage | None = field(default=None, kw_only=True)
 
 
@@ -50,18 +56,26 @@ class Outcome(Enum):
 
 @dataclass(frozen=True, kw_only=True)
 class SessionView:
-    """A snapshot of a call. For a reply, `items` ends with the user's turn, which may yet be withdrawn."""
+    """A snapshot of a call. For a reply, `items` may end with a turn or a result that is yet withdrawn."""
 
     id: str
     items: tuple[Item, ...]
     frame: Frame | None  # the video's newest, or None while there is no video
+    time: float  # seconds on the video's clock, which never runs backward
     instructions: str | None
+    watch_instruction: str | None  # the standing one, such as "tell me when someone comes in"
     max_output_tokens: int | None
+    tools: tuple[Tool, ...]  # the client's and the bridge's
+    must_call: bool
+    can_delegate: bool  # whether the bridge takes a plain question
+    set_watch: Callable[[str | None], None]  # for a hook, when the user gave the instruction in a turn
     spawn: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]  # the task ends with the session
 
 
 class DuplexAdapter(ABC):
     """One per call. The `on_` hooks run one at a time, in order, and finish before a later `respond`."""
+
+    bridge: DelegationBridge | None = None  # in place of the session's; whoever made it starts it
 
     def capabilities(self) -> DuplexCapability:
         return DuplexCapability()
@@ -74,7 +88,8 @@ class DuplexAdapter(ABC):
         """Whether to speak now: by default, if the user had the last word. Not asked of requested replies."""
         hears = self.capabilities().audio_in
         for item in reversed(session.items):
-            if item.role != "system" and (item.text or item.frames or (hears and item.role == "user")):
+            has_say = item.text or item.frames or item.call or (hears and item.role == "user")
+            if item.role != "system" and has_say:
                 return item.role == "user"
         return False
 
@@ -90,10 +105,21 @@ class DuplexAdapter(ABC):
         so it must change nothing. Keep state in the hooks.
         """
 
+    async def watch(self, session: SessionView) -> AsyncIterator[OutputChunk]:
+        """One look at `session.frame`, for a `proactive` adapter. Yielding nothing is silence.
+
+        Looks run one at a time, on the newest frame, whoever is speaking, and may keep state.
+        Their text is an alert, which the session speaks at the next gap.
+        """
+        yield OutputChunk()
+
     async def on_barge_in(self, session: SessionView) -> None:
         """The user cut a reply short. `on_reply_end` follows."""
         return
 
     async def on_reply_end(self, session: SessionView, outcome: Outcome) -> None:
-        """Called once for each call of `respond`. `session.items` holds what was heard."""
+        """Called once for each call of `respond`, and after an alert or a bridge's answer was spoken.
+
+        `session.items` holds what was heard.
+        """
         return

@@ -1,6 +1,7 @@
 """What adapters and engines exchange: a Request in, Deltas out."""
 
 import re
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from duplex.errors import InputError
 from duplex.media import Audio, Frame
 from duplex.runtime.resource import Resource
 
-Role = Literal["system", "user", "assistant"]
+Role = Literal["system", "user", "assistant", "tool"]
 Part = str | Frame | Audio
 
 _CONTROL_TOKEN = re.compile(
@@ -18,22 +19,51 @@ _CONTROL_TOKEN = re.compile(
 )
 
 
+@dataclass(frozen=True)
+class Tool:
+    """A function that a model may call. `parameters` is the JSON Schema of its arguments."""
+
+    name: str
+    description: str = ""
+    parameters: Mapping[str, Any] = field(default_factory=lambda: {"type": "object", "properties": {}})
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """`arguments` is JSON text, as the model wrote it."""
+
+    name: str
+    arguments: str = "{}"
+    id: str = field(default_factory=lambda: f"call_{secrets.token_hex(10)}", kw_only=True)
+
+
 @dataclass(frozen=True, init=False)
 class Message:
-    """One chat message. `content` is a string, None, or a list of strings, frames and audio."""
+    """One chat message. `content` is a string, None, or a list of strings, frames and audio.
+
+    An assistant's message may make `calls`, and a tool's answers the one named by `call_id`.
+    """
 
     role: Role
     parts: tuple[Part, ...]
+    calls: tuple[ToolCall, ...]
+    call_id: str | None
 
-    def __init__(self, role: Role, content: str | Sequence[Part] | None) -> None:
+    def __init__(
+        self,
+        role: Role,
+        content: str | Sequence[Part] | None,
+        *,
+        calls: Sequence[ToolCall] = (),
+        call_id: str | None = None,
+    ) -> None:
         if role not in get_args(Role):
-            raise InputError(f"a message's role must be system, user or assistant, not {role!r}")
+            raise InputError(f"a message's role must be system, user, assistant or tool, not {role!r}")
         parts = (content,) if isinstance(content, Part) else tuple(content or ())
         for part in parts:
             if not isinstance(part, Part):
                 raise InputError(f"a message holds text, Frame and Audio, not {type(part).__name__}")
-        object.__setattr__(self, "role", role)
-        object.__setattr__(self, "parts", parts)
+        vars(self).update(role=role, parts=parts, calls=tuple(calls), call_id=call_id)
 
     @property
     def text(self) -> str:
@@ -45,7 +75,9 @@ class Sampling:
     max_tokens: int = 256
     temperature: float = 0.0
     top_p: float = 1.0
+    top_k: int = 0  # 0 is no limit
     repetition_penalty: float = 1.0
+    presence_penalty: float = 0.0
     logit_bias: Mapping[int, float] = field(default_factory=dict)
     top_logprobs: int = 0  # how many alternatives to score for each token
     skip_special_tokens: bool = True
@@ -55,6 +87,8 @@ class Sampling:
 class Request:
     messages: Sequence[Message]
     sampling: Sampling = field(default_factory=Sampling)
+    tools: Sequence[Tool] = field(default=(), kw_only=True)
+    must_call: bool = field(default=False, kw_only=True)  # one of the tools
     priority: int = field(default=0, kw_only=True)  # lower runs first
     affinity: str | None = field(default=None, kw_only=True)  # requests that share a cached prefix
 
@@ -72,6 +106,7 @@ class Delta:
     """A step of an answer. `scores` maps likely tokens to log-probabilities; `usage` comes last."""
 
     text: str = ""
+    call: ToolCall | None = field(default=None, kw_only=True)
     scores: Mapping[str, float] | None = field(default=None, kw_only=True)
     usage: Usage | None = field(default=None, kw_only=True)
 

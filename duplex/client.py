@@ -97,9 +97,7 @@ class RealtimeClient:
 
     async def send_image(self, image: Frame) -> None:
         """A picture that stays in the conversation."""
-        await self._send_part(
-            {"type": "input_image", "image_url": f"data:image/jpeg;base64,{_base64(image.jpeg)}"}
-        )
+        await self._send_part({"type": "input_image", "image_url": image.data_url})
 
     async def send_frame(self, frame: Frame) -> None:
         """The newest frame of a video."""

@@ -1,10 +1,11 @@
 """The record of what was seen, said and heard."""
 
+import functools
 import secrets
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from duplex.chat import Role
+from duplex.chat import Role, ToolCall
 from duplex.errors import InputError
 from duplex.media import Audio, Frame
 
@@ -44,25 +45,47 @@ class AgentSpeech:
         return AgentSpeech(self.transcript[: marks[-1][1] if marks else 0], min(seconds, self.seconds), marks)
 
 
-Content = str | Frame | UserSpeech | AgentSpeech
+@dataclass(frozen=True)
+class ToolResult:
+    call_id: str
+    text: str
+
+
+Content = str | Frame | UserSpeech | AgentSpeech | ToolCall | ToolResult
 
 
 @dataclass(frozen=True)
 class Item:
+    """A ToolCall is the whole of an assistant's item, and a ToolResult of a tool's."""
+
     role: Role
     content: tuple[Content, ...]
     id: str = field(default_factory=lambda: new_id("item"), kw_only=True)
     status: Literal["in_progress", "completed", "incomplete"] = field(default="completed", kw_only=True)
+    bridged: bool = field(default=False, kw_only=True)  # a call or result of the bridge's, not the client's
 
     @property
     def text(self) -> str:
         """What was typed or said, as far as it is known."""
-        texts = (p if isinstance(p, str) else p.transcript for p in self.content if not isinstance(p, Frame))
-        return "\n".join(text for text in texts if text)
+        words = (part for part in self.content if isinstance(part, str | UserSpeech | AgentSpeech))
+        return "\n".join(filter(None, (part if isinstance(part, str) else part.transcript for part in words)))
 
     @property
     def frames(self) -> tuple[Frame, ...]:
         return tuple(part for part in self.content if isinstance(part, Frame))
+
+    @property
+    def call(self) -> ToolCall | None:
+        return next((part for part in self.content if isinstance(part, ToolCall)), None)
+
+    @property
+    def result(self) -> ToolResult | None:
+        return next((part for part in self.content if isinstance(part, ToolResult)), None)
+
+    @functools.cached_property
+    def characters(self) -> int:
+        call, result = self.call, self.result
+        return len(self.text) + len(call.arguments if call else "") + len(result.text if result else "")
 
 
 class Conversation:
@@ -89,7 +112,7 @@ class Conversation:
         """The end, the place after another item, or the start if `after` is "root". Raises InputError."""
         if item.id in self:
             raise InputError(f"there is already an item with the id {item.id!r}", code="duplicate_item_id")
-        if len(item.text) > MOST_CHARACTERS // 4:
+        if item.characters > MOST_CHARACTERS // 4:
             raise InputError(f"an item holds at most {MOST_CHARACTERS // 4:,} characters")
         return len(self._items) if after is None else 0 if after == "root" else self._index(after) + 1
 
@@ -125,7 +148,7 @@ class Conversation:
                 self._items[index] = replace(item, content=tuple(content))
 
     def _forget_old_items(self, keep: Item) -> None:
-        count, characters = len(self._items), sum(len(item.text) for item in self._items)
+        count, characters = len(self._items), sum(item.characters for item in self._items)
         if count <= MOST_ITEMS and characters <= MOST_CHARACTERS:
             return
         # Half at once, because each cut costs the model its cached prefix. Instructions go last.
@@ -133,5 +156,5 @@ class Conversation:
         for item in sorted(self._items, key=lambda item: item.role == "system"):
             if item.id != keep.id and (count > MOST_ITEMS // 2 or characters > MOST_CHARACTERS // 2):
                 gone.add(item.id)
-                count, characters = count - 1, characters - len(item.text)
+                count, characters = count - 1, characters - item.characters
         self._items = [item for item in self._items if item.id not in gone]

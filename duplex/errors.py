@@ -41,7 +41,15 @@ class MediaLimitError(ModelError):
     code = "media_limit_exceeded"
 
 
+class BridgeError(DuplexError):
+    """A bridge failed on one task."""
+
+    code = "bridge_error"
+
+
 def describe(error: BaseException) -> str:
     """One line about any exception, for a message that wraps it."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
     lines = str(error).strip().splitlines()
     return lines[0][:400] if lines else type(error).__name__

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from duplex.chat import Usage
+from duplex.chat import ToolCall, Usage
 from duplex.conversation import Item
 from duplex.errors import DuplexError
-from duplex.media import Audio
+from duplex.media import Audio, Frame
 
 ReplyStatus = Literal["completed", "interrupted", "cancelled", "failed"]
+TaskState = Literal["running", "done", "failed", "cancelled"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class ItemAdded:
     item: Item
     previous_id: str | None
     from_microphone: bool = False
+    from_reply: bool = False
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,10 @@ class ReplyTimed:
 
 @dataclass(frozen=True)
 class ReplyEnded:
-    """`item` holds what was heard, and is None if the reply never began. `unheard` was ready to follow."""
+    """`item` holds what was heard, and is None if the reply never began. `unheard` was ready to follow.
+
+    `calls` are for the reader to run: add an item with each one's ToolResult, and request a reply.
+    """
 
     reply_id: str
     status: ReplyStatus
@@ -89,6 +94,40 @@ class ReplyEnded:
     usage: Usage
     error: DuplexError | None
     unheard: str
+    calls: tuple[ToolCall, ...]
+
+
+@dataclass(frozen=True)
+class WatchChanged:
+    instruction: str | None
+
+
+@dataclass(frozen=True)
+class Looked:
+    """The model was shown the video as it was at `time`."""
+
+    time: float
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class Alert:
+    """The agent found `frame` worth a word. It also speaks `text`, at the next gap."""
+
+    time: float
+    text: str
+    frame: Frame
+    thumbnail: Frame
+
+
+@dataclass(frozen=True)
+class TaskChanged:
+    """A task for the bridge began or ended. `result` is its answer, or why it has none."""
+
+    task_id: str
+    title: str
+    state: TaskState
+    result: str | None
 
 
 @dataclass(frozen=True)
@@ -108,5 +147,9 @@ SessionEvent = (
     | ReplyAudio
     | ReplyTimed
     | ReplyEnded
+    | WatchChanged
+    | Looked
+    | Alert
+    | TaskChanged
     | Failure
 )

@@ -1,17 +1,18 @@
 """The models that all of a server's calls share."""
 
 import contextlib
+import functools
 import inspect
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from importlib.metadata import entry_points
 from importlib.util import find_spec
 from typing import Any, Literal
 
 import numpy as np
 
 from duplex.adapter import DuplexAdapter
+from duplex.bridge import DelegationBridge, bridge_for
 from duplex.chat import Engine
 from duplex.engines import HttpEngine, TorchEngine, VllmEngine
 from duplex.errors import DuplexError, SetupError
@@ -19,6 +20,7 @@ from duplex.events import ReplyEnded
 from duplex.media import SPEECH_RATE, Audio
 from duplex.runtime.endpoint import DEFAULT_TIMEOUT_S, is_url
 from duplex.runtime.lanes import CPU_LANE
+from duplex.runtime.plugins import check_arguments, find_plugin
 from duplex.runtime.resource import Resource
 from duplex.session.config import ReplyOptions, SessionConfig
 from duplex.session.session import DuplexSession
@@ -37,7 +39,7 @@ logger = logging.getLogger(__name__)
 
 DEFAULT_LLM = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 
-AdapterFactory = Callable[[Engine], DuplexAdapter]
+AdapterFactory = Callable[..., DuplexAdapter]
 
 
 @dataclass(kw_only=True, eq=False)
@@ -45,10 +47,12 @@ class Models(Resource):
     """The command line's model options, as an object. Start it, then make a `session` for each call.
 
     `llm`, `stt` and `tts` are each a hub id, a folder, a URL, or an object for this to start and close.
-    `adapter` is an installed adapter's name, or a function from the engine to an adapter.
+    `adapter` is an installed adapter's name, or a function from the engine and `adapter_args` to an adapter.
+    `bridge` is a spec such as chat:URL, or an object for this to start and close.
     """
 
     adapter: str | AdapterFactory = "cascade"
+    adapter_args: Mapping[str, Any] = field(default_factory=dict)
     llm: str | Engine = DEFAULT_LLM
     stt: str | Recognizer | None = DEFAULT_STT
     tts: str | Synthesizer | None = DEFAULT_TTS
@@ -62,6 +66,9 @@ class Models(Resource):
     llm_key: str | None = field(default=None, repr=False)
     stt_key: str | None = field(default=None, repr=False)
     tts_key: str | None = field(default=None, repr=False)
+    bridge: str | DelegationBridge | None = None
+    bridge_args: Mapping[str, Any] = field(default_factory=dict)
+    bridge_key: str | None = field(default=None, repr=False)
     timeout: float = DEFAULT_TIMEOUT_S
     config: SessionConfig = field(default_factory=SessionConfig)
 
@@ -71,9 +78,9 @@ class Models(Resource):
 
     async def start(self) -> None:
         """Loads every model and runs it once, so that a wrong one fails here and the first call is quick."""
-        make_adapter = _find_adapter(self.adapter) if isinstance(self.adapter, str) else self.adapter
+        make_adapter, bridge = self._choose_adapter(), self._choose_bridge()
         engine, stt, tts = await self._choose_engine(), self._choose_recognizer(), self._choose_synthesizer()
-        parts = [(self.llm, engine), (self.stt, stt), (self.tts, tts)]
+        parts = [(self.bridge, bridge), (self.llm, engine), (self.stt, stt), (self.tts, tts)]
         # Whatever is mistyped should fail before the defaults have spent minutes on downloads.
         for _, part in sorted(parts, key=lambda part: part[0] in (DEFAULT_LLM, DEFAULT_STT, DEFAULT_TTS)):
             if part:
@@ -81,7 +88,7 @@ class Models(Resource):
         if self.config.language is None and isinstance(tts, PiperSynthesizer):
             self.config = replace(self.config, language=tts.language)  # a guess is slower, and often wrong
         self._make_session = lambda config: DuplexSession(
-            make_adapter(engine), stt=stt, tts=tts, config=config
+            make_adapter(engine), stt=stt, tts=tts, bridge=bridge, config=config
         )
         try:
             await self._warm_up(stt, tts)
@@ -104,12 +111,24 @@ class Models(Resource):
             async for _ in tts.synthesize("Ready.", Voice()):
                 pass
         async with self.session() as session:
-            session.request_reply(ReplyOptions(spoken=False, max_output_tokens=2))
+            session.request_reply(ReplyOptions(spoken=False, max_output_tokens=2, tool_choice="none"))
             async for event in session:
                 if isinstance(event, ReplyEnded):
                     if event.error:
                         raise event.error
                     return
+
+    def _choose_adapter(self) -> Callable[[Engine], DuplexAdapter]:
+        factory = find_plugin("adapter", self.adapter) if isinstance(self.adapter, str) else self.adapter
+        if self.adapter_args:
+            check_arguments("the adapter", factory, self.adapter_args)
+        return functools.partial(factory, **self.adapter_args)
+
+    def _choose_bridge(self) -> DelegationBridge | None:
+        if not isinstance(self.bridge, str):
+            return self.bridge
+        key = {"api_key": self.bridge_key} if self.bridge_key else {}
+        return bridge_for(self.bridge, **key | dict(self.bridge_args))
 
     async def _choose_engine(self) -> Engine:
         if not isinstance(self.llm, str):
@@ -149,14 +168,6 @@ class Models(Resource):
         return synthesizer_for(
             self.tts, voice=self.voice, model=self.tts_model, api_key=self.tts_key, timeout=self.timeout
         )
-
-
-def _find_adapter(name: str) -> AdapterFactory:
-    installed = entry_points(group="duplex.adapters")
-    if name not in installed.names:
-        raise SetupError(f"there is no adapter '{name}': choose from {', '.join(sorted(installed.names))}")
-    factory: AdapterFactory = installed[name].load()
-    return factory
 
 
 def _vllm_has_gpu() -> bool:

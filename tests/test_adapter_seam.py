@@ -116,10 +116,10 @@ async def test_a_slow_adapter_skips_to_the_newest_frame(picture):
 @in_virtual_time
 async def test_a_proactive_adapter_speaks_after_a_frame(picture):
     class Watcher(Probe):
-        def should_respond(self, session):
-            return not session.items
+        async def watch(self, session):
+            yield OutputChunk("" if session.items else "Look.")
 
-    async with Call(adapter=Watcher(OutputChunk("Look."), video_in=True, proactive=True)) as call:
+    async with Call(adapter=Watcher(video_in=True, proactive=True)) as call:
         for _ in range(5):
             call.session.push_frame(picture)
             await asyncio.sleep(1)

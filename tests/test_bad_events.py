@@ -56,7 +56,20 @@ BAD_EVENTS = [
     (update(input_audio_format="g711_ulaw"), "invalid_value", "beta"),
     (update(turn_detection=None), "invalid_value", "beta"),
     (update(audio={"input": {"transcription": {"language": "english"}}}), "invalid_value", "such as en"),
-    (update(tools=[{"type": "function", "name": "f"}]), "unsupported_parameter", "tools"),
+    (update(tools=[{"type": "mcp", "server_url": "http://127.0.0.1:9"}]), "invalid_value", "tools.0.type"),
+    (update(tools=[{"type": "function"}]), "missing_required_parameter", "tools.0.name"),
+    (update(tool_choice={"type": "function", "name": "f"}), "invalid_value", "not among the tools"),
+    (update(tool_choice="always"), "invalid_value", "tool_choice"),
+    (event("duplex.watch.set"), "missing_required_parameter", "instruction"),
+    (event("duplex.watch.set", instruction="x" * 2001), "invalid_value", "2,000 characters"),
+    (event("duplex.task.cancel", task_id="call_1"), "task_not_found", "call_1"),
+    (
+        event(
+            "conversation.item.create", item={"type": "function_call_output", "call_id": "c", "output": ""}
+        ),
+        "invalid_call_id",
+        "'c'",
+    ),
 ]
 
 

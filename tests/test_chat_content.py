@@ -36,7 +36,7 @@ def test_a_template_that_walks_parts_gets_them_in_order(picture):
     assert message["content"] == [{"type": "text", "text": "a\nb"}, {"type": "image"}]
 
 
-@pytest.mark.parametrize(("role", "content"), [("tool", "a"), ("user", [{"type": "video"}]), ("user", [7])])
+@pytest.mark.parametrize(("role", "content"), [("robot", "a"), ("user", [{"type": "video"}]), ("user", [7])])
 def test_an_unknown_role_or_part_is_an_error(role, content):
     with pytest.raises(InputError):
         Message(role, content)

@@ -141,7 +141,7 @@ async def test_mute_holds_back_speech_also_after_a_change_of_microphone(link, tm
 
 TRACKS = """() => {
   const ask = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices), tracks = [];
-  window.liveTracks = () => tracks.filter((track) => track.readyState === "live").map((track) => track.kind).sort();
+  window.liveTracks = () => tracks.filter((t) => t.readyState === "live").map((t) => t.kind).sort();
   navigator.mediaDevices.getUserMedia = async (wanted) => {
     const stream = await ask(wanted);
     tracks.push(...stream.getTracks());

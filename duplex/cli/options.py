@@ -13,6 +13,8 @@ from duplex.speech import DEFAULT_STT, DEFAULT_TTS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+_SESSION_OPTIONS = ("instructions", "language", "lead", "task_timeout")
+
 
 def option(flag: str, *names: str, **settings: Any) -> Callable[[Command], Command]:
     """A flag that can also be set by its DUPLEX_ variable."""
@@ -20,7 +22,12 @@ def option(flag: str, *names: str, **settings: Any) -> Callable[[Command], Comma
     return click.option(flag, *names, envvar=variable, show_envvar=True, show_default=True, **settings)
 
 
-def _parse_engine_args(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, object]:
+def seconds_option(flag: str, default: float, purpose: str) -> Callable[[Command], Command]:
+    seconds = click.FloatRange(0, 86_400, min_open=True)
+    return option(flag, default=default, type=seconds, metavar="SECONDS", help=purpose)
+
+
+def _parse_arguments(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, object]:
     arguments: dict[str, object] = {}
     for pair in pairs:
         name, equals, text = pair.partition("=")
@@ -36,8 +43,22 @@ def _parse_engine_args(_: click.Context, __: click.Parameter, pairs: tuple[str, 
     return arguments
 
 
+def _arguments(flag: str, purpose: str) -> Callable[[Command], Command]:
+    return option(
+        flag,
+        flag.removeprefix("--").replace("-", "_") + "s",
+        multiple=True,
+        metavar="NAME=VALUE",
+        callback=_parse_arguments,
+        help=f"{purpose} JSON or text; repeatable.",
+    )
+
+
 _MODEL_OPTIONS: list[Callable[[Any], Any]] = [
-    option("--adapter", default="cascade", metavar="NAME", help="How the chat model takes part in a call."),
+    option(
+        "--adapter", default="cascade", metavar="NAME", help="How the model takes part: cascade or joyvl."
+    ),
+    _arguments("--adapter-arg", "An argument of the adapter, such as persona=silent."),
     option("--llm", default=DEFAULT_LLM, metavar="M", help="Chat or vision model: hub id, folder or URL."),
     option("--stt", default=DEFAULT_STT, metavar="M", help="Recognizer: hub id, folder, URL or none."),
     option("--tts", default=DEFAULT_TTS, metavar="M", help="Voice: hub id, folder, .onnx file, URL or none."),
@@ -47,14 +68,7 @@ _MODEL_OPTIONS: list[Callable[[Any], Any]] = [
         type=click.Choice(["auto", "vllm", "torch"]),
         help="What runs --llm in this process. auto is vLLM where it has a GPU.",
     ),
-    option(
-        "--engine-arg",
-        "engine_args",
-        multiple=True,
-        metavar="NAME=VALUE",
-        callback=_parse_engine_args,
-        help="An argument of the engine or, with a URL, a field of each request. JSON or text; repeatable.",
-    ),
+    _arguments("--engine-arg", "An argument of the engine or, with a URL, a field of each request."),
     option("--chat-template", metavar="TEMPLATE", help="A path, a URL or literal Jinja."),
     option("--instructions", help="The system prompt, until a client sets its own."),
     option("--voice", metavar="NAME", help="A Piper voice, or a voice of the --tts server."),
@@ -67,12 +81,16 @@ _MODEL_OPTIONS: list[Callable[[Any], Any]] = [
             ("key", "KEY", "The key for"),
         )
     ),
+    seconds_option("--timeout", DEFAULT_TIMEOUT_S, "How long a model's server may stay silent."),
     option(
-        "--timeout",
-        default=DEFAULT_TIMEOUT_S,
-        type=click.FloatRange(0, 86_400, min_open=True),
-        metavar="SECONDS",
-        help="How long a model's server may stay silent.",
+        "--bridge",
+        metavar="SPEC",
+        help="Where slow work goes: chat:URL, function:FILE.py:NAME, an http URL, mcp:URL or mcp:COMMAND.",
+    ),
+    _arguments("--bridge-arg", "An argument of the bridge, such as model=NAME."),
+    option("--bridge-key", metavar="KEY", help="The key for the bridge's URL."),
+    seconds_option(
+        "--task-timeout", SessionConfig.task_timeout, "How long one of the bridge's tasks may take."
     ),
     option("--verbose", is_flag=True, help="Log more, including the libraries' warnings."),
 ]
@@ -84,8 +102,9 @@ def model_options(command: Command) -> Command:
     return command
 
 
-def models_from(*, instructions: str | None, language: str | None, lead: float, **options: Any) -> Models:
+def models_from(**options: Any) -> Models:
+    settings = {name: options.pop(name) for name in _SESSION_OPTIONS if name in options}
     for part in ("stt", "tts"):
         if options[part].lower() == "none":
             options[part] = None
-    return Models(config=SessionConfig(instructions=instructions, language=language, lead=lead), **options)
+    return Models(config=SessionConfig(**settings), **options)

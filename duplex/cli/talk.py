@@ -10,7 +10,7 @@ import click
 from click.core import ParameterSource
 
 from duplex.cli.options import model_options, models_from, option
-from duplex.cli.process import run
+from duplex.cli.process import printable, run
 from duplex.client import RealtimeClient, Reply
 from duplex.errors import DuplexError, InputError
 from duplex.media import Audio, Frame
@@ -116,8 +116,8 @@ def _report(reply: Reply, out: Path | None) -> None:
     if reply.heard == "":
         raise InputError("no speech was heard in the file")
     if reply.heard:
-        logger.info("Heard: %s", _printable(reply.heard))
-    click.echo(_printable(reply.text))
+        logger.info("Heard: %s", printable(reply.heard))
+    click.echo(printable(reply.text))
     if out and not reply.audio.seconds:
         raise DuplexError(f"the reply had no sound, so '{out}' was not written: is --tts none?")
     if out:
@@ -125,8 +125,3 @@ def _report(reply: Reply, out: Path | None) -> None:
             out.write_bytes(reply.audio.wav())
         except OSError as error:
             raise InputError(f"cannot write '{out}': {error.strerror}") from error
-
-
-def _printable(text: str) -> str:
-    """A model's text must not drive the terminal."""
-    return "".join(c for c in text if c in "\n\t" or not (c < " " or "\x7f" <= c <= "\x9f")).strip()

@@ -21,10 +21,7 @@ async def to_openai(messages: Sequence[Message]) -> list[Json]:
     """OpenAI chat messages. Content with no media is a plain string, which every server takes."""
 
     def convert() -> list[Json]:
-        return [
-            {"role": m.role, "content": [_openai_part(p) for p in _parts(m)] if media_of([m]) else m.text}
-            for m in messages
-        ]
+        return [_openai_message(message) for message in messages]
 
     return await MEDIA_LANE.run(convert) if media_of(messages) else convert()
 
@@ -70,11 +67,23 @@ def _parts(message: Message) -> list[Part]:
     return parts
 
 
+def _openai_message(message: Message) -> Json:
+    content = [_openai_part(part) for part in _parts(message)] if media_of([message]) else message.text
+    converted: Json = {"role": message.role, "content": content}
+    if message.calls:
+        converted["tool_calls"] = [
+            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+            for call in message.calls
+        ]
+    if message.call_id:
+        converted["tool_call_id"] = message.call_id
+    return converted
+
+
 def _openai_part(part: Part) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
     if isinstance(part, Frame):
-        url = "data:image/jpeg;base64," + base64.b64encode(part.jpeg).decode()
-        return {"type": "image_url", "image_url": {"url": url}}
+        return {"type": "image_url", "image_url": {"url": part.data_url}}
     wav = base64.b64encode(part.wav()).decode()
     return {"type": "input_audio", "input_audio": {"data": wav, "format": "wav"}}

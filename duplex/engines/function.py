@@ -1,6 +1,7 @@
 """Makes an engine of a user's own function."""
 
 import contextlib
+import functools
 import inspect
 from collections.abc import AsyncGenerator
 from typing import cast
@@ -8,6 +9,7 @@ from typing import cast
 from duplex.chat import ChatFunction, Delta, Engine, Generate, Request
 from duplex.engines.content import to_openai
 from duplex.engines.refusals import classify
+from duplex.engines.tools import with_tools_as_text
 from duplex.errors import DuplexError, InputError, ModelError, describe
 
 
@@ -37,7 +39,7 @@ class _FunctionEngine(Engine):
     def _stream(self, request: Request) -> AsyncGenerator[Delta, None]:
         function = self._function
         if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
-            return _whole_answer(cast(ChatFunction, function), request)
+            return with_tools_as_text(functools.partial(_whole_answer, cast(ChatFunction, function)), request)
         return cast(Generate, function)(request)
 
 

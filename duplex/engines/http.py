@@ -1,21 +1,36 @@
 """A chat model at an OpenAI-compatible URL."""
 
+import contextlib
 import json
 import logging
+import re
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from dataclasses import replace
 from urllib.parse import quote
 
 import aiohttp
 
-from duplex.chat import Delta, Engine, Limits, Request, Usage
+from duplex.chat import Delta, Engine, Limits, Request, ToolCall, Usage
 from duplex.engines.content import Json, to_openai
 from duplex.engines.refusals import classify
 from duplex.engines.templates import load_chat_template
+from duplex.engines.tools import describe_tool, with_tools_as_text
 from duplex.errors import ModelError
 from duplex.runtime.endpoint import DEFAULT_TIMEOUT_S, Endpoint, error_message
 
 logger = logging.getLogger(__name__)
+
+# Fields that a request can do without, by the word with which a server refuses them.
+_DISPENSABLE = {
+    "priority": ("priority",),
+    "logprobs": ("logprobs", "top_logprobs"),
+    "tool": ("tools", "tool_choice"),  # the prompt's text then offers them
+}
+_TOOLS_UNSUPPORTED = re.compile(r"tool[-_ ]call[-_ ]parser|tools? .*requires|not support.* tools?\b", re.I)
+
+
+class _FieldRefusedError(Exception):
+    pass
 
 
 class HttpEngine(Engine):
@@ -36,6 +51,7 @@ class HttpEngine(Engine):
         self._chat_template = chat_template
         self._extra_body = dict(extra_body or {})
         self._started = False
+        self._refused: set[str] = set()
 
     async def start(self) -> None:
         if template := await load_chat_template(self._chat_template):
@@ -51,6 +67,18 @@ class HttpEngine(Engine):
     async def __call__(self, request: Request) -> AsyncGenerator[Delta, None]:
         if not self._started:
             await self.start()
+        while True:
+            as_text = "tool" in self._refused
+            stream = with_tools_as_text(self._answer, request) if as_text else self._answer(request)
+            try:
+                async with contextlib.aclosing(stream) as deltas:
+                    async for delta in deltas:
+                        yield delta
+                return
+            except _FieldRefusedError:
+                continue
+
+    async def _answer(self, request: Request) -> AsyncGenerator[Delta, None]:
         body = await self._body(request)
         headers = {"X-Session-ID": quote(request.affinity)} if request.affinity else None
         answer = _Answer(self._endpoint.name)
@@ -62,8 +90,21 @@ class HttpEngine(Engine):
                     for delta in answer.read(data):
                         yield delta
         except ModelError as error:
-            raise classify(str(error)) from error
-        yield answer.finish()
+            refusal = classify(str(error))
+            if error.code in ("http_400", "http_422") and type(refusal) is ModelError:
+                self._give_up_a_field(body, str(error))
+            raise refusal from error
+        for delta in answer.finish():
+            yield delta
+
+    def _give_up_a_field(self, body: Json, complaint: str) -> None:
+        """Raises _FieldRefusedError if the request is worth making again."""
+        for word, (field, *_) in _DISPENSABLE.items():
+            is_named = _TOOLS_UNSUPPORTED.search(complaint) if word == "tool" else word in complaint.lower()
+            if is_named and field in body and field not in self._extra_body:
+                logger.info("%s refuses '%s', so requests go without that field", self._endpoint.name, field)
+                self._refused.add(word)
+                raise _FieldRefusedError
 
     async def _body(self, request: Request) -> Json:
         sampling = request.sampling
@@ -77,6 +118,10 @@ class HttpEngine(Engine):
             "top_p": sampling.top_p,
         }
         # Strict servers refuse fields that they do not know, so these go only when they are asked for.
+        if sampling.top_k:
+            body["top_k"] = sampling.top_k
+        if sampling.presence_penalty:
+            body["presence_penalty"] = sampling.presence_penalty
         if sampling.repetition_penalty != 1:
             body["repetition_penalty"] = sampling.repetition_penalty
         if sampling.logit_bias:
@@ -87,7 +132,11 @@ class HttpEngine(Engine):
             body["skip_special_tokens"] = False
         if request.priority:
             body["priority"] = request.priority
-        return body | self._extra_body
+        if request.tools:
+            body["tools"] = [{"type": "function", "function": describe_tool(tool)} for tool in request.tools]
+            body["tool_choice"] = "required" if request.must_call else "auto"
+        refused = {field for word in self._refused for field in _DISPENSABLE[word]}
+        return {field: value for field, value in body.items() if field not in refused} | self._extra_body
 
 
 async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[str]:
@@ -110,6 +159,7 @@ class _Answer:
         self._server = server
         self._usage = Usage()
         self._ended = False
+        self._calls: dict[object, dict[str, str]] = {}
 
     def read(self, data: str) -> list[Delta]:
         if data == "[DONE]":
@@ -123,10 +173,13 @@ class _Answer:
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise ModelError(f"{self._server} sent something that is not a chat completion") from error
 
-    def finish(self) -> Delta:
+    def finish(self) -> Iterator[Delta]:
         if not self._ended:
             raise ModelError(f"{self._server} stopped before the end of its answer")
-        return Delta(usage=self._usage)
+        whole = list(self._calls.values())[: -1 if self._usage.hit_max_tokens else None]
+        for call in whole:
+            yield Delta(call=ToolCall(call["name"], call["arguments"] or "{}"))
+        yield Delta(usage=self._usage)
 
     def _deltas(self, chunk: Json) -> Iterator[Delta]:
         if usage := chunk.get("usage"):
@@ -137,7 +190,10 @@ class _Answer:
                 output_tokens=usage.get("completion_tokens") or 0,
             )
         for choice in chunk.get("choices") or []:
-            if text := (choice.get("delta") or choice.get("message") or {}).get("content"):
+            step = choice.get("delta") or choice.get("message") or {}
+            for piece in step.get("tool_calls") or []:
+                self._add_to_call(piece)
+            if text := step.get("content"):
                 if not isinstance(text, str):
                     raise TypeError("content must be text")
                 yield Delta(text)
@@ -145,3 +201,10 @@ class _Answer:
                 yield Delta(scores={top["token"]: top["logprob"] for top in token["top_logprobs"]})
             if reason := choice.get("finish_reason"):
                 self._ended, self._usage = True, replace(self._usage, hit_max_tokens=reason == "length")
+
+    def _add_to_call(self, piece: Json) -> None:
+        """A piece with no index is a whole call."""
+        call = self._calls.setdefault(piece.get("index", len(self._calls)), {"name": "", "arguments": ""})
+        for key in call:
+            value = (piece.get("function") or {}).get(key) or ""
+            call[key] += value if isinstance(value, str) else json.dumps(value)

@@ -10,6 +10,7 @@ from duplex.chat import Delta, Engine, Limits, Request, Usage
 from duplex.engines.content import to_openai
 from duplex.engines.refusals import classify
 from duplex.engines.templates import load_chat_template
+from duplex.engines.tools import with_tools_as_text
 from duplex.errors import ModelError, SetupError, describe
 from duplex.runtime.extras import require
 from duplex.runtime.lanes import GPU_LANE
@@ -25,7 +26,7 @@ class VllmEngine(Engine):
         require("vllm", "the vllm engine", "vllm")
         self._model = model
         self._chat_template = chat_template
-        self._engine_args = engine_args
+        self._engine_args = {"scheduling_policy": "priority"} | engine_args  # turns go ahead of looks
         self._llm: Any = None
 
     async def start(self) -> None:
@@ -51,7 +52,10 @@ class VllmEngine(Engine):
             self._llm.shutdown()
             self._llm = None
 
-    async def __call__(self, request: Request) -> AsyncGenerator[Delta, None]:
+    def __call__(self, request: Request) -> AsyncGenerator[Delta, None]:
+        return with_tools_as_text(self._answer, request)
+
+    async def _answer(self, request: Request) -> AsyncGenerator[Delta, None]:
         if self._llm is None:
             raise ModelError("the engine is not running: use it inside `async with`")
         try:
@@ -92,7 +96,9 @@ def _sampling_params(request: Request) -> Any:
         max_tokens=sampling.max_tokens,
         temperature=sampling.temperature,
         top_p=sampling.top_p,
+        top_k=sampling.top_k,
         repetition_penalty=sampling.repetition_penalty,
+        presence_penalty=sampling.presence_penalty,
         logit_bias=dict(sampling.logit_bias) or None,
         logprobs=sampling.top_logprobs or None,
         skip_special_tokens=sampling.skip_special_tokens,

@@ -1,7 +1,9 @@
 """A picture: one frame of a video, or a still image."""
 
+import base64
 import functools
 import io
+import math
 from typing import Any
 
 import av
@@ -11,12 +13,14 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from duplex.errors import InputError, describe
+from duplex.runtime.lanes import MEDIA_LANE
 
 Picture = Image.Image | NDArray[Any] | bytes | av.VideoFrame
 
 _FORMATS = ("JPEG", "PNG", "WEBP")
 _MOST_PIXELS = 64_000_000
 _LONGEST_SIDE = 1536
+_AVERAGE = Image.Resampling.BOX
 
 
 class Frame:
@@ -29,6 +33,8 @@ class Frame:
     """
 
     def __init__(self, picture: Picture, time: float | None = None) -> None:
+        if time is not None and not 0 <= time < math.inf:
+            raise InputError(f"a frame's time must be 0 or more seconds, not {time}")
         try:
             self._source = picture if isinstance(picture, av.VideoFrame) else _normalize(_open(picture))
         except UnidentifiedImageError as error:
@@ -42,8 +48,13 @@ class Frame:
         if isinstance(source := self._source, av.VideoFrame):
             # With a converter of its own, as two threads may be here at once.
             pixels = VideoReformatter().reformat(source, format="rgb24").to_ndarray()
-            self._source = source = _normalize(Image.fromarray(pixels))
+            upright = np.rot90(pixels, round(source.rotation / 90))
+            self._source = source = _normalize(Image.fromarray(upright))
         return source
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.image.size
 
     @property
     def time(self) -> float | None:
@@ -54,8 +65,40 @@ class Frame:
         self.image.save(buffer := io.BytesIO(), "JPEG", quality=90)
         return buffer.getvalue()
 
+    @functools.cached_property
+    def data_url(self) -> str:
+        return "data:image/jpeg;base64," + base64.b64encode(self.jpeg).decode()
+
+    async def compact(self, most_pixels: int) -> "Frame":
+        """A copy of at most `most_pixels`, held as JPEG, for keeping many."""
+        return await MEDIA_LANE.run(lambda: _CompactFrame(self, most_pixels))
+
+    async def grid(self, columns: int, rows: int) -> NDArray[np.uint8]:
+        """The average color of each cell of a grid over the picture, for comparing frames."""
+        return await MEDIA_LANE.run(lambda: np.asarray(self.image.resize((columns, rows), _AVERAGE)))
+
     def __repr__(self) -> str:
         return f"Frame({self._source.width}x{self._source.height}, time={self._time})"
+
+
+class _CompactFrame(Frame):
+    def __init__(self, whole: Frame, most_pixels: int) -> None:
+        width, height = whole.size
+        scale = min(1.0, math.sqrt(most_pixels / (width * height)))
+        self._size = (max(1, int(width * scale)), max(1, int(height * scale)))
+        self._time = whole.time
+        self.jpeg = Frame(whole.image.resize(self._size, reducing_gap=2.0)).jpeg
+
+    @property
+    def image(self) -> Image.Image:
+        return Image.open(io.BytesIO(self.jpeg)).convert("RGB")
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self._size
+
+    def __repr__(self) -> str:
+        return f"Frame({self._size[0]}x{self._size[1]}, time={self._time})"
 
 
 def _open(picture: Picture) -> Image.Image:

@@ -59,8 +59,9 @@ class RealtimeCall:
         self._settings = Settings(session.config, session.can_speak)
         self._playback = Playback(speaker) if speaker else None
         self._writer = EventWriter(caller.extensions, self._playback)
-        refusals = self._update(caller.settings, None) if caller.settings else []
-        self._unsent = deque([self._session_event("session.created"), *refusals])
+        if caller.settings:
+            self._update(caller.settings)
+        self._unsent = deque([self._session_event("session.created")])
         self._sending = asyncio.Lock()
         self._event_numbers = itertools.count(1)
 
@@ -112,6 +113,10 @@ class RealtimeCall:
                 session.push_frame(await MEDIA_LANE.run(lambda: Frame(event.image, event.time)))
             case schema.ClearVideo():
                 session.clear_frame()
+            case schema.SetWatch():
+                session.set_watch(event.instruction)
+            case schema.CancelTask():
+                session.cancel_task(event.task_id)
             case schema.ClearOutput():
                 return self._clear_output()
             case schema.CommitAudio():
@@ -120,8 +125,8 @@ class RealtimeCall:
                 session.clear_audio()
                 return [{"type": "input_audio_buffer.cleared"}]
             case schema.UpdateSession():
-                refusals = self._update(event.session, event.event_id)
-                return [self._session_event("session.updated"), *refusals]
+                self._update(event.session)
+                return [self._session_event("session.updated")]
             case schema.CreateItem():
                 item = await read_item(event.item, sound)
                 session.add_item(item, after=event.previous_item_id)
@@ -139,15 +144,13 @@ class RealtimeCall:
             case schema.CreateResponse():
                 response = event.response or schema.ResponseSettings()
                 session.request_reply(self._settings.reply_options(response))
-                return _tools_refused(response, event.event_id)
             case schema.CancelResponse():
                 session.cancel_reply(event.response_id)
         return []
 
-    def _update(self, settings: schema.SessionSettings, event_id: str | None) -> list[Json]:
+    def _update(self, settings: schema.SessionSettings) -> None:
         self._settings = self._settings.merged(settings)
         self._session.configure(self._settings.config)
-        return _tools_refused(settings, event_id)
 
     def _clear_output(self) -> list[Json]:
         if self._playback is None:
@@ -174,10 +177,3 @@ class RealtimeCall:
                 except InputError as too_large:
                     if event["type"] != "error":
                         self._unsent.appendleft(error_event(too_large))
-
-
-def _tools_refused(settings: schema.ReplySettings, event_id: str | None) -> list[Json]:
-    error = InputError(
-        "tools are not supported; the other settings were applied", code="unsupported_parameter"
-    )
-    return [error_event(error, "tools", event_id)] if settings.tools else []

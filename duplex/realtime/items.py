@@ -3,7 +3,8 @@
 import base64
 import functools
 
-from duplex.conversation import AgentSpeech, Content, Item, UserSpeech, new_id
+from duplex.chat import ToolCall
+from duplex.conversation import AgentSpeech, Content, Item, ToolResult, UserSpeech, new_id
 from duplex.errors import InputError
 from duplex.media import SPEECH_RATE, Audio, Frame
 from duplex.media.pcm import PcmDecoder, encode
@@ -18,7 +19,13 @@ _PART_TYPES = {
 }
 
 
-async def read_item(item: schema.MessageItem, audio_format: AudioFormat) -> Item:
+async def read_item(item: schema.AnyItem, audio_format: AudioFormat) -> Item:
+    item_id = item.id or new_id("item")
+    if isinstance(item, schema.CallItem):
+        call = ToolCall(item.name, item.arguments, id=item.call_id or new_id("call"))
+        return Item("assistant", (call,), id=item_id)
+    if isinstance(item, schema.OutputItem):
+        return Item("tool", (ToolResult(item.call_id, item.output),), id=item_id)
     for part in item.content:
         if part.type not in _PART_TYPES[item.role]:
             raise InputError(
@@ -30,19 +37,28 @@ async def read_item(item: schema.MessageItem, audio_format: AudioFormat) -> Item
             content.append(part.text)
         else:
             content.append(await MEDIA_LANE.run(functools.partial(_read_media, part, audio_format)))
-    return Item(item.role, tuple(content), id=item.id or new_id("item"))
+    return Item(item.role, tuple(content), id=item_id)
 
 
 def write_item(item: Item, media_format: AudioFormat | None = None) -> Json:
     """Sound and pictures are left out, unless `media_format` is given."""
-    return {
-        "id": item.id,
-        "object": "realtime.item",
-        "type": "message",
-        "role": item.role,
-        "status": item.status,
-        "content": [_write_part(part, item.role == "assistant", media_format) for part in item.content],
-    }
+    common, call, result = (
+        {"id": item.id, "object": "realtime.item", "status": item.status},
+        item.call,
+        item.result,
+    )
+    if call and not item.bridged:
+        return common | {
+            "type": "function_call",
+            "call_id": call.id,
+            "name": call.name,
+            "arguments": call.arguments,
+        }
+    if result and not item.bridged:
+        return common | {"type": "function_call_output", "call_id": result.call_id, "output": result.text}
+    content = [_write_part(part, item.role == "assistant", media_format) for part in item.content]
+    # The bridge's calls go out as notes, since a client would try to run a function call.
+    return common | {"type": "message", "role": "system" if item.bridged else item.role, "content": content}
 
 
 def write_audio(audio: Audio, audio_format: AudioFormat) -> str:
@@ -65,10 +81,13 @@ def _read_media(part: schema.ImagePart | schema.AudioPart, audio_format: AudioFo
 def _write_part(part: Content, is_output: bool, media_format: AudioFormat | None) -> Json:
     if isinstance(part, str):
         return {"type": "output_text" if is_output else "input_text", "text": part}
+    if isinstance(part, ToolCall):
+        return {"type": "input_text", "text": f"Task {part.id}: {part.name} {part.arguments}"}
+    if isinstance(part, ToolResult):
+        return {"type": "input_text", "text": f"Result of task {part.call_id}: {part.text}"}
     if isinstance(part, AgentSpeech):
         return {"type": "output_audio", "transcript": part.transcript}
     if isinstance(part, Frame):
-        url = media_format and "data:image/jpeg;base64," + base64.b64encode(part.jpeg).decode()
-        return {"type": "input_image"} | ({"image_url": url} if url else {})
+        return {"type": "input_image"} | ({"image_url": part.data_url} if media_format else {})
     audio = media_format and part.audio and write_audio(part.audio, media_format)
     return {"type": "input_audio", "transcript": part.transcript} | ({"audio": audio} if audio else {})

@@ -11,7 +11,9 @@ from duplex.realtime.schema import ClientEvent, Event, SessionSettings, UpdateSe
 
 _CLIENT_EVENT: TypeAdapter[ClientEvent] = TypeAdapter(Annotated[ClientEvent, Field(discriminator="type")])
 # An error's path also names the branches of unions, which mean nothing to a client.
-_UNION_BRANCH = re.compile(r"constrained-\w+|(input|output)_(text|audio|image)")
+_UNION_BRANCH = re.compile(
+    r"constrained-\w+|(input|output)_(text|audio|image)|message|function_call(_output)?|literal\[.*"
+)
 
 
 class BadEventError(InputError):

@@ -96,12 +96,25 @@ class AudioSettings(Wire):
     output: AudioOutput | None = None
 
 
+class FunctionTool(Wire):
+    type: Literal["function"] = "function"
+    name: Id
+    description: Annotated[str, Field(max_length=20_000)] | None = None
+    parameters: dict[str, Any] | None = None
+
+
+class FunctionChoice(Wire):
+    type: Literal["function"]
+    name: Id
+
+
 class ReplySettings(Wire):
     instructions: Instructions | None = None
     output_modalities: Modalities | None = None
     max_output_tokens: MaxTokens | None = None
     audio: AudioSettings | None = None
-    tools: list[Any] | None = None
+    tools: Annotated[list[FunctionTool], Field(max_length=128)] | None = None
+    tool_choice: Literal["auto", "none", "required"] | FunctionChoice | None = None
 
 
 class SessionSettings(ReplySettings):
@@ -145,6 +158,28 @@ class MessageItem(Wire):
     id: Id | None = None
 
 
+class CallItem(Wire):
+    type: Literal["function_call"]
+    name: Id
+    arguments: str
+    call_id: Id | None = None
+    id: Id | None = None
+
+
+class OutputItem(Wire):
+    type: Literal["function_call_output"]
+    call_id: Id
+    output: str
+    id: Id | None = None
+
+
+def _typed(item: object) -> object:
+    return {"type": "message", **item} if isinstance(item, dict) else item
+
+
+AnyItem = Annotated[MessageItem | CallItem | OutputItem, Field(discriminator="type"), BeforeValidator(_typed)]
+
+
 class Event(Wire):
     event_id: Annotated[str, Field(max_length=512)] | None = None
 
@@ -169,7 +204,7 @@ class ClearAudio(Event):
 
 class CreateItem(Event):
     type: Literal["conversation.item.create"]
-    item: MessageItem
+    item: AnyItem
     previous_item_id: Id | None = None
 
 
@@ -210,6 +245,16 @@ class ClearVideo(Event):
     type: Literal["duplex.video.clear"]
 
 
+class SetWatch(Event):
+    type: Literal["duplex.watch.set"]
+    instruction: str | None
+
+
+class CancelTask(Event):
+    type: Literal["duplex.task.cancel"]
+    task_id: Id
+
+
 class ClearOutput(Event):
     type: Literal["output_audio_buffer.clear"]
 
@@ -227,5 +272,7 @@ ClientEvent = (
     | CancelResponse
     | AppendVideo
     | ClearVideo
+    | SetWatch
+    | CancelTask
     | ClearOutput
 )

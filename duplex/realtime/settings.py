@@ -1,8 +1,11 @@
 """A call's settings, as the protocol merges and reports them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
 
+from duplex.chat import Tool
+from duplex.engines.tools import describe_tool
 from duplex.errors import InputError
 from duplex.realtime import schema
 from duplex.session.config import ReplyOptions, SessionConfig
@@ -13,6 +16,7 @@ Json = dict[str, Any]
 T = TypeVar("T")
 
 _USUAL = TurnDetection()
+_CHOICES = ("auto", "none", "required")
 _PATIENCE = {"low": 2.0, "medium": 1.0, "auto": 1.0, "high": 0.6}  # times the usual silences
 
 
@@ -44,6 +48,8 @@ class Settings:
             instructions=_either(update.instructions, self.config.instructions),
             spoken=_either(_spoken(update), self.config.spoken),
             voice=self._voice(update),
+            tools=_either(_tools(update), self.config.tools),
+            tool_choice=self._tool_choice(update) or self.config.tool_choice,
         )
         if tokens := update.max_output_tokens:
             config = replace(config, max_output_tokens=None if tokens == "inf" else tokens)
@@ -64,11 +70,13 @@ class Settings:
             spoken=_spoken(response),
             voice=self._voice(response),
             max_output_tokens=response.max_output_tokens,
+            tools=_tools(response),
+            tool_choice=self._tool_choice(response),
             metadata=response.metadata,
         )
 
     def as_json(self) -> Json:
-        config = self.config
+        config, choice = self.config, self.config.tool_choice
         transcription = self.transcription and {
             "model": self.transcription.model,
             "language": config.language,
@@ -79,7 +87,8 @@ class Settings:
             "instructions": config.instructions,
             "output_modalities": ["audio" if config.spoken and self.can_speak else "text"],
             "max_output_tokens": config.max_output_tokens or "inf",
-            "tools": [],
+            "tools": [{"type": "function", **describe_tool(tool)} for tool in config.tools],
+            "tool_choice": choice if choice in _CHOICES else {"type": "function", "name": choice},
             "audio": {
                 "input": {
                     "format": self.input_format.as_json(),
@@ -139,6 +148,13 @@ class Settings:
             **shared,
         }
 
+    def _tool_choice(self, update: schema.ReplySettings) -> str | None:
+        if not isinstance(choice := update.tool_choice, schema.FunctionChoice):
+            return choice
+        if all(tool.name != choice.name for tool in _either(_tools(update), self.config.tools)):
+            raise InputError(f"tool_choice names {choice.name!r}, which is not among the tools")
+        return choice.name
+
     def _voice(self, update: schema.ReplySettings) -> Voice:
         output, voice = _output(update), self.config.voice
         name = output.voice.id if isinstance(output.voice, schema.VoiceId) else output.voice
@@ -147,6 +163,12 @@ class Settings:
 
 def _either(given: T | None, current: T) -> T:
     return current if given is None else given
+
+
+def _tools(update: schema.ReplySettings) -> Sequence[Tool] | None:
+    if update.tools is None:
+        return None
+    return tuple(Tool(t.name, t.description or "", t.parameters or Tool("").parameters) for t in update.tools)
 
 
 def _seconds(milliseconds: int | None) -> float | None:

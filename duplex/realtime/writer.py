@@ -1,7 +1,7 @@
 """From the session's events to the server events of the protocol."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 
 from duplex import events
 from duplex.chat import Usage
@@ -23,6 +23,7 @@ class _Response:
     resampler: Resampler
     item_id: str | None = None
     previous_id: str | None = None
+    calls: list[events.ItemAdded] = field(default_factory=list)
 
     @property
     def output(self) -> Json:
@@ -61,7 +62,9 @@ class EventWriter:
                     "item_id": item_id,
                     "audio_end_ms": _ms(at),
                 }
-            case events.ItemAdded(item, previous_id) if response and item.status == "in_progress":
+            case events.ItemAdded(item, from_reply=True) if response and item.call:
+                response.calls.append(event)
+            case events.ItemAdded(item, previous_id, from_reply=True) if response:
                 response.item_id, response.previous_id = item.id, previous_id
                 yield {"type": "response.output_item.added", **response.output, "item": write_item(item)}
                 yield _item_event("added", item, previous_id)
@@ -103,6 +106,8 @@ class EventWriter:
                     yield from self._playback.end(event)
             case events.Failure(error):
                 yield error_event(error)
+            case _ if self._extensions:
+                yield from _watching(event)
 
 
 def error_event(error: DuplexError, param: str | None = None, event_id: str | None = None) -> Json:
@@ -128,6 +133,33 @@ def _transcription(event: events.Transcribed) -> Iterator[Json]:
         yield {"type": f"{_TRANSCRIPTION}.completed", **place, "transcript": event.text, "usage": usage}
 
 
+def _watching(event: events.SessionEvent) -> Iterator[Json]:
+    match event:
+        case events.WatchChanged(instruction):
+            yield {"type": "duplex.watch.updated", "instruction": instruction}
+        case events.Alert(time, text, _, thumbnail):
+            yield {"type": "duplex.alert", "time": round(time, 3), "text": text, "image": thumbnail.data_url}
+        case events.TaskChanged():
+            yield {"type": "duplex.task.updated", **asdict(event)}
+
+
+def _function_call(response: _Response, index: int, added: events.ItemAdded) -> Iterator[Json]:
+    done, output = write_item(added.item), response.output | {"output_index": index}
+    begun = done | {"status": "in_progress", "arguments": ""}
+    call = {**output, "item_id": done["id"], "call_id": done["call_id"]}
+    yield {"type": "response.output_item.added", **output, "item": begun}
+    yield _item_event("added", added.item, added.previous_id) | {"item": begun}
+    yield {"type": "response.function_call_arguments.delta", **call, "delta": done["arguments"]}
+    yield {
+        "type": "response.function_call_arguments.done",
+        **call,
+        "name": done["name"],
+        "arguments": done["arguments"],
+    }
+    yield {"type": "response.output_item.done", **output, "item": done}
+    yield _item_event("done", added.item, added.previous_id)
+
+
 def _ending(response: _Response, ended: events.ReplyEnded) -> Iterator[Json]:
     if item := ended.item:
         if response.started.spoken:
@@ -142,11 +174,15 @@ def _ending(response: _Response, ended: events.ReplyEnded) -> Iterator[Json]:
         yield {"type": "response.content_part.done", **response.content, "part": response.part(item.text)}
         yield {"type": "response.output_item.done", **response.output, "item": write_item(item)}
         yield _item_event("done", item, response.previous_id)
+    items = [item] if item else []
+    for added in response.calls:
+        yield from _function_call(response, len(items), added)
+        items.append(added.item)
     details = _status_details(ended)
     result = {
         "status": details["type"] if details else "completed",
         "status_details": details,
-        "output": [write_item(item)] if item else [],
+        "output": [write_item(item) for item in items],
         "usage": _usage_json(ended.usage),
     }
     yield {"type": "response.done", "response": _response_json(response) | result}

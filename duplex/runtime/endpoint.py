@@ -1,9 +1,10 @@
-"""A server that speaks OpenAI's HTTP API: its address, key, time limit and pooled connections."""
+"""An HTTP server: its address, key, time limit and pooled connections."""
 
 import asyncio
 import contextlib
 import json
 import logging
+import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from duplex.errors import ModelError, SetupError, describe
+from duplex.errors import ModelError, SetupError
 
 logger = logging.getLogger(__name__)
 
@@ -19,13 +20,20 @@ DEFAULT_TIMEOUT_S = 60.0
 _CONNECT_TIMEOUT_S = 10.0
 _ERROR_BYTES = 8192
 _ADVICE = {
-    "http_401": " (give its key with --llm-key, --stt-key or --tts-key)",
+    "http_401": " (give its key with --llm-key, --stt-key, --tts-key or --bridge-key)",
     "http_404": " (the URL usually ends in /v1)",
 }
 
 
 def is_url(model: str) -> bool:
     return "://" in model
+
+
+def origin_of(url: str) -> str:
+    """Its scheme, host and port, which hold no secret, even where a password was not escaped."""
+    scheme, slashes, rest = url.partition("://") if is_url(url) else ("", "", url)
+    before_query = re.split(r"\?(?=[^@]*=)", rest)[0]
+    return scheme + slashes + re.split(r"[/?#]", before_query.rpartition("@")[2])[0]
 
 
 @dataclass(frozen=True)
@@ -35,19 +43,26 @@ class ServedModel:
 
 
 class Endpoint:
-    """`timeout` bounds each silence from the server, not a whole streamed answer."""
+    """`timeout` bounds each silence from the server, not a whole streamed answer.
 
-    def __init__(self, url: str, api_key: str | None, timeout: float) -> None:
+    `url` is the base of an OpenAI-compatible API or, with `is_whole`, the one address to call.
+    A request to that may have effects, and so is never made twice; and its path may be a secret.
+    """
+
+    def __init__(self, url: str, api_key: str | None, timeout: float, *, is_whole: bool = False) -> None:
         try:
             base = URL(url)
         except ValueError as error:
-            raise SetupError(f"a model server's URL is not valid: {describe(error)}") from error
-        self.name = str(base.with_user(None).with_query(None)) if base.host else url  # without secrets
+            raise SetupError(f"the URL '{origin_of(url)}' is not valid") from error
+        self.name = origin_of(url) + (base.path if base.host and not is_whole else "").rstrip("/")
         if base.scheme not in ("http", "https") or not base.host:
             raise SetupError(f"'{self.name}' is not an http:// or https:// URL")
         if api_key and not api_key.strip().isprintable():
             raise SetupError(f"the key for {self.name} holds a line break or a control character")
-        self._base = base if base.path.strip("/") else base.with_path("/v1", keep_query=True)
+        if api_key and base.user:
+            raise SetupError(f"{self.name} has both a key and a password: give one")
+        self._is_whole = is_whole
+        self._base = base if is_whole or base.path.strip("/") else base.with_path("/v1", keep_query=True)
         self._headers = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
         self._timeout = timeout
         self._pool: aiohttp.ClientSession | None = None
@@ -79,7 +94,7 @@ class Endpoint:
     async def request(
         self,
         method: str,
-        path: str,
+        path: str = "",
         *,
         body: object = None,
         form: Callable[[], aiohttp.FormData] | None = None,
@@ -92,11 +107,12 @@ class Endpoint:
         if self._pool is None:
             self._pool = aiohttp.ClientSession(
                 headers=self._headers,
-                connector=aiohttp.TCPConnector(limit=0),  # calls bound it; a queue here would add delay
+                # Calls bound the connections, and a queue here would add delay.
+                connector=aiohttp.TCPConnector(limit=0, force_close=self._is_whole),
                 timeout=aiohttp.ClientTimeout(connect=_CONNECT_TIMEOUT_S, sock_read=self._timeout),
                 read_bufsize=1 << 20,
             )
-        pool, url = self._pool, (self._base / path).with_query(self._base.query)
+        pool, url = self._pool, (self._base / path).with_query(self._base.query) if path else self._base
 
         async def send() -> aiohttp.ClientResponse:
             async with asyncio.timeout(self._timeout):
@@ -106,12 +122,15 @@ class Endpoint:
             try:
                 response = await send()
             except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
+                if self._is_whole:
+                    raise
                 response = await send()  # the server may have just closed that pooled connection
             async with response:
                 if response.status >= 400:
                     detail = (await response.content.read(_ERROR_BYTES)).decode(errors="replace")
+                    asked = f" to /{path}" if path else ""
                     raise ModelError(
-                        f"{self.name} answered {response.status} to /{path}: {error_message(detail)}",
+                        f"{self.name} answered {response.status}{asked}: {error_message(detail)}",
                         code=f"http_{response.status}",
                     )
                 yield response

@@ -11,7 +11,9 @@ from starlette.types import Scope
 from duplex.transports.webrtc.config import WebRtcConfig
 
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; media-src 'self' blob:; base-uri 'none'",
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src 'self' data:; media-src 'self' blob:; base-uri 'none'"
+    ),
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",  # or an upgrade could mix old modules with new
 }

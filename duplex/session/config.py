@@ -1,9 +1,10 @@
 """The settings of a call, and of one reply."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from duplex.chat import Tool
 from duplex.errors import InputError
 from duplex.media.audio import check_rate
 from duplex.speech import Voice
@@ -20,11 +21,18 @@ class SessionConfig:
     max_output_tokens: int | None = None
     output_rate: int = 24_000
     lead: float = 0.08  # how many seconds ahead of real time audio is sent; what is sent cannot be paused
+    tools: Sequence[Tool] = ()  # for the session's reader to run; the bridge's are offered beside them
+    tool_choice: str = "auto"  # or "none", "required", or a tool's name
+    task_timeout: float = 120.0  # seconds for each of the bridge's tasks
+    max_tasks: int = 4  # that run at once
+    task_apology: str = "Sorry, I could not get an answer to that."  # for a delegated question that failed
 
     def __post_init__(self) -> None:
         check_rate(self.output_rate)
         if not self.lead >= 0.04:
             raise InputError(f"the lead must be at least 0.04 seconds, not {self.lead}")
+        if not (self.task_timeout > 0 and self.max_tasks > 0):
+            raise InputError("task_timeout and max_tasks must be over 0")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,4 +43,6 @@ class ReplyOptions:
     spoken: bool | None = None
     voice: Voice | None = None
     max_output_tokens: int | Literal["inf"] | None = None  # "inf" lifts the session's cap
+    tools: Sequence[Tool] | None = None
+    tool_choice: str | None = None
     metadata: Mapping[str, str] | None = None  # comes back in ReplyStarted

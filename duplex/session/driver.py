@@ -1,4 +1,4 @@
-"""Owns a call's state: tells the floor what happens, and carries out what it decides.
+"""Drives a call: tells the floor what happens, and carries out what it decides.
 
 Nothing here awaits. Every method runs to its end on the event loop, so changes never interleave,
 and slow work goes to tasks that report back through callbacks.
@@ -9,20 +9,21 @@ import contextlib
 from collections import deque
 from dataclasses import replace
 
-from duplex.adapter import DuplexAdapter, Overlap, SessionView
-from duplex.conversation import AgentSpeech, Conversation, Item, UserSpeech
+from duplex.adapter import Overlap
+from duplex.conversation import AgentSpeech, Item, ToolResult, UserSpeech
 from duplex.errors import InputError
-from duplex.events import ItemAdded, ReplyStatus, Transcribed
-from duplex.media import Frame
+from duplex.events import ReplyStatus, Transcribed
 from duplex.session import tick
 from duplex.session.config import ReplyOptions, SessionConfig
+from duplex.session.delegations import Delegations
 from duplex.session.microphone import Microphone
-from duplex.session.outbox import Outbox
+from duplex.session.remarks import Remark
 from duplex.session.reply import Reply
+from duplex.session.state import CallState
 from duplex.session.stopwatch import Stopwatch
-from duplex.session.tasks import Hooks, Tasks
-from duplex.session.transcripts import Transcripts, needs_transcript
-from duplex.speech import Recognizer, Synthesizer
+from duplex.session.transcripts import needs_transcript
+from duplex.session.watcher import Watcher
+from duplex.speech import Synthesizer
 from duplex.turns import signals
 from duplex.turns.floor import Floor
 from duplex.turns.judges import has_words, is_aside
@@ -35,73 +36,57 @@ _LAST_HOOKS_S = 1.0
 
 
 class Driver:
-    def __init__(
-        self,
-        session_id: str,
-        adapter: DuplexAdapter,
-        recognizer: Recognizer | None,
-        synthesizer: Synthesizer | None,
-        config: SessionConfig,
-        conversation: Conversation,
-        outbox: Outbox,
-    ) -> None:
-        self._session_id = session_id
-        self._adapter = adapter
-        self._capability = adapter.capabilities()
-        self._synthesizer = None if self._capability.audio_out else synthesizer
-        self._config = config
-        self._conversation = conversation
-        self._outbox = outbox
-        self._floor = Floor(config.turn_detection or _MANUAL)
-        self._tasks = Tasks(outbox)
-        self._hooks = Hooks(self._tasks, outbox)
-        self._transcripts = Transcripts(recognizer, not self._capability.audio_in, self._tasks)
+    def __init__(self, state: CallState, synthesizer: Synthesizer | None) -> None:
+        self.state = state
+        self.microphone = Microphone(state.outbox)
+        self.delegations = Delegations(state)
+        self.watcher = Watcher(state, self.delegations)
+        self.can_speak = state.capability.audio_out or synthesizer is not None
+        self._conversation, self._transcripts = state.conversation, state.transcripts
+        self._synthesizer = None if state.capability.audio_out else synthesizer
+        self._floor = Floor(state.config.turn_detection or _MANUAL)
         self._undispatched: deque[signals.Event] = deque()
         self._reply: Reply | None = None
         self._producing: asyncio.Task[None] | None = None
         self._request: ReplyOptions | None = None
-        self._frame: Frame | None = None
-        self._frame_unseen = self._closed = False
-        self.microphone = Microphone(outbox)
-        self.can_speak = self._capability.audio_out or synthesizer is not None
-        self.can_see = self._capability.video_in
+        self._remark: Remark | None = None
         self._stop_ticking = tick.subscribe(self._tick)
 
     async def aclose(self) -> None:
         self._stop_ticking()
-        self._closed = True
+        self.delegations.cancel_all()
         self._end_reply("cancelled")
         self._transcripts.cancel_all()
         try:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._hooks.caught_up(), _LAST_HOOKS_S)
+                await asyncio.wait_for(self.state.hooks.caught_up(), _LAST_HOOKS_S)
         finally:
-            await self._tasks.aclose()
+            await self.state.tasks.aclose()
 
     # What the session's user asks for.
 
     def configure(self, config: SessionConfig) -> None:
-        self._config, self._floor.rules = config, config.turn_detection or _MANUAL
+        self.state.config, self._floor.rules = config, config.turn_detection or _MANUAL
         if config.turn_detection is None:
             self.microphone.forget_voice()
             self._dispatch(Cue.TURN_WITHDRAWN)
         self._dispatch(Cue.CONTEXT_CHANGED)
 
-    def set_frame(self, frame: Frame | None) -> None:
-        if self.can_see:
-            self._frame = frame
-            if frame and not self._frame_unseen:
-                self._frame_unseen = True
-                self._hooks.call(self._show_frame)
-
     def add_item(self, item: Item, after: str | None) -> None:
         self._check_room()
         self._conversation.place_for(item, after)  # a refused item must not stop the reply
-        if item.frames and not self.can_see:
+        if item.frames and not self.state.capability.video_in:
             raise InputError("this model cannot see images", code="unsupported_content")
+        if (result := item.result) and not any(
+            _makes_call(each, result) for each in self._conversation.items
+        ):
+            raise InputError(
+                f"there is no function call with the id {result.call_id!r}", code="invalid_call_id"
+            )
         # A picture alone stops nothing.
         has_say = item.role == "user" and len(item.frames) < len(item.content)
-        unannounced = self._reply is not None and self._reply.released and not self._reply.started
+        reply = self._reply
+        unannounced = reply is not None and reply.released and not (reply.started or reply.remark)
         self._dispatch(Cue.USER_ACTED if has_say else Cue.CONTEXT_CHANGED)
         self._record(item, after)
         if unannounced and self._reply is None:
@@ -166,13 +151,13 @@ class Driver:
             self._dispatch(Cue.STOP_WANTED)
 
     def _check_room(self) -> None:
-        if self._hooks.busy or self._transcripts.busy:
+        if self.state.hooks.busy or self._transcripts.busy:
             raise InputError("items are coming faster than the models take them", code="rate_limit_exceeded")
 
     # The floor.
 
     def _tick(self) -> None:
-        if rules := self._config.turn_detection:
+        if rules := self.state.config.turn_detection:
             for change in self.microphone.listen(rules.threshold, self._floor.turn_began):
                 if isinstance(change, signals.VoiceStarted):
                     self._transcripts.cancel(self.microphone.turn_id)
@@ -180,7 +165,9 @@ class Driver:
                     self._dispatch(change)
                 elif (deadline := self._floor.deadline) is not None and self.microphone.now >= deadline:
                     self._dispatch(Cue.TIME_PASSED)
+        self._offer_remark()
         self._pump()
+        self.watcher.hold(self._reply is not None and self._reply.keeps_user_waiting)
 
     def _dispatch(self, event: signals.Event) -> None:
         """An event that an effect causes waits until the other effects are done."""
@@ -200,7 +187,7 @@ class Driver:
                 self.microphone.announce(began - self._floor.rules.pre_roll)
             case signals.Recognize():
                 turn = self.microphone.take_turn(effect, self._floor.rules.pre_roll)
-                self._transcripts.start(turn, self._config.language, self._on_transcript)
+                self._transcripts.start(turn, self.state.config.language, self._on_transcript)
             case signals.JudgeOverlap(spoken):
                 barges = self._barges_in(Overlap(seconds=spoken, transcript=None, is_aside=False))
                 self._dispatch(Cue.BARGE_IN if barges else Cue.CARRY_ON)
@@ -249,9 +236,9 @@ class Driver:
 
     def _barges_in(self, overlap: Overlap) -> bool:
         try:
-            return self._adapter.should_barge_in(self._view(), overlap)
+            return self.state.adapter.should_barge_in(self.state.view(), overlap)
         except Exception as error:
-            self._outbox.fail("the adapter", error)
+            self.state.outbox.fail("the adapter", error)
             return not overlap.is_aside
 
     def _close_turn(self, commit: bool) -> None:
@@ -261,61 +248,51 @@ class Driver:
             self._transcripts.cancel(microphone.turn_id)
         microphone.close_turn(commit)
         if commit and turn:
-            self._append(turn, None, from_microphone=True)
+            self.state.append(turn, from_microphone=True)
             if turn.id not in self._transcripts:
                 self._report_transcripts(turn, failure)
 
     def _record(self, item: Item, after: str | None = None, from_microphone: bool = False) -> None:
+        self.state.remarks.note_talk()
         if needs_transcript(item):
-            self._transcripts.start(item, self._config.language, self._on_transcript)
-        self._append(item, after, from_microphone)
-
-    def _append(self, item: Item, after: str | None, from_microphone: bool) -> None:
-        self._conversation.add(item, after)
-        self._outbox.put(ItemAdded(item, self._conversation.previous_id(item.id), from_microphone))
-
-        async def tell_adapter() -> None:
-            await self._transcripts.ready()
-            if item.id in self._conversation:
-                await self._adapter.on_input(self._view(), self._conversation.get(item.id))
-
-        self._hooks.call(tell_adapter)
+            self._transcripts.start(item, self.state.config.language, self._on_transcript)
+        self.state.append(item, after, from_microphone=from_microphone)
 
     def _report_transcripts(self, item: Item, failure: Exception | None) -> None:
-        error = self._outbox.fail("the recognizer", failure) if failure else None
+        error = self.state.outbox.fail("the recognizer", failure) if failure else None
         for index, part in enumerate(item.content):
             if isinstance(part, UserSpeech) and part.audio and (error or part.transcript is not None):
-                self._outbox.put(
+                self.state.outbox.put(
                     Transcribed(item.id, index, part.transcript or "", part.audio.seconds, error)
                 )
 
-    async def _show_frame(self) -> None:
-        self._frame_unseen = False
-        if self._frame:
-            await self._adapter.on_input(self._view(), self._frame)
-            if self._capability.proactive and self._floor.idle and not self._closed:
-                self.prompt_reply()
-
     # The agent's replies.
 
+    def _offer_remark(self) -> None:
+        if not self._floor.idle:
+            self.state.remarks.note_talk()
+        elif remark := self.state.remarks.due():
+            self._remark = remark
+            self._dispatch(Cue.REPLY_WANTED)
+
     def _start_reply(self, number: int) -> None:
+        cause, self._remark = self._remark or self._request, None
         self._reply = Reply(
             number,
-            self._request,
-            self._config,
-            can_speak=self.can_speak,
-            conversation=self._conversation,
-            outbox=self._outbox,
+            cause,
+            self.state,
+            self.delegations,
+            synthesizer=self._synthesizer,
             stopwatch=self.microphone.stopwatch if self.microphone.turn else Stopwatch(),
             on_output=self._pump,
         )
-        self._producing = self._tasks.spawn(self._produce(self._reply))
+        self.watcher.hold(self._reply.keeps_user_waiting)
+        self._producing = self.state.tasks.spawn(self._produce(self._reply))
 
     async def _produce(self, reply: Reply) -> None:
         await self._transcripts.ready()
-        await self._hooks.caught_up()
-        view = self._view(None if reply.released else self.microphone.turn)
-        await reply.produce(self._adapter, view, self._synthesizer)
+        await self.state.hooks.caught_up()
+        await reply.produce(None if reply.released else self.microphone.turn)
 
     def _pump(self) -> None:
         """The only way out for a reply, and only for the current one: nothing stale can be played."""
@@ -333,18 +310,12 @@ class Driver:
         async def tell_adapter() -> None:
             await asyncio.wait([producing])
             if status == "interrupted" and reply.item:
-                await self._adapter.on_barge_in(self._view())
-            await self._adapter.on_reply_end(self._view(), outcome)
+                await self.state.adapter.on_barge_in(self.state.view())
+            await self.state.adapter.on_reply_end(self.state.view(), outcome)
 
-        if reply.asked_adapter:
-            self._hooks.call(tell_adapter)
+        if reply.asked_adapter or (reply.remark and reply.item):
+            self.state.hooks.call(tell_adapter)
 
-    def _view(self, open_turn: Item | None = None) -> SessionView:
-        return SessionView(
-            id=self._session_id,
-            items=self._conversation.items + ((open_turn,) if open_turn else ()),
-            frame=self._frame,
-            instructions=self._config.instructions,
-            max_output_tokens=self._config.max_output_tokens,
-            spawn=self._tasks.spawn,
-        )
+
+def _makes_call(item: Item, result: ToolResult) -> bool:
+    return item.call is not None and item.call.id == result.call_id and not item.bridged

@@ -5,8 +5,9 @@ import contextlib
 from collections.abc import AsyncIterator, Callable
 
 from duplex.adapter import OutputChunk
-from duplex.chat import Usage
-from duplex.errors import DuplexError, ModelError
+from duplex.chat import ToolCall, Usage
+from duplex.errors import ModelError
+from duplex.session.chunks import call_in
 from duplex.session.playout import Playout
 from duplex.session.stopwatch import Stopwatch
 from duplex.speech import Synthesizer, Voice
@@ -27,6 +28,7 @@ class Producer:
         self._stopwatch = stopwatch
         self._on_output = on_output
         self.usage = Usage()
+        self.calls: list[ToolCall] = []
 
     async def relay(self, chunks: AsyncIterator[OutputChunk], with_audio: bool) -> None:
         """For text replies, and for an adapter's own voice."""
@@ -75,8 +77,8 @@ class Producer:
         await self._playout.wait_for_room()
 
     def _note(self, chunk: OutputChunk) -> None:
-        if not isinstance(chunk, OutputChunk):
-            raise DuplexError(f"an adapter's respond yields OutputChunk, not {type(chunk).__name__}")
+        if call := call_in(chunk):
+            self.calls.append(call)
         self.usage = chunk.usage or self.usage
         if chunk.text or chunk.audio:
             self._stopwatch.lap("first_token")

@@ -1,11 +1,11 @@
 """One reply, from its start to its single end."""
 
-import contextlib
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import Callable
 from dataclasses import replace
 
-from duplex.adapter import DuplexAdapter, Outcome, SessionView
-from duplex.conversation import Conversation, Item, new_id
+from duplex.adapter import Outcome
+from duplex.chat import ToolCall
+from duplex.conversation import Item, new_id
 from duplex.events import (
     ItemAdded,
     ReplyAudio,
@@ -15,72 +15,77 @@ from duplex.events import (
     ReplyText,
     ReplyTimed,
 )
-from duplex.session.config import ReplyOptions, SessionConfig
-from duplex.session.outbox import Outbox
+from duplex.session.chunks import reading
+from duplex.session.config import ReplyOptions
+from duplex.session.delegations import Delegations
 from duplex.session.playout import Playout
 from duplex.session.producer import Producer
+from duplex.session.remarks import Remark
+from duplex.session.state import CallState
 from duplex.session.stopwatch import Stopwatch
-from duplex.session.tasks import stray_cancellation_as_error
 from duplex.speech import Synthesizer
 
 _LAST_WORDS_S = 0.6
 
 
 class Reply:
-    """Its worker writes only to its own playout. Nothing leaves until the driver calls `pump`."""
+    """Its worker writes only to its own playout. Nothing leaves until the driver calls `pump`.
+
+    `cause` is the request for it, the remark that it voices, or None for the answer to a turn.
+    """
 
     def __init__(
         self,
         number: int,
-        request: ReplyOptions | None,
-        config: SessionConfig,
+        cause: ReplyOptions | Remark | None,
+        state: CallState,
+        delegations: Delegations,
         *,
-        can_speak: bool,
-        conversation: Conversation,
-        outbox: Outbox,
+        synthesizer: Synthesizer | None,
         stopwatch: Stopwatch,
         on_output: Callable[[], None],
     ) -> None:
         self.id = new_id("resp")
         self.number = number
-        self.request = request
+        self.request = cause if isinstance(cause, ReplyOptions) else None
+        self.remark = cause if isinstance(cause, Remark) else None
         self.released = self.playing = False
         self.started = False  # whether the reader has been told of it
         self.asked_adapter = False
         self.item: Item | None = None
-        self._options = options = request or ReplyOptions()
-        self.spoken = can_speak and (config.spoken if options.spoken is None else options.spoken)
+        self._state, config = state, state.config
+        self._delegations = delegations
+        self._options = options = self.request or ReplyOptions()
+        own_voice = state.capability.audio_out and not (self.remark and self.remark.text)
+        wants_sound = config.spoken if options.spoken is None else options.spoken
+        self.spoken = wants_sound and (own_voice or synthesizer is not None)
+        self._synthesizer = synthesizer if self.spoken else None
         self._voice = options.voice or config.voice
-        self._conversation = conversation
-        self._outbox = outbox
         self._stopwatch = stopwatch
         self._on_output = on_output
         self._playout = Playout(config.output_rate, config.lead)
         self._producer = Producer(self._playout, stopwatch, on_output)
-        self._answers: tuple[Item, ...] = ()
+        self._follows: list[str] = []  # the ids of what it answers, and then of its own items
+        self._clients_tools = {tool.name for tool in state.clients_tools(options)}
         self._produced = False
         self._error: Exception | None = None
 
-    async def produce(
-        self, adapter: DuplexAdapter, view: SessionView, synthesizer: Synthesizer | None
-    ) -> None:
-        options, self._answers = self._options, view.items
-        tokens = options.max_output_tokens or view.max_output_tokens
-        view = replace(
-            view,
-            instructions=view.instructions if options.instructions is None else options.instructions,
-            max_output_tokens=None if tokens == "inf" else tokens,
-        )
+    async def produce(self, open_turn: Item | None) -> None:
+        adapter, remark = self._state.adapter, self.remark
+        view = self._state.view(remark.result if remark else open_turn, self._options)
+        self._follows = [item.id for item in view.items]
         try:
-            if self.request or adapter.should_respond(view):
+            if remark and remark.text:
+                stream = remark.chunks()
+            elif remark or self.request or adapter.should_respond(view):
                 self.asked_adapter = True
-                chunks = adapter.respond(view)
-                async with contextlib.AsyncExitStack() as stack:
-                    stack.enter_context(stray_cancellation_as_error())
-                    if isinstance(chunks, AsyncGenerator):
-                        stack.push_async_callback(chunks.aclose)
-                    if self.spoken and synthesizer:
-                        await self._producer.speak(chunks, synthesizer, self._voice)
+                stream = adapter.respond(view)
+            else:
+                stream = None
+            if stream is not None:
+                async with reading(stream) as chunks:
+                    if self._synthesizer:
+                        await self._producer.speak(chunks, self._synthesizer, self._voice)
                     else:
                         await self._producer.relay(chunks, with_audio=self.spoken)
         except Exception as error:
@@ -93,6 +98,10 @@ class Reply:
     def nearly_over(self) -> bool:
         return self._produced and self._playout.seconds_ahead < _LAST_WORDS_S
 
+    @property
+    def keeps_user_waiting(self) -> bool:
+        return self.remark is None and self.item is None and not self._produced
+
     def play(self) -> None:
         self.released = self.playing = True
         if self.request:
@@ -100,31 +109,40 @@ class Reply:
 
     def pump(self, now: float) -> bool:
         """Sends what is due, and returns whether the reply is over."""
-        if self.playing and not self._outbox.backlogged:
+        outbox = self._state.outbox
+        if self.playing and not outbox.backlogged:
             text, audio = self._playout.take(now)
             if text or audio:
                 self._open_item()
             if audio:
-                self._outbox.put(ReplyAudio(self.id, audio))
+                outbox.put(ReplyAudio(self.id, audio))
             if text:
-                self._outbox.put(ReplyText(self.id, text))
+                outbox.put(ReplyText(self.id, text))
+            if self.item:
+                self._delegate()
         return self.released and self._produced and self._playout.played_out(now)
 
     def end(self, status: ReplyStatus) -> Outcome:
-        error = None
-        if status == "completed" and self._error:
-            self._start()
-            status, error = "failed", self._outbox.fail("the reply", self._error)
-        usage = self._producer.usage
+        state, usage, error = self._state, self._producer.usage, None
+        calls: tuple[ToolCall, ...] = ()
+        if status == "completed":
+            self._settle_remark()
+            if self._error:
+                self._start()
+                status, error = "failed", state.outbox.fail("the reply", self._error)
+            else:
+                self._delegate()
+                calls = self._hand_over_calls()
         if self.item:
             heard = self._playout.heard
             whole = status == "completed" and not usage.hit_max_tokens
             content = (heard if self.spoken else heard.transcript,)
             self.item = replace(self.item, content=content, status="completed" if whole else "incomplete")
-            if self.item.id in self._conversation:
-                self._conversation.replace(self.item)
+            if self.item.id in state.conversation:
+                state.conversation.replace(self.item)
         if self.started:
-            self._outbox.put(ReplyEnded(self.id, status, self.item, usage, error, self._playout.unheard))
+            ended = ReplyEnded(self.id, status, self.item, usage, error, self._playout.unheard, calls)
+            state.outbox.put(ended)
         if status == "failed":
             return Outcome.FAILED
         if status == "completed":
@@ -134,15 +152,42 @@ class Reply:
     def _start(self) -> None:
         if not self.started:
             self.started = True
-            self._outbox.put(ReplyStarted(self.id, self.spoken, self._options.metadata))
+            self._state.outbox.put(ReplyStarted(self.id, self.spoken, self._options.metadata))
 
     def _open_item(self) -> None:
         if self.item is None:
+            conversation, outbox = self._state.conversation, self._state.outbox
+            self._settle_remark()
             self._start()
             self.item = Item("assistant", (), status="in_progress")
-            # What came while it was being made goes after it, and so still counts as unanswered.
-            seen = (item.id for item in reversed(self._answers) if item.id in self._conversation)
-            self._conversation.add(self.item, after=next(seen, "root"))
-            self._outbox.put(ItemAdded(self.item, self._conversation.previous_id(self.item.id)))
+            conversation.add(self.item, after=self._place())
+            self._follows.append(self.item.id)
+            outbox.put(ItemAdded(self.item, conversation.previous_id(self.item.id), from_reply=True))
             self._stopwatch.lap("hold")
-            self._outbox.put(ReplyTimed(self.id, dict(self._stopwatch.stages)))
+            outbox.put(ReplyTimed(self.id, dict(self._stopwatch.stages)))
+
+    def _place(self) -> str:
+        """What came while it was being made goes after it, and so still counts as unanswered."""
+        return next((id_ for id_ in reversed(self._follows) if id_ in self._state.conversation), "root")
+
+    def _settle_remark(self) -> None:
+        """Until now it could wait for another gap. From here it has been said, and is never said again."""
+        if self.remark and self.item is None:
+            self._state.remarks.said(self.remark)
+            if self.remark.result:
+                self._state.append(self.remark.result, self._place())
+
+    def _delegate(self) -> None:
+        calls = self._producer.calls
+        for call in [call for call in calls if call.name not in self._clients_tools]:
+            calls.remove(call)
+            if item := self._delegations.start(call, self._place()):
+                self._follows.append(item.id)
+
+    def _hand_over_calls(self) -> tuple[ToolCall, ...]:
+        """Only at the end, as clients ask for the next reply as soon as they have a result."""
+        for call in self._producer.calls:
+            self._start()
+            self._state.append(item := Item("assistant", (call,)), self._place(), from_reply=True)
+            self._follows.append(item.id)
+        return tuple(self._producer.calls)

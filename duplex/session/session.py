@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from duplex.adapter import DuplexAdapter
+from duplex.bridge import DelegationBridge, bridge_for
 from duplex.conversation import Conversation, Item, new_id
 from duplex.errors import DuplexError, InputError
 from duplex.events import SessionEvent
@@ -18,6 +19,7 @@ from duplex.runtime.lanes import MEDIA_LANE
 from duplex.session.config import ReplyOptions, SessionConfig
 from duplex.session.driver import Driver
 from duplex.session.outbox import Outbox
+from duplex.session.state import CallState
 from duplex.speech import DEFAULT_STT, DEFAULT_TTS, Recognizer, Synthesizer, recognizer_for, synthesizer_for
 from duplex.turns import vad
 
@@ -26,6 +28,7 @@ class DuplexSession:
     """Use it with `async with`, and read it with `async for`.
 
     `stt` and `tts` are each a hub id, a folder, a URL, an object that is already started, or None.
+    `bridge` is likewise a spec such as chat:URL, a started object, or None.
     The methods return at once and belong on the event loop's thread.
     One that raises InputError has changed nothing.
     """
@@ -36,10 +39,12 @@ class DuplexSession:
         *,
         stt: Recognizer | str | None = DEFAULT_STT,
         tts: Synthesizer | str | None = DEFAULT_TTS,
+        bridge: DelegationBridge | str | None = None,
         config: SessionConfig | None = None,
     ) -> None:
         self.id = new_id("sess")
         self._adapter, self._stt, self._tts = adapter, stt, tts
+        self._bridge = adapter.bridge or bridge
         self._config = config or SessionConfig()
         self._conversation = Conversation()
         self._outbox = Outbox()
@@ -55,11 +60,14 @@ class DuplexSession:
                 stt = await stack.enter_async_context(recognizer_for(stt))
             if isinstance(tts, str):
                 tts = await stack.enter_async_context(synthesizer_for(tts))
+            if isinstance(bridge := self._bridge, str):
+                bridge = await stack.enter_async_context(bridge_for(bridge))
             if not vad.load_model.cache_info().currsize:
                 await MEDIA_LANE.run(vad.load_model)
-            self._open = Driver(
-                self.id, self._adapter, stt, tts, self._config, self._conversation, self._outbox
+            state = CallState(
+                self.id, self._adapter, stt, bridge, self._config, self._conversation, self._outbox
             )
+            self._open = Driver(state, tts)
             stack.push_async_callback(self._open.aclose)
             self._cleanup = stack.pop_all()
         return self
@@ -101,7 +109,11 @@ class DuplexSession:
 
     @property
     def can_see(self) -> bool:
-        return self._driver.can_see
+        return self._driver.state.capability.video_in
+
+    @property
+    def watch_instruction(self) -> str | None:
+        return self._driver.state.watch_instruction
 
     def configure(self, config: SessionConfig) -> None:
         """A reply that is already playing keeps its settings."""
@@ -123,11 +135,29 @@ class DuplexSession:
 
     def push_frame(self, frame: Frame | Picture) -> None:
         """The newest frame of a video. It is not kept in the history, and never stops a reply."""
-        self._driver.set_frame(frame if isinstance(frame, Frame) else Frame(frame))
+        frame = frame if isinstance(frame, Frame) else Frame(frame)
+        if self.can_see:
+            self._driver.watcher.show(frame)
 
     def clear_frame(self) -> None:
         """The video has stopped, so its last frame no longer shows what is there."""
-        self._driver.set_frame(None)
+        self._driver.state.video.stop()
+
+    def set_watch(self, instruction: str | None) -> None:
+        """Sets, replaces or clears the standing instruction, such as "tell me when someone comes in"."""
+        self._driver.state.set_watch(instruction)
+        self._driver.watcher.look_again()
+
+    async def watched(self) -> None:
+        """Waits for the look at the newest frame, so none is skipped. Raises DuplexError if it failed."""
+        await self._driver.watcher.caught_up()
+
+    async def tasks_ended(self) -> None:
+        """Waits until none of the bridge's tasks is running."""
+        await self._driver.delegations.ended()
+
+    def cancel_task(self, task_id: str) -> None:
+        self._driver.delegations.cancel(task_id)
 
     def push_text(self, text: str) -> None:
         """A typed turn. It stops a reply as speech would, and is answered."""

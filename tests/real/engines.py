@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import os
 import re
 import socket
@@ -18,6 +19,11 @@ from duplex.runtime.lanes import CPU_LANE
 
 MODEL = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
 CONTEXT = 2048
+_SMOL_ARGUMENTS = {
+    "max_model_len": CONTEXT,
+    "limit_mm_per_prompt": {"image": 2, "video": 0},
+    "mm_processor_kwargs": {"do_image_splitting": False},
+}
 
 _CPU_VLLM = {
     "VLLM_CPU_KVCACHE_SPACE": "1",
@@ -42,15 +48,8 @@ async def in_torch():
 
 
 @contextlib.asynccontextmanager
-async def in_vllm():
-    engine = VllmEngine(
-        MODEL,
-        dtype="float32",
-        max_model_len=CONTEXT,
-        enforce_eager=True,
-        limit_mm_per_prompt={"image": 2, "video": 0},
-        mm_processor_kwargs={"do_image_splitting": False},
-    )
+async def in_vllm(model=MODEL, arguments=_SMOL_ARGUMENTS):
+    engine = VllmEngine(model, dtype="float32", enforce_eager=True, **arguments)
 
     async def busy():
         return engine._llm.output_processor.has_unfinished_requests()
@@ -61,16 +60,15 @@ async def in_vllm():
 
 
 @contextlib.asynccontextmanager
-async def at_a_vllm_server():
+async def at_a_vllm_server(model=MODEL, arguments=_SMOL_ARGUMENTS):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     address = f"http://127.0.0.1:{port}"
     command = [
-        *(sys.executable, "-m", "vllm.entrypoints.openai.api_server", "--model", MODEL),
+        *(sys.executable, "-m", "vllm.entrypoints.openai.api_server", "--model", model),
         *f"--host 127.0.0.1 --port {port} --api-key secret --dtype float32 --enforce-eager".split(),
-        *f"--max-model-len {CONTEXT} --enable-prompt-tokens-details".split(),
-        *("--limit-mm-per-prompt", '{"image": 2, "video": 0}'),
-        *("--mm-processor-kwargs", '{"do_image_splitting": false}'),
+        "--enable-prompt-tokens-details",
+        *(f"--{name.replace('_', '-')}={json.dumps(value)}" for name, value in arguments.items()),
     ]
 
     async def get(path):

@@ -18,6 +18,8 @@ from duplex import (
     Models,
     Request,
     Sampling,
+    Tool,
+    ToolCall,
     as_engine,
 )
 from duplex.client import RealtimeClient
@@ -103,6 +105,23 @@ async def test_it_reuses_a_prefix_without_changing_the_answer(engine):
     first, again = await run(engine, talk), await run(engine, talk)
     assert first[-1].usage.cached_tokens < 128 <= again[-1].usage.cached_tokens
     assert text_of(first) == text_of(again)
+
+
+async def test_it_samples_from_the_top_k(engine):
+    assert text_of(await run(engine, FRANCE, temperature=2, top_k=1)) == text_of(await run(engine, FRANCE))
+
+
+async def test_it_takes_tools_and_their_results_whatever_the_models_template(engine):
+    call = ToolCall("look_up", '{"what": "the secret word"}')
+    talk = [Message("user", "What is the secret word?"), Message("assistant", None, calls=[call])]
+    talk += [Message("tool", "The secret word is pelican.", call_id=call.id)]
+    usages = []
+    for tools in ([], [Tool("look_up", "Looks things up.")]):
+        deltas = [
+            delta async for delta in engine(Request(talk, Sampling(max_tokens=4), tools=tools, priority=5))
+        ]
+        usages.append(deltas[-1].usage)
+    assert usages[1].prompt_tokens > usages[0].prompt_tokens + 50
 
 
 async def test_requests_at_once_do_not_mix(engine):

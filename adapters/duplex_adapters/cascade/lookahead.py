@@ -31,8 +31,13 @@ class Lookahead:
 
     def saw(self, session: SessionView, frame: Frame) -> None:
         self._session, self._newest = session, _Sighting(frame, asyncio.get_running_loop().time())
-        if self._prepare and (self._encoding is None or self._encoding.done()):
+        if self._is_behind and (self._encoding is None or self._encoding.done()):
             self._encoding = session.spawn(self._follow_video())
+
+    def encoded(self, frame: Frame) -> None:
+        """With a standing instruction, the frames that are looked at are the only ones encoded."""
+        if self._prepare and self._newest:
+            self._ready = _Sighting(frame, self._newest.arrived)
 
     def forget_frames(self) -> None:
         self._newest = self._under_way = self._ready = None
@@ -55,8 +60,12 @@ class Lookahead:
                 return earlier.frame
         return self._newest.frame
 
+    @property
+    def _is_behind(self) -> bool:
+        return bool(self._prepare) and self._newest is not self._ready and not self._session.watch_instruction
+
     async def _follow_video(self) -> None:
-        while self._newest is not self._ready:
+        while self._is_behind:
             self._under_way, read = self._newest, None
             while read != self._history_changes:
                 read = self._history_changes

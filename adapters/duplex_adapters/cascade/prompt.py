@@ -6,17 +6,17 @@ So each prompt extends the one before, which is what a prefix cache needs, with 
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from duplex import Frame, Item, Message, literal
+from duplex.chat import Role
+from duplex_adapters.cascade.calls import pair_results
+from duplex_adapters.tokens import clip, text_tokens
 
-# Estimates that err high. A model's refusal corrects them: see CascadeAdapter.respond.
-_BYTES_PER_TOKEN = 3
-_TOKENS_PER_MESSAGE = 6
 _TOKENS_PER_IMAGE = 256
-
 _FULL_AFTER_REPLY = 0.85  # moving the window after a reply lets an engine read it before the next turn
 _KEPT_WHEN_FULL = 0.45
+_RESULTS_IN_ROOM = 3
 _UNSEEN_IMAGE = "[an image that you cannot see]"
 _YOUR_TURN = "(It is your turn to speak.)"
 
@@ -35,33 +35,44 @@ def build_prompt(
     Roles alternate, and begin and end with the user, since many chat templates refuse anything else.
     """
     notes = [instructions, *(item.text for item in items if item.role == "system")]
-    system = _clip("\n\n".join(filter(None, notes)), budget.tokens * 3 // 4)
-    turns = [item for item in items if item.role != "system" and (item.text or item.frames)]
-    unanswered = itertools.takewhile(lambda item: item.role == "user", reversed(turns))
+    system = clip("\n\n".join(filter(None, notes)), budget.tokens * 3 // 4)
+    turns = [
+        item for item in items if item.role != "system" and (item.characters or item.frames or item.result)
+    ]
+    unanswered = itertools.takewhile(lambda item: item.role == "user" or not item.text, reversed(turns))
     if not budget.images or any(item.frames for item in unanswered):
         frame = None
-    room = budget.tokens - _text_tokens(system) - _TOKENS_PER_IMAGE * bool(frame)
-    turns = turns[_window_start(turns, room) :]
+    room = budget.tokens - text_tokens(system) - _TOKENS_PER_IMAGE * bool(frame)
+    turns = pair_results(turns[_window_start(turns, room) :], items, room // _RESULTS_IN_ROOM)
     shown = _frames_to_show(turns, budget.images - bool(frame))
 
     messages = [Message("system", literal(system))] if system else []
     if turns and turns[0].role == "assistant":
         messages.append(Message("user", _YOUR_TURN))
     for role, run in itertools.groupby(turns, lambda item: item.role):
-        messages.append(Message(role, [part for item in run for part in _parts(item, shown, room)]))
-    last = messages.pop().parts if turns and turns[-1].role == "user" else (_YOUR_TURN,)
-    return [*messages, Message("user", (frame, *last) if frame else last)]
+        messages += _messages(role, list(run), shown, room)
+    if not turns or turns[-1].role == "assistant":
+        messages.append(Message("user", _YOUR_TURN))
+    if frame:
+        last = max(index for index, message in enumerate(messages) if message.role == "user")
+        messages[last] = Message("user", (frame, *messages[last].parts))
+    return messages
 
 
 def measure(messages: Sequence[Message]) -> Budget:
     images = sum(isinstance(part, Frame) for message in messages for part in message.parts)
-    return Budget(
-        sum(_text_tokens(message.text) for message in messages) + images * _TOKENS_PER_IMAGE, images
-    )
+    texts = (message.text + "".join(call.arguments for call in message.calls) for message in messages)
+    return Budget(sum(map(text_tokens, texts)) + images * _TOKENS_PER_IMAGE, images)
+
+
+def _cost(item: Item, room: int) -> int:
+    if item.result:
+        return min(text_tokens(item.result.text), room // _RESULTS_IN_ROOM)
+    return text_tokens(item.call.arguments if item.call else item.text) + _TOKENS_PER_IMAGE * len(item.frames)
 
 
 def _window_start(turns: Sequence[Item], room: int) -> int:
-    costs = [_text_tokens(item.text) + _TOKENS_PER_IMAGE * len(item.frames) for item in turns]
+    costs = [_cost(item, room) for item in turns]
     start = total = 0
     for index, item in enumerate(turns):
         total += costs[index]
@@ -74,8 +85,8 @@ def _window_start(turns: Sequence[Item], room: int) -> int:
 
 
 def _is_part_of_last_turn(turns: Sequence[Item], start: int, last: int) -> bool:
-    """A picture and the question about it are often two items."""
-    return all(item.role == "user" for item in turns[start : last + 1])
+    """A picture and the question about it are often two items, and calls and their results follow them."""
+    return all(item.role == "user" or not item.text for item in turns[start : last + 1])
 
 
 def _frames_to_show(turns: Sequence[Item], most: int) -> list[Frame]:
@@ -88,19 +99,16 @@ def _frames_to_show(turns: Sequence[Item], most: int) -> list[Frame]:
     return shown
 
 
+def _messages(role: Role, run: Sequence[Item], shown: Sequence[Frame], room: int) -> list[Message]:
+    if role == "tool":
+        results = (item.result for item in run if item.result)
+        return [Message(role, literal(result.text), call_id=result.call_id) for result in results]
+    parts = [part for item in run for part in _parts(item, shown, room)]
+    calls = [replace(item.call, arguments=literal(item.call.arguments)) for item in run if item.call]
+    return [Message(role, parts, calls=calls)]
+
+
 def _parts(item: Item, shown: Sequence[Frame], room: int) -> list[str | Frame]:
     pictures: list[str | Frame] = [frame if frame in shown else _UNSEEN_IMAGE for frame in item.frames]
     room -= _TOKENS_PER_IMAGE * sum(isinstance(picture, Frame) for picture in pictures)
-    return [*pictures, literal(_clip(item.text, room))] if item.text else pictures
-
-
-def _text_tokens(text: str) -> int:
-    return len(text.encode()) // _BYTES_PER_TOKEN + _TOKENS_PER_MESSAGE
-
-
-def _clip(text: str, tokens: int) -> str:
-    """Too long a text loses its middle: a request tends to be at its start or its end."""
-    data, half = text.encode(), max(tokens - _TOKENS_PER_MESSAGE, 32) * _BYTES_PER_TOKEN // 2
-    if len(data) <= 2 * half:
-        return text
-    return (data[: half - 4] + b" [...] " + data[-half + 4 :]).decode(errors="ignore")
+    return [*pictures, literal(clip(item.text, room))] if item.text else pictures

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from duplex.chat import Delta, Engine, Request
 from duplex.engines.content import media_of
 from duplex.engines.templates import load_chat_template
+from duplex.engines.tools import tools_into_text, with_tools_as_text
 from duplex.errors import DuplexError, ModelError, SetupError, describe
 from duplex.media import Frame
 from duplex.runtime.extras import require
@@ -63,7 +64,10 @@ class TorchEngine(Engine):
     async def aclose(self) -> None:
         self._model = None
 
-    async def __call__(self, request: Request) -> AsyncGenerator[Delta, None]:
+    def __call__(self, request: Request) -> AsyncGenerator[Delta, None]:
+        return with_tools_as_text(self._answer, request)
+
+    async def _answer(self, request: Request) -> AsyncGenerator[Delta, None]:
         if (model := self._model) is None:
             raise ModelError("the engine is not running: use it inside `async with`")
         try:
@@ -79,7 +83,7 @@ class TorchEngine(Engine):
     async def prepare(self, request: Request) -> None:
         """Encodes the frames and reads the prompt in the background, giving way between layers."""
         if (model := self._model) is not None and model.reuses_prefixes:
-            request = replace(request, priority=BACKGROUND_PRIORITY)
+            request = replace(tools_into_text(request), priority=BACKGROUND_PRIORITY)
             await self._encode_frames(model, request)
             # Ahead of other frames: a prompt that is not read delays a turn, and an older frame does not.
             await model.lane.run(lambda: model.read_ahead(request), BACKGROUND_PRIORITY - 1)

@@ -111,7 +111,7 @@ class Model:
         room = min(sampling.max_tokens, self._context - prompt_tokens)
         decoder = DecodeStream(skip_special_tokens=sampling.skip_special_tokens)
         for count in itertools.count(1):
-            token = sample(reading.logits, reading.ids, sampling)
+            token = sample(reading.logits, reading.ids, prompt_tokens, sampling)
             stopped = token in self._stops
             text = None if stopped else decoder.step(tokenizer.backend_tokenizer, token)
             yield Delta(text or "", scores=self._scores(reading.logits, sampling.top_logprobs))

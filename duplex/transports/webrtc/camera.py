@@ -31,7 +31,7 @@ async def watch(receiver: RTCRtpReceiver, session: DuplexSession) -> None:
             return
         else:
             assert isinstance(picture, av.VideoFrame)
-            session.push_frame(Frame(picture, picture.time))
+            session.push_frame(Frame(picture, max(0.0, picture.time)))
 
 
 class _SheddingBuffer(JitterBuffer):

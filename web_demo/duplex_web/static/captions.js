@@ -1,5 +1,7 @@
 // The transcript. All text goes in as text nodes, never as HTML.
 
+import { element } from "./element.js";
+
 const MOST_CAPTIONS = 500;
 const ENDINGS = { cancelled: " · interrupted", failed: " · failed", incomplete: " · reached its length limit" };
 const TRANSCRIPTION = "conversation.item.input_audio_transcription";
@@ -35,6 +37,7 @@ export class Captions {
       case "input_audio_buffer.speech_stopped": // if it held words, they follow at once
         return setTimeout(() => this.#open.get(id)?.isItem || this.#finish(id), 500);
       case "conversation.item.added": {
+        if (item.role === "system") return;
         const caption = Object.assign(this.#caption(item.id, item.role), { isItem: true });
         if (item.role === "assistant") this.#reply = caption;
         if (item.content[0]?.type === "input_text") this.#finish(item.id, item.content[0].text);
@@ -84,8 +87,4 @@ export class Captions {
     caption.box.ariaBusy = "false";
     if (!caption.words.textContent) caption.box.remove();
   }
-}
-
-function element(tag, textContent = "", properties = {}) {
-  return Object.assign(document.createElement(tag), { textContent }, properties);
 }

@@ -35,7 +35,7 @@ export class Floor {
 
   handle({ type, item }) {
     if (type.startsWith("input_audio_buffer.speech_")) this.#user = type.endsWith("started");
-    if (type === "conversation.item.added") {
+    if (type === "conversation.item.added" && item.role !== "system") {
       this.#agent ||= item.role === "assistant";
       this.#thinksUntil = item.role === "user" ? performance.now() + THINKING_MS : 0;
     }

@@ -9,6 +9,7 @@ import { modelsReady } from "./server.js";
 import { canChooseSpeaker, chooseSpeaker } from "./sound.js";
 import { STEP_MS, Timeline } from "./timeline.js";
 import { VideoSource } from "./video.js";
+import { Watch } from "./watch.js";
 
 const LOST = "The connection to the server was lost. Check that it is running, and press Start to call again.";
 
@@ -16,6 +17,7 @@ const [callButton, mute, message, instructions, connection] = ["call", "mute", "
   (id) => document.getElementById(id),
 );
 const timeline = new Timeline();
+const watch = new Watch();
 const video = new VideoSource((track) => call?.setVideo(track));
 const isMuted = () => mute.ariaPressed === "true";
 
@@ -36,7 +38,7 @@ async function start(withDevices) {
     if (event.type === "session.created") begin(event.session);
     if (event.type === "error") notify("event", `The server reports: ${event.error.message}`);
     if (event.type === "response.done" && event.response.status === "completed") dismiss("event");
-    for (const view of [captions, floor, timeline]) view.handle(event);
+    for (const view of [captions, floor, timeline, watch]) view.handle(event);
   };
   const started = (call = new Call({ onEvent, onLost: () => hangUp(LOST) }, video, isMuted()));
   captions = new Captions();
@@ -60,6 +62,7 @@ async function start(withDevices) {
 function begin(session) {
   serversInstructions = session.instructions ?? "";
   if (instructions.value.trim()) sendInstructions();
+  watch.begin((event) => call.send(event));
   for (const text of unsent.splice(0)) sendText(text);
 }
 
@@ -71,6 +74,7 @@ function hangUp(problem) {
   call.end();
   call = null;
   captions.end();
+  watch.end();
   callButton.textContent = "Start";
   connection.textContent = "Not connected";
   showFloor("off");

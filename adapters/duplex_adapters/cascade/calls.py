@@ -1,0 +1,40 @@
+"""Fits tool calls, whose results come whenever they do, to a chat, where each must follow its call."""
+
+import itertools
+from collections.abc import Sequence
+
+from duplex import Item, ToolResult
+from duplex_adapters.tokens import clip
+
+_NOT_YET = "It is under way. The result will come later: do not guess it, and do not call again."
+_LATE = "(The result of your earlier call of {name} has come. Tell me what it means.)\n{text}"
+_MOST_ROUNDS = 8
+
+
+def pair_results(turns: Sequence[Item], history: Sequence[Item], result_tokens: int) -> list[Item]:
+    """A call whose result does not follow it gets a stand-in, and the late result comes as the user's."""
+    names = {item.call.id: item.call.name for item in history if item.call}
+    paired: list[Item] = []
+    open_calls: list[str] = []
+    for role, run in itertools.groupby(turns, lambda item: item.role):
+        items = list(run)
+        results = {
+            item.result.call_id: clip(item.result.text, result_tokens) for item in items if item.result
+        }
+        paired += [_result(call_id, results.pop(call_id, _NOT_YET)) for call_id in open_calls]
+        for call_id, text in results.items():
+            paired.append(Item("user", (_LATE.format(name=names.get(call_id, "a tool"), text=text),)))
+        paired += items if role != "tool" else []
+        open_calls = [item.call.id for item in items if item.call]
+    return paired + [_result(call_id, _NOT_YET) for call_id in open_calls]
+
+
+def may_call(history: Sequence[Item]) -> bool:
+    """A model that meets each result with another call would never get back to the user."""
+    since_user = itertools.takewhile(lambda item: item.role != "user", reversed(history))
+    roles = (item.role for item in since_user if item.call or item.result)
+    return sum(role == "assistant" for role, _ in itertools.groupby(roles)) < _MOST_ROUNDS
+
+
+def _result(call_id: str, text: str) -> Item:
+    return Item("tool", (ToolResult(call_id, text),))

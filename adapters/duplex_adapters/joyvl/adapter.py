@@ -1,0 +1,219 @@
+"""The JoyVL adapter."""
+
+import contextlib
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from dataclasses import dataclass, replace
+from typing import get_args
+
+from duplex import (
+    ChatFunction,
+    DelegationBridge,
+    DuplexAdapter,
+    DuplexCapability,
+    Frame,
+    Generate,
+    InputError,
+    Item,
+    Outcome,
+    OutputChunk,
+    Overlap,
+    Sampling,
+    SessionView,
+    Usage,
+    as_engine,
+)
+from duplex_adapters import commands
+from duplex_adapters.cadence import Cadence
+from duplex_adapters.joyvl.layouts import FRAME_PIXELS, Tick, sample_frames
+from duplex_adapters.joyvl.output import Action, OutputParser, plain
+from duplex_adapters.joyvl.personas import check_persona, persona_prompt
+from duplex_adapters.joyvl.policy import JoyVLPolicy
+from duplex_adapters.joyvl.prompter import Layout, Prompter
+from duplex_adapters.joyvl.repeats import Repeats
+from duplex_adapters.tokens import clip
+
+_SAMPLING = Sampling(temperature=0.8, top_p=0.9, top_k=40, repetition_penalty=1.1, presence_penalty=1.5)
+_LOOK_PRIORITY = 5
+_RECENT_ITEMS = 64  # among which a question can still be waiting
+_RESULT_TOKENS = 1000
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """The answer under way. It joins the memory only once the session says what became of it."""
+
+    tick: Tick
+    questions: Sequence[Item]
+    output: OutputParser
+
+
+class JoyVLDuplexAdapter(DuplexAdapter):
+    """Shows the model a frame every `frame_seconds`, and speaks or delegates when it chooses to.
+
+    A tick holds up to `num_frames` frames from the time since the last; in the sampled layout, a prompt
+    holds that many from the whole chunk. After `chunk_frames`, the chunk is summarized.
+    `delegation` is a bridge to use in place of the session's. `system_prompt` replaces the persona's.
+    """
+
+    def __init__(
+        self,
+        generate: Generate | ChatFunction,
+        *,
+        persona: str = "default",
+        num_frames: int = 4,
+        chunk_frames: int = 100,
+        frame_seconds: float = 1.0,
+        delegation: DelegationBridge | None = None,
+        system_prompt: str | None = None,
+        layout: Layout = "auto",
+        policy: JoyVLPolicy | None = None,
+        sampling: Sampling = _SAMPLING,
+    ) -> None:
+        check_persona(persona)
+        if not all(type(count) is int and count > 0 for count in (num_frames, chunk_frames)):
+            raise InputError("num_frames and chunk_frames must be whole numbers over 0")
+        if layout not in get_args(Layout):
+            raise InputError(f"there is no layout {layout!r}: choose from {', '.join(get_args(Layout))}")
+        self.bridge = delegation
+        self._persona, self._system_prompt = persona, system_prompt
+        self._policy = policy or JoyVLPolicy()
+        self._sampling = replace(sampling, skip_special_tokens=False)
+        self._prompter = Prompter(as_engine(generate), layout, num_frames, chunk_frames)
+        self._memory = self._prompter.memory
+        self._cadence = Cadence(frame_seconds)
+        self._repeats = Repeats(self._policy.repeat_seconds)
+        self._unseen: list[tuple[float, Frame]] = []
+        self._asked: deque[str] = deque(maxlen=2 * _RECENT_ITEMS)
+        self._draft: _Draft | None = None
+        self._instruction: str | None = None
+        self._owed_query: str | None = None
+
+    def capabilities(self) -> DuplexCapability:
+        return DuplexCapability(video_in=True, proactive=True)
+
+    async def on_input(self, session: SessionView, item: Item | Frame) -> None:
+        if isinstance(item, Frame):
+            self._sample(session, item)
+        elif item.result and item.bridged and item.status == "completed":
+            self._memory.record(Tick(session.time, said=clip(item.result.text, _RESULT_TOKENS)))
+        else:
+            commands.obey(session, item)
+
+    def should_respond(self, session: SessionView) -> bool:
+        return self._policy.should_respond(self._questions(session))
+
+    def should_barge_in(self, session: SessionView, overlap: Overlap) -> bool:
+        return self._policy.should_barge_in(overlap)
+
+    async def respond(self, session: SessionView) -> AsyncIterator[OutputChunk]:
+        questions, output, told = self._questions(session), OutputParser(), 0
+        query = "\n".join(item.text for item in questions if item.text)
+        tick = await self._next_tick(session, query, [frame for item in questions for frame in item.frames])
+        self._draft, usage = _Draft(tick, questions, output), None
+        async with contextlib.aclosing(self._run(session, tick, output, priority=0)) as steps:
+            async for usage in steps:
+                yield OutputChunk(output.speech[told:], usage=usage)
+                told = len(output.speech)
+        yield OutputChunk(delegation=self._delegated(output) or None)
+
+    async def on_reply_end(self, session: SessionView, outcome: Outcome) -> None:
+        draft, self._draft = self._draft, None
+        replies = (
+            item.text for item in reversed(session.items) if item.role == "assistant" and not item.call
+        )
+        if draft is None:
+            if outcome is Outcome.CUT:
+                self._memory.cut_short(next(replies, ""))
+        elif outcome is not Outcome.DISCARDED:
+            self._asked += (item.id for item in draft.questions)
+            if outcome is Outcome.FAILED:
+                self._owed_query = draft.tick.query
+            else:
+                said = next(replies, "") if outcome is Outcome.CUT else draft.output.speech.strip()
+                delegated = self._delegated(draft.output)
+                for words in (draft.output.speech, delegated):  # the next tick may well say them again
+                    self._repeats.admit(words, session.time)
+                self._record(replace(draft.tick, said=said, delegated=delegated))
+            if session.frame is None:
+                self._prompter.roll_over_if_full(session)
+
+    async def watch(self, session: SessionView) -> AsyncIterator[OutputChunk]:
+        """While it answers a question it takes no ticks: the next one shows it what it missed."""
+        query = None if self._draft else self._new_query(session)
+        if self._draft or not (query or (self._unseen and self._policy.should_look(self._memory.query))):
+            return
+        self._prompter.roll_over_if_full(session)
+        tick, output, told, usage = await self._next_tick(session, query), OutputParser(), 0, None
+        async with contextlib.aclosing(self._run(session, tick, output, _LOOK_PRIORITY)) as steps:
+            async for reported in steps:
+                usage = reported or usage
+                if output.speech and (told or not self._repeats.could_become_one(output.speech, tick.time)):
+                    yield OutputChunk(output.speech[told:])
+                    told = len(output.speech)
+        said = self._repeats.admit(output.speech, tick.time) or output.speech[:told]
+        question = self._repeats.admit(self._delegated(output), tick.time)
+        self._record(replace(tick, said=said.strip(), delegated=question))
+        yield OutputChunk(said[told:], delegation=question or None, usage=usage or Usage())
+
+    def _sample(self, session: SessionView, frame: Frame) -> None:
+        if self._cadence.is_due(session.time):
+            self._cadence.take(session.time)
+            unseen, most = [*self._unseen, (session.time, frame)], self._prompter.frames_per_tick
+            if not self._policy.should_look(self._memory.query):
+                unseen = unseen[-most:]
+            self._unseen = sample_frames(unseen, 2 * most) if len(unseen) > 4 * most else unseen
+
+    def _questions(self, session: SessionView) -> list[Item]:
+        turns = (item for item in session.items[-_RECENT_ITEMS:] if item.role == "user")
+        return [item for item in turns if (item.text or item.frames) and item.id not in self._asked]
+
+    def _new_query(self, session: SessionView) -> str | None:
+        """The standing instruction gives way to a question, and comes back once that is answered."""
+        instruction, memory = session.watch_instruction, self._memory
+        if instruction != self._instruction:
+            self._instruction = instruction
+            self._owed_query = None if instruction == memory.query else instruction
+            memory.query = instruction and memory.query
+        displaced = instruction and self._fitted(instruction) != memory.query and memory.query_answered
+        return self._owed_query or (instruction if displaced else None)
+
+    async def _next_tick(
+        self, session: SessionView, query: str | None, pictures: Sequence[Frame] = ()
+    ) -> Tick:
+        video = [*(frame for _, frame in self._unseen[:-1]), session.frame] if session.frame else []
+        count = min(len(video), self._prompter.frames_per_tick) or 1
+        frames = pictures or sample_frames(video, 2 ** (count.bit_length() - 1))  # it knows 1, 2 and 4
+        kept = [await frame.compact(FRAME_PIXELS) for frame in frames[-self._prompter.frames_per_tick :]]
+        return Tick(session.time, tuple(kept), self._fitted(query) if query else None)
+
+    def _fitted(self, query: str) -> str:
+        return clip(query, self._prompter.query_tokens)
+
+    def _record(self, tick: Tick) -> None:
+        self._memory.record(tick)
+        self._unseen = [(time, frame) for time, frame in self._unseen if time > tick.time]
+        if tick.query:
+            self._owed_query = None
+
+    def _delegated(self, output: OutputParser) -> str:
+        """With no bridge it is passed on all the same, so that the user hears that no answer will come."""
+        return output.question if output.action is Action.DELEGATE and self._persona != "silent" else ""
+
+    async def _run(
+        self, session: SessionView, tick: Tick, output: OutputParser, priority: int
+    ) -> AsyncGenerator[Usage | None, None]:
+        """Yields whenever `output` may have grown."""
+        delegates = session.can_delegate and self._persona != "silent"
+        role = self._system_prompt or persona_prompt(self._persona, delegates)
+        notes = [session.instructions, *(item.text for item in session.items if item.role == "system")]
+        system = "\n\n".join(filter(None, [role, plain(self._fitted("\n\n".join(filter(None, notes))))]))
+        sampling = replace(self._sampling, max_tokens=session.max_output_tokens or self._sampling.max_tokens)
+        async with contextlib.aclosing(
+            self._prompter.run(session, system, tick, sampling, priority)
+        ) as deltas:
+            async for delta in deltas:
+                output.feed(delta.text)
+                yield delta.usage
+        output.finish()
+        yield None

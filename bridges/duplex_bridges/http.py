@@ -1,0 +1,36 @@
+"""A JSON endpoint."""
+
+import json
+
+from duplex import BridgeError, Delegation, DelegationBridge
+from duplex.runtime.endpoint import Endpoint
+from duplex_bridges.limits import FRAME_PIXELS, NO_TIMEOUT_S
+
+_MOST_BYTES = 1 << 20
+
+
+class HttpBridge(DelegationBridge):
+    """POSTs {"question": ..., "frames": [data URLs]}, and takes {"answer": ...} or plain text."""
+
+    def __init__(self, url: str, *, api_key: str | None = None) -> None:
+        self._endpoint = Endpoint(url, api_key, NO_TIMEOUT_S, is_whole=True)
+
+    async def aclose(self) -> None:
+        await self._endpoint.aclose()
+
+    async def __call__(self, delegation: Delegation) -> str:
+        frames = [(await frame.compact(FRAME_PIXELS)).data_url for frame in delegation.frames]
+        body, data = {"question": delegation.question, "frames": frames}, b""
+        async with self._endpoint.request("POST", body=body) as response:
+            async for chunk in response.content.iter_any():
+                if len(data := data + chunk) > _MOST_BYTES:
+                    raise BridgeError(f"{self._endpoint.name} sent over {_MOST_BYTES >> 20} MiB")
+        if response.content_type == "text/plain":
+            return data.decode(errors="replace")
+        try:
+            answer = json.loads(data)["answer"]
+        except (ValueError, LookupError, TypeError, RecursionError):
+            answer = None
+        if not isinstance(answer, str | int | float):
+            raise BridgeError(f'{self._endpoint.name} sent neither {{"answer": "..."}} nor plain text')
+        return str(answer)

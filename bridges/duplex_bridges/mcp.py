@@ -1,0 +1,123 @@
+"""An MCP server's tools, through the official SDK."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import shlex
+from collections.abc import AsyncIterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from duplex import BridgeError, Frame, SetupError, Tool
+from duplex.errors import describe
+from duplex.runtime.endpoint import origin_of
+from duplex.runtime.extras import require
+from duplex_bridges.limits import START_TIMEOUT_S
+from duplex_bridges.tools import ToolBridge
+
+if TYPE_CHECKING:
+    from mcp import Client
+
+logger = logging.getLogger(__name__)
+
+
+class McpBridge(ToolBridge):
+    """`server` is a Streamable HTTP URL, or a command to run. Start it before use, to list its tools.
+
+    A command inherits only the basic variables, such as PATH and HOME, and those in `env`.
+    """
+
+    def __init__(
+        self,
+        server: str,
+        *,
+        api_key: str | None = None,
+        env: Mapping[str, str] | None = None,
+        question_tool: str | None = None,
+    ) -> None:
+        require("mcp", "the mcp bridge", "mcp")
+        super().__init__(question_tool)
+        self._server, self._api_key, self._env = server, api_key, env
+        self._is_url = server.startswith(("http://", "https://"))
+        self._name = origin_of(server) if self._is_url else "".join(server.split()[:1])
+        self._keeper: asyncio.Task[None] | None = None
+        self._connected: asyncio.Future[Client | Exception]
+
+    async def start(self) -> None:
+        tools: list[Tool] = []
+        try:
+            client, cursor = await self._client(), None
+            async with asyncio.timeout(START_TIMEOUT_S):
+                while cursor or not tools:
+                    page = await client.list_tools(cursor=cursor)
+                    tools += [Tool(t.name, t.description or "", t.input_schema) for t in page.tools]
+                    if not (cursor := page.next_cursor) and not tools:
+                        raise BridgeError("it has no tools")
+        except Exception as error:
+            raise SetupError(f"cannot use the MCP server {self._name}: {describe(error)}") from error
+        self.offer(tools)
+        logger.info("MCP tools: %s", ", ".join(tool.name for tool in tools))
+
+    async def aclose(self) -> None:
+        if keeper := self._keeper:
+            self._keeper = None
+            keeper.cancel()
+            await asyncio.wait([keeper])
+
+    async def run(self, tool: str, arguments: Mapping[str, Any], frames: tuple[Frame, ...]) -> str:
+        from mcp import MCPError, types
+
+        try:
+            result = await (await self._client()).call_tool(tool, dict(arguments))
+        except MCPError as error:
+            if error.code in (types.CONNECTION_CLOSED, types.INVALID_REQUEST):
+                await self.aclose()  # the server died or forgot us, so the next task connects afresh
+            raise BridgeError(f"the MCP server {self._name} failed: {describe(error)}") from error
+        text = "\n".join(part.text for part in result.content if isinstance(part, types.TextContent))
+        if result.is_error:
+            raise BridgeError(text or f"{tool} failed")
+        return text or json.dumps(result.structured_content, ensure_ascii=False)
+
+    async def _client(self) -> "Client":
+        if self._keeper is None or self._keeper.done():
+            self._connected = asyncio.get_running_loop().create_future()
+            self._keeper = asyncio.create_task(self._keep(self._connected))
+        try:
+            client = await asyncio.wait_for(asyncio.shield(self._connected), START_TIMEOUT_S)
+        except TimeoutError as error:
+            await self.aclose()
+            raise BridgeError(f"it did not answer in {START_TIMEOUT_S:g} s") from error
+        if isinstance(client, Exception):
+            raise BridgeError(describe(client)) from client
+        return client
+
+    async def _keep(self, connected: "asyncio.Future[Client | Exception]") -> None:
+        """The SDK must be entered and left by one task, and it cancels that task when it fails."""
+        try:
+            async with self._connect() as client:
+                connected.set_result(client)
+                await asyncio.Event().wait()
+        except Exception as error:
+            if connected.done():
+                logger.warning("the MCP server %s was lost: %r", self._name, describe(error))
+            else:
+                connected.set_result(error)
+
+    @contextlib.asynccontextmanager
+    async def _connect(self) -> AsyncIterator["Client"]:
+        import httpx2
+        from mcp import Client, StdioServerParameters
+        from mcp.client.streamable_http import streamable_http_client
+
+        if self._is_url:
+            headers = {"Authorization": f"Bearer {self._api_key}"} if self._api_key else {}
+            async with (
+                httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(30, read=None)) as http,
+                Client(streamable_http_client(self._server, http_client=http)) as client,
+            ):
+                yield client
+        else:
+            command, *arguments = shlex.split(self._server)
+            env = {name: str(value) for name, value in dict(self._env or {}).items()}
+            async with Client(StdioServerParameters(command=command, args=arguments, env=env)) as client:
+                yield client

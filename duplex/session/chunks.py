@@ -1,0 +1,35 @@
+"""Reads an adapter's output."""
+
+import contextlib
+import json
+from collections.abc import AsyncGenerator, AsyncIterator
+
+from duplex.adapter import OutputChunk
+from duplex.bridge import ASK
+from duplex.chat import ToolCall
+from duplex.errors import DuplexError
+from duplex.session.tasks import stray_cancellation_as_error
+
+
+@contextlib.asynccontextmanager
+async def reading(chunks: AsyncIterator[OutputChunk]) -> AsyncIterator[AsyncIterator[OutputChunk]]:
+    """Checks each chunk, and closes the stream on leaving, which aborts its model's request."""
+    async with contextlib.AsyncExitStack() as stack:
+        stack.enter_context(stray_cancellation_as_error())
+        if isinstance(chunks, AsyncGenerator):
+            stack.push_async_callback(chunks.aclose)
+        yield await stack.enter_async_context(contextlib.aclosing(_checked(chunks)))
+
+
+def call_in(chunk: OutputChunk) -> ToolCall | None:
+    """A plain question is recorded as a call too, so that the history has one form for both."""
+    if chunk.delegation:
+        return ToolCall(ASK.name, json.dumps({"question": chunk.delegation}, ensure_ascii=False))
+    return chunk.call
+
+
+async def _checked(chunks: AsyncIterator[OutputChunk]) -> AsyncGenerator[OutputChunk, None]:
+    async for chunk in chunks:
+        if not isinstance(chunk, OutputChunk):
+            raise DuplexError(f"an adapter yields OutputChunk, not {type(chunk).__name__}")
+        yield chunk

@@ -1,0 +1,72 @@
+"""What the agent has to say unasked: alerts, and the results of tasks. Each waits for a gap in the talk."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from duplex.adapter import OutputChunk
+from duplex.conversation import Item
+
+_GAP_S = 0.3  # also lets a client's request for a reply follow its item
+_MOST_ALERTS = 3
+_MOST_RESULTS = 16
+
+
+class Remark:
+    """Its words may still be coming, and can be read again from the start if a reply of them was dropped.
+
+    `result` joins the history as they are spoken. With no words, it is the adapter's to put into some.
+    """
+
+    def __init__(self, text: str = "", result: Item | None = None) -> None:
+        self.text = text
+        self.result = result
+        self._finished = result is not None
+        self._changed = asyncio.Event()
+
+    def add(self, text: str) -> None:
+        self.text += text
+        self._changed.set()
+
+    def finish(self) -> None:
+        self._finished = True
+        self._changed.set()
+
+    async def chunks(self) -> AsyncIterator[OutputChunk]:
+        read = 0
+        while read < len(self.text) or not self._finished:
+            if read < len(self.text):
+                new, read = self.text[read:], len(self.text)
+                yield OutputChunk(new)
+            else:
+                self._changed.clear()
+                await self._changed.wait()
+
+
+class Remarks:
+    def __init__(self) -> None:
+        self._waiting: list[Remark] = []
+        self._clock = asyncio.get_running_loop().time
+        self._gap_begins = 0.0
+
+    @property
+    def full_of_results(self) -> bool:
+        return sum(remark.result is not None for remark in self._waiting) >= _MOST_RESULTS
+
+    def add(self, remark: Remark) -> None:
+        """Of alerts, only the newest few are still worth saying."""
+        self._waiting.append(remark)
+        self.drop_alerts(keep=_MOST_ALERTS)
+
+    def drop_alerts(self, keep: int = 0) -> None:
+        for alert in [remark for remark in self._waiting if remark.result is None][: -keep or None]:
+            self._waiting.remove(alert)
+
+    def said(self, remark: Remark) -> None:
+        if remark in self._waiting:
+            self._waiting.remove(remark)
+
+    def note_talk(self) -> None:
+        self._gap_begins = self._clock() + _GAP_S
+
+    def due(self) -> Remark | None:
+        return self._waiting[0] if self._waiting and self._clock() >= self._gap_begins else None

@@ -1,0 +1,105 @@
+"""Shows the video to the adapter, and has it look, apart from the floor: a frame never cancels anything."""
+
+import asyncio
+import contextlib
+import math
+
+from duplex.adapter import SessionView
+from duplex.errors import DuplexError, describe
+from duplex.events import Alert, Looked
+from duplex.media import Frame
+from duplex.session.chunks import call_in, reading
+from duplex.session.delegations import Delegations
+from duplex.session.remarks import Remark
+from duplex.session.state import CallState
+
+_THUMBNAIL_PIXELS = 320 * 240
+_REST_AFTER_FAILURE_S = 0.5
+_REPORT_AGAIN_S = 30.0  # a model that is down fails on every frame
+
+
+class Watcher:
+    def __init__(self, state: CallState, delegations: Delegations) -> None:
+        self._state = state
+        self._delegations = delegations
+        self._unshown = self._unwatched = self._held = False
+        self._looking: asyncio.Task[None] | None = None
+        self._remark: Remark | None = None
+        self._failure: Exception | None = None
+        self._reported = -math.inf
+
+    def show(self, frame: Frame) -> None:
+        self._state.video.show(frame)
+        if not self._unshown:
+            self._unshown = True
+            self._state.hooks.call(self._tell_adapter)
+
+    def look_again(self) -> None:
+        self._unwatched = self._state.capability.proactive
+        self._begin()
+
+    def hold(self, held: bool) -> None:
+        """While the user waits for an answer, a look that has found nothing yet gives up the model."""
+        was_held, self._held = self._held, held
+        if held and not was_held and self._looking and not self._looking.done() and self._remark is None:
+            self._looking.cancel()
+            self._unwatched = True
+        self._begin()
+
+    async def caught_up(self) -> None:
+        await self._state.hooks.caught_up()
+        while self._looking and not self._looking.done():
+            await asyncio.wait([self._looking])
+        if (failure := self._failure) is not None:
+            raise failure if isinstance(failure, DuplexError) else DuplexError(describe(failure))
+
+    async def _tell_adapter(self) -> None:
+        self._unshown = False
+        if frame := self._state.video.frame:
+            await self._state.adapter.on_input(self._state.view(), frame)
+            self.look_again()
+
+    def _begin(self) -> None:
+        if self._unwatched and not self._held and (self._looking is None or self._looking.done()):
+            self._looking = self._state.tasks.spawn(self._follow())
+
+    async def _follow(self) -> None:
+        while self._unwatched and not self._held:
+            await self._state.hooks.caught_up()
+            self._unwatched, self._failure = False, None
+            if (view := self._state.view()).frame:
+                try:
+                    await self._look(view, view.frame)
+                except Exception as error:
+                    self._fail(error)
+                    await asyncio.sleep(_REST_AFTER_FAILURE_S)
+
+    async def _look(self, view: SessionView, frame: Frame) -> None:
+        state = self._state
+        try:
+            with contextlib.ExitStack() as stack:
+                async with reading(state.adapter.watch(view)) as chunks:
+                    async for chunk in chunks:
+                        if state.watch_instruction != view.watch_instruction:
+                            return
+                        if self._remark:
+                            self._remark.add(chunk.text)
+                        elif chunk.text.strip():
+                            self._remark = Remark(chunk.text.lstrip())
+                            stack.callback(self._remark.finish)
+                            state.remarks.add(self._remark)
+                        if call := call_in(chunk):
+                            self._delegations.start(call)
+                        if chunk.usage:
+                            state.outbox.put(Looked(view.time, chunk.usage))
+            if self._remark:
+                thumbnail = await frame.compact(_THUMBNAIL_PIXELS)
+                state.outbox.put(Alert(view.time, self._remark.text.strip(), frame, thumbnail))
+        finally:
+            self._remark = None
+
+    def _fail(self, error: Exception) -> None:
+        self._failure, now = error, asyncio.get_running_loop().time()
+        if now >= self._reported + _REPORT_AGAIN_S:
+            self._reported = now
+            self._state.outbox.fail("watching", error)

@@ -1,0 +1,1 @@
+"""Video from a file, a stream or a camera, through PyAV."""
