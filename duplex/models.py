@@ -78,8 +78,8 @@ class Models(Resource):
 
     async def start(self) -> None:
         """Loads every model and runs it once, so that a wrong one fails here and the first call is quick."""
-        make_adapter, bridge = self._choose_adapter(), self._choose_bridge()
         engine, stt, tts = await self._choose_engine(), self._choose_recognizer(), self._choose_synthesizer()
+        make_adapter, bridge = self._choose_adapter(engine), self._choose_bridge()
         parts = [(self.bridge, bridge), (self.llm, engine), (self.stt, stt), (self.tts, tts)]
         # Whatever is mistyped should fail before the defaults have spent minutes on downloads.
         for _, part in sorted(parts, key=lambda part: part[0] in (DEFAULT_LLM, DEFAULT_STT, DEFAULT_TTS)):
@@ -118,10 +118,14 @@ class Models(Resource):
                         raise event.error
                     return
 
-    def _choose_adapter(self) -> Callable[[Engine], DuplexAdapter]:
+    def _choose_adapter(self, engine: Engine) -> Callable[[Engine], DuplexAdapter]:
         factory = find_plugin("adapter", self.adapter) if isinstance(self.adapter, str) else self.adapter
         if self.adapter_args:
             check_arguments("the adapter", factory, self.adapter_args)
+            try:
+                factory(engine, **self.adapter_args)  # before the model has taken minutes to load
+            except (TypeError, AttributeError) as error:
+                raise SetupError(f"the adapter cannot take that {' or '.join(self.adapter_args)}") from error
         return functools.partial(factory, **self.adapter_args)
 
     def _choose_bridge(self) -> DelegationBridge | None:

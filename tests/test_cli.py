@@ -1,11 +1,8 @@
 """The `duplex` command, as a process."""
 
 import asyncio
-import os
 import signal
 import socket
-import sys
-from asyncio.subprocess import PIPE
 
 import pytest
 
@@ -13,30 +10,11 @@ from benchmarks.clips import load_clips
 from duplex import Audio
 from duplex.cli import duplex
 from duplex.client import RealtimeClient
+from tests.support.command import finish, run, start
 from tests.support.model_server import STALL, says
 
 CLIP = str(load_clips()["quiz_00"].path)
 NO_SPEECH = ("--stt", "none", "--tts", "none")
-
-
-async def start(*arguments, python=("-m", "duplex"), **variables):
-    environment = os.environ | {"HF_HUB_OFFLINE": "1"} | variables
-    return await asyncio.create_subprocess_exec(
-        sys.executable, *python, *arguments, stdout=PIPE, stderr=PIPE, env=environment
-    )
-
-
-async def finish(process):
-    try:
-        out, err = await asyncio.wait_for(process.communicate(), 120)
-    finally:
-        if process.returncode is None:
-            process.kill()
-    return process.returncode, out.decode(), err.decode()
-
-
-async def run(*arguments, **options):
-    return await finish(await start(*arguments, **options))
 
 
 def at(server):

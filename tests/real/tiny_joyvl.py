@@ -12,7 +12,8 @@ _SPECIAL = "<|im_start|> <|im_end|> <|vision_start|> <|vision_end|> <|image_pad|
 _CHATML = (
     "{% for message in messages %}<|im_start|>{{ message.role }}\n"
     "{% if message.content is string %}{{ message.content }}{% else %}{% for part in message.content %}"
-    "{% if part.type == 'text' %}{{ part.text }}{% else %}<|vision_start|><|image_pad|><|vision_end|>{% endif %}"
+    "{% if part.type == 'text' %}{{ part.text }}"
+    "{% else %}<|vision_start|><|image_pad|><|vision_end|>{% endif %}"
     "{% endfor %}{% endif %}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
@@ -38,17 +39,25 @@ def build(folder):
     rope = {"rope_type": "default", "rope_theta": 5e6, "mrope_section": [8, 4, 4], "mrope_interleaved": True}
     config = transformers.Qwen3VLConfig(
         text_config={
-            **{"vocab_size": len(tokenizer), "hidden_size": 64, "intermediate_size": 128, "head_dim": 32},
-            **{"num_hidden_layers": 2, "num_attention_heads": 2, "num_key_value_heads": 2},
-            **{
-                "rope_parameters": rope,
-                "eos_token_id": id_of("<|im_end|>"),
-                "max_position_embeddings": 131_072,
-            },
+            "vocab_size": len(tokenizer),
+            "hidden_size": 64,
+            "intermediate_size": 128,
+            "head_dim": 32,
+            "num_hidden_layers": 2,
+            "num_attention_heads": 2,
+            "num_key_value_heads": 2,
+            "rope_parameters": rope,
+            "eos_token_id": id_of("<|im_end|>"),
+            "max_position_embeddings": 131_072,
         },
         vision_config={
-            **{"depth": 2, "hidden_size": 64, "intermediate_size": 128, "num_heads": 2},
-            **{"out_hidden_size": 64, "patch_size": 16, "deepstack_visual_indexes": [0]},
+            "depth": 2,
+            "hidden_size": 64,
+            "intermediate_size": 128,
+            "num_heads": 2,
+            "out_hidden_size": 64,
+            "patch_size": 16,
+            "deepstack_visual_indexes": [0],
         },
         image_token_id=id_of("<|image_pad|>"),
         video_token_id=id_of("<|video_pad|>"),

@@ -19,8 +19,19 @@ def says(text, finish=None):
     return sse({"choices": [{"delta": {"content": text}, "finish_reason": finish}]})
 
 
+def chat_answer(text):
+    return 200, "text/event-stream", [says(text, "stop")]
+
+
+def json_answer(body, status=200):
+    return status, "application/json", [json.dumps(body).encode()]
+
+
 class ModelServer:
-    """`script[path]` is (status, content type, steps). A step is bytes to send, STALL or DROP."""
+    """`script[path]` is (status, content type, steps). A step is bytes to send, STALL or DROP.
+
+    It may also be a function that gives those from the request's body.
+    """
 
     def __init__(self):
         models = {"data": [{"id": "chat", "max_model_len": 4096}, {"id": "whisper-1"}, {"id": "tts-1"}]}
@@ -38,7 +49,7 @@ class ModelServer:
         self.hung_up = asyncio.Event()
 
     async def __aenter__(self):
-        app = web.Application()
+        app = web.Application(client_max_size=1 << 26)
         app.router.add_route("*", "/v1/{path:.*}", self._answer)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
         await self._runner.setup()
@@ -54,7 +65,8 @@ class ModelServer:
         fields = {name: v.file.read() if isinstance(v, web.FileField) else v for name, v in body.items()}
         peer = request.transport.get_extra_info("peername")
         self.requests.append({"headers": request.headers, "body": fields, "peer": peer})
-        status, content_type, steps = self.script.get(request.match_info["path"], (404, "text/plain", []))
+        answer = self.script.get(request.match_info["path"], (404, "text/plain", []))
+        status, content_type, steps = answer(fields) if callable(answer) else answer
         response = web.StreamResponse(status=status, headers={"Content-Type": content_type})
         await response.prepare(request)
         for step in steps:

@@ -29,10 +29,10 @@ def text_message(text, **fields):
 
 
 class Wire:
-    def __init__(self, model=None, extensions=False):
+    def __init__(self, model=None, extensions=False, bridge=None):
         self.model = FakeModel(model) if isinstance(model, str) else model or FakeModel()
         self.stt = FakeRecognizer("What was said.")
-        self.session = DuplexSession(CascadeAdapter(self.model), stt=self.stt, tts=FakeVoice())
+        self.session = DuplexSession(CascadeAdapter(self.model), stt=self.stt, tts=FakeVoice(), bridge=bridge)
         self.events = []
         self._extensions = extensions
 

@@ -13,7 +13,9 @@ from duplex_adapters.cascade.condition import read_condition
 
 _SAME_PICTURE = 0.003  # the share of a picture that may change with no new look
 _HEARTBEAT_S = 10.0
-_RECHECK_S = 4.0  # after an alert no look can bring another, so there is less hurry
+# While the condition holds, a look can only find that it is over. Its end shows without one,
+# once the picture is known from before.
+_RECHECK_S, _BLIND_RECHECK_S = 3.0, 2.0
 _VIEWS_KEPT = 3  # of each answer
 # A yes must be clearer than a no, so that an unsure model neither alerts nor flickers.
 _YES_ABOVE, _NO_BELOW = 0.6, 0.5
@@ -62,7 +64,8 @@ class Sentry:
         if min(nearest.values()) <= _SAME_PICTURE:
             return nearest[True] < nearest[False]
         looks_over = nearest[False] < nearest[True] / 2
-        return True if self._holds and time - self._asked_at < _RECHECK_S and not looks_over else None
+        rest = _RECHECK_S if self._views[False] else _BLIND_RECHECK_S
+        return True if self._holds and time - self._asked_at < rest and not looks_over else None
 
     def _decide(self, yes: float) -> bool:
         if _NO_BELOW <= yes <= _YES_ABOVE:

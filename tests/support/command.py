@@ -1,0 +1,26 @@
+"""The `duplex` command, as a process."""
+
+import asyncio
+import os
+import sys
+from asyncio.subprocess import PIPE
+
+
+async def start(*arguments, python=("-m", "duplex"), **variables):
+    environment = os.environ | {"HF_HUB_OFFLINE": "1"} | variables
+    return await asyncio.create_subprocess_exec(
+        sys.executable, *python, *arguments, stdout=PIPE, stderr=PIPE, env=environment
+    )
+
+
+async def finish(process):
+    try:
+        out, err = await asyncio.wait_for(process.communicate(), 120)
+    finally:
+        if process.returncode is None:
+            process.kill()
+    return process.returncode, out.decode(), err.decode()
+
+
+async def run(*arguments, **options):
+    return await finish(await start(*arguments, **options))
