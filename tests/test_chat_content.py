@@ -5,10 +5,11 @@ import json
 
 import pytest
 
-from duplex import Audio, InputError, MediaLimitError, Message, SetupError
+from duplex import Audio, InputError, MediaLimitError, Message, Request, SetupError, Tool
 from duplex.engines.content import to_openai, to_template_parts, to_template_strings
 from duplex.engines.templates import load_chat_template
-from tests.support.fakes import tone
+from duplex.engines.tools import with_tools_as_text
+from tests.support.fakes import FakeModel, tone
 
 TEMPLATE = "{% for m in messages %}é{{ m.content }}{% endfor %}"
 SOUND = Audio(tone(1, 16_000), 16_000)
@@ -62,3 +63,25 @@ async def test_a_template_file_that_is_missing_or_plain_says_so(tmp_path):
     (tmp_path / "t.jinja").write_text("words")
     with pytest.raises(SetupError, match="no Jinja"):
         await load_chat_template(str(tmp_path / "t.jinja"))
+
+
+CALL = '{"name": "f", "arguments": {"x": "<1>"}}'
+
+
+@pytest.mark.parametrize("pieces", [".", ".+"])
+@pytest.mark.parametrize(
+    ("answer", "text", "calls"),
+    [
+        (f"Wait. <tool_call>\n{CALL}\n</tool_call><tool_call>{CALL}", "Wait. ", 2),
+        (f"<tool_call>[{CALL}, {CALL}]</tool_call>Done.", "Done.", 2),
+        (CALL, "", 1),
+        (f"```json\n{CALL}\n```", "", 1),
+        ("[Laughs] No, 1 < 2.", "[Laughs] No, 1 < 2.", 0),
+        (f"It looks like {CALL}", f"It looks like {CALL}", 0),
+    ],
+)
+async def test_calls_are_read_from_text_and_never_spoken(answer, text, calls, pieces):
+    model = FakeModel(answer, pieces, first_delay=0, step=0)
+    deltas = [d async for d in with_tools_as_text(model, Request([Message("user", "Go")], tools=[Tool("f")]))]
+    assert "".join(delta.text for delta in deltas) == text and deltas[-1].usage
+    assert [(d.call.name, d.call.arguments) for d in deltas if d.call] == [("f", '{"x": "<1>"}')] * calls

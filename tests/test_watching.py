@@ -91,21 +91,36 @@ async def test_the_heartbeat_sees_what_is_too_small_to_measure():
         return pixels
 
     model = FakeModel(lambda request: "Yes." if frames_of(request)[0].image.getpixel((0, 0))[0] else "No.")
-    assert alert_times(await watch(scene, 40, model)) == [10]
+    assert alert_times(await watch(scene, 40, model)) == [11]
 
 
+@pytest.mark.parametrize(
+    ("visitors", "scores", "alerts"),
+    [
+        ([0, 1, 1, 1, 1], [-1, 2, 0.2, 2, 0.4], [1]),
+        ([0, 1, 0, 0, 1], [0.7, 2.4, 0.8, 0.9, 2.4], [1, 4]),
+        ([0, 1, 1, 0], [-2, 1.1, -1, -2], []),
+        ([0, 1, 1, 0], [-2, 0.6, 0.6, -2], [2]),
+    ],
+    ids=["no flicker", "a scene that leans to yes", "one weak yes", "a weak yes that lasts"],
+)
 @in_virtual_time
-async def test_an_unsure_model_does_not_flicker():
-    chances = iter([0.1, 0.55, 0.58, 0.9, 0.55, 0.62, 0.52, 0.7, 0.2, 0.8])
-
+async def test_an_unsure_score_counts_against_those_of_similar_pictures(visitors, scores, alerts):
     async def scoring(request):
-        yes = next(chances)
+        yes = 1 / (1 + math.exp(-scores[round(frames_of(request)[0].time / 10)]))
         yield Delta("Yes", scores={" Yes": math.log(yes), " No": math.log(1 - yes)})
 
     async with Call(adapter=CascadeAdapter(scoring)) as call:
         call.session.set_watch(ENTERS)
-        await film(call.session, lambda t: room(), 100, rate=0.1)
-    assert alert_times(call) == [30, 90]
+        await film(call.session, lambda t: room(visitors[round(t / 10)]), 10 * len(scores), rate=0.1)
+    assert alert_times(call) == [10 * step for step in alerts]
+
+
+@in_virtual_time
+async def test_a_sliver_at_the_edge_is_not_enough():
+    model = FakeModel(lambda request: "Yes" if frames_of(request)[0].time == 2 else "No")
+    call = await watch(lambda t: room(t >= 2, at=190 if t == 2 else 90), 5, model)
+    assert [looked.time for looked in call.of(events.Looked)] == [0, 2, 3] and alert_times(call) == []
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,9 @@ async def chat(messages):
 
 
 async def call():
-    models = duplex.Models(llm=duplex.as_engine(chat), stt=None, tts=None)
+    models = duplex.Models(
+        llm=duplex.as_engine(chat), stt=None, tts=None, adapter="joyvl", bridge="function:string:capwords"
+    )
     async with serving(models, "127.0.0.1", 0) as url, RealtimeClient(url) as client:
         assert (await client.ask()).text == "It works."
         for file in ("", "static/main.js"):

@@ -82,35 +82,42 @@ def _as_text(message: Message) -> list[Part]:
 
 
 class _CallReader:
+    """Models also write a call with no tags, so an answer that begins as JSON is held until it is known."""
+
     def __init__(self) -> None:
         self._splitter = MarkerSplitter((_OPEN, _CLOSE))
         self._call: str | None = None
+        self._begun = self._untagged = False
 
     def feed(self, text: str) -> Iterator[Delta]:
         for piece in self._splitter.feed(text):
             if isinstance(piece, Marker):
                 yield from self._close_call()
-                self._call = "" if piece == _OPEN else None
-            elif self._call is None:
-                yield Delta(piece)
-            else:
+                self._call, self._untagged = "" if piece == _OPEN else None, False
+            elif self._call is not None:
                 self._call += piece
+            elif not self._begun and piece.lstrip().startswith(("{", "[", "`")):
+                self._call, self._untagged = piece, True
+            else:
+                yield Delta(piece)
+            self._begun |= bool(piece.strip())
 
     def finish(self, cut_off: bool) -> Iterator[Delta]:
         if self._call is None:
             yield from map(Delta, self._splitter.flush())
-        elif not cut_off:
+        elif self._untagged or not cut_off:
             yield from self._close_call()
 
     def _close_call(self) -> list[Delta]:
         if self._call is None:
             return []
         try:
-            written = json.loads(self._call)
-            return [
-                Delta(call=_read_call(each)) for each in (written if type(written) is list else [written])
-            ]
+            written = json.loads(self._call.strip().strip("`").removeprefix("json"))
+            calls = written if type(written) is list else [written]
+            return [Delta(call=_read_call(call)) for call in calls]
         except (ValueError, LookupError, TypeError, RecursionError) as error:
+            if self._untagged:
+                return [Delta(self._call)]
             raise ModelError("the model wrote a tool call that is not JSON with a name") from error
 
 
