@@ -64,6 +64,7 @@ class SessionView:
     time: float  # seconds on the video's clock, which never runs backward
     instructions: str | None
     watch_instruction: str | None  # the standing one, such as "tell me when someone comes in"
+    watch_revision: int  # grows whenever that is set or cleared, even to what it was
     max_output_tokens: int | None
     tools: tuple[Tool, ...]  # the client's and the bridge's
     must_call: bool

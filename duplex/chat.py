@@ -142,4 +142,4 @@ class Engine(Resource, ABC):
 
 def literal(text: str) -> str:
     """`text`, with a zero-width space inside whatever a tokenizer could take for a control token."""
-    return _CONTROL_TOKEN.sub("\\g<0>\u200b", text)
+    return _CONTROL_TOKEN.sub("\\g<0>\u200b", text.encode(errors="replace").decode())

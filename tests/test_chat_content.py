@@ -76,6 +76,7 @@ CALL = '{"name": "f", "arguments": {"x": "<1>"}}'
         (f"<tool_call>[{CALL}, {CALL}]</tool_call>Done.", "Done.", 2),
         (CALL, "", 1),
         (f"```json\n{CALL}\n```", "", 1),
+        ('{"name": "Alice", "age": 30}', '{"name": "Alice", "age": 30}', 0),
         ("[Laughs] No, 1 < 2.", "[Laughs] No, 1 < 2.", 0),
         (f"It looks like {CALL}", f"It looks like {CALL}", 0),
     ],

@@ -352,3 +352,52 @@ async def test_a_client_is_never_shown_the_bridges_call_as_its_own(extensions):
     assert not any("function_call" in json.dumps(event) for event in wire.events)
     tasks = [(event["title"], event["state"]) for event in wire.of("duplex.task.updated")]
     assert tasks == [("When?", "running"), ("When?", "done")] * extensions
+
+
+@in_virtual_time
+async def test_a_required_call_runs_once_and_bad_arguments_are_not_replayed():
+    async def model(request):
+        requests.append(request)
+        yield Delta(call=ToolCall("delegate", '{"a": 1')) if request.must_call else Delta("Sorry.")
+
+    requests, adapter = [], CascadeAdapter(model)
+    adapter.bridge = Slow()
+    adapter.bridge.tools = [Tool("delegate")]
+    async with Call(adapter=adapter, config=SessionConfig(tool_choice="required")) as call:
+        call.session.push_text("Go.")
+        await asyncio.sleep(10)
+    assert (states(call), spoken(call)) == (["failed"], ["Sorry."])
+    assert requests[-1].messages[2].calls[0].arguments == "{}"
+
+
+@in_virtual_time
+async def test_half_an_emoji_in_an_answer_breaks_no_later_reply():
+    adapter = CascadeAdapter(calling("delegate", arguments='{"question": "When?"}'))
+    adapter.bridge = Slow(result="Fine \ud83d")
+    async with Call(adapter=adapter) as call:
+        for text in ("Call.", "Hello \udc80"):
+            call.session.push_text(text)
+            await asyncio.sleep(5)
+    assert call.statuses == ["completed"] * 2
+
+
+@in_virtual_time
+async def test_a_request_during_a_remark_waits_for_its_end():
+    async with Call(adapter=Delegator(Slow(result=STORY))) as call:
+        call.session.push_text("Find it.")
+        await call.until(events.ReplyStarted, 2)
+        call.session.request_reply()
+        await call.until(events.ReplyEnded, 3)
+    assert spoken(call) == ["Wait.", STORY, "Wait."]
+
+
+@in_virtual_time
+async def test_with_manual_turns_a_result_waits_for_the_user_too():
+    async with Call(adapter=Delegator(Slow(3)), config=SessionConfig(turn_detection=None)) as call:
+        call.session.push_text("Find it.")
+        await asyncio.sleep(2)
+        await call.say("turn_00")
+        call.session.commit_audio()
+        call.session.request_reply()
+        await asyncio.sleep(10)
+    assert spoken(call) == ["Wait.", "Fine.", RESULT]

@@ -16,6 +16,7 @@ from duplex import (
     DuplexSession,
     Frame,
     InputError,
+    Item,
     MediaLimitError,
     ModelError,
     SessionConfig,
@@ -363,3 +364,76 @@ async def test_two_hours_hold_a_bounded_memory_and_the_first_instruction_still_f
 def test_a_bad_argument_is_named(options):
     with pytest.raises(InputError, match=next(iter(options))):
         JoyVLDuplexAdapter(FakeModel(), **options)
+
+
+def by_latest_query(request):
+    """As the model does, it follows only the last query, and it has nothing to say to thanks."""
+    query = re.findall(r"instruction\)]\n(.*)", "\n".join(message.text for message in request.messages))[-1]
+    if query == "A story?" and query_of(request):
+        return f"</response> {STORY}"
+    seen = any(isinstance(part, Frame) and has_visitor(part) for part in request.messages[-1].parts)
+    return "</response> Someone is here." if query == ENTERS and seen else "</silence>"
+
+
+@pytest.mark.parametrize("turn", ["Thanks.", "A story?"])
+@in_virtual_time
+async def test_the_instruction_fires_after_a_turn_met_with_silence_and_during_a_long_answer(turn):
+    async with joyvl(by_latest_query) as call:
+        call.session.set_watch(ENTERS)
+        camera = asyncio.create_task(film(call.session, lambda t: room(t == 6), 16))
+        await asyncio.sleep(1.5)
+        call.session.push_text(turn)
+        await camera
+    assert [alert.time for alert in call.of(events.Alert)] == [6] and replies(call)[-1] == "Someone is here."
+
+
+@pytest.mark.parametrize("how", ["by a turn", "by the caller"])
+@in_virtual_time
+async def test_a_query_from_a_turn_can_be_stopped(how):
+    async with joyvl("</silence>") as call:
+        call.session.push_text("Count the people.")
+        await film(call.session, lambda t: room(), 3)
+        call.session.push_text("Stop watching.") if how == "by a turn" else call.session.set_watch(None)
+        await asyncio.sleep(1)
+        count = len(call.model.requests)
+        await film(call.session, lambda t: room(), 5)
+    assert len(call.model.requests) == count > 2
+
+
+@in_virtual_time
+async def test_a_question_that_was_cut_off_is_not_remembered_as_delegated():
+    model = FakeModel(
+        "</response> Let me find out. </delegation> Which breed of dog is it?", pieces=".", step=0.1
+    )
+    async with Call(model, adapter=JoyVLDuplexAdapter(model, delegation=FunctionBridge(helper))) as call:
+        for text in ("Which breed?", "Never mind."):
+            call.session.push_text(text)
+            await asyncio.sleep(5)
+    assert model.last_prompt[2] == ("assistant", "</response> Let me find out.") and not call.of(
+        events.TaskChanged
+    )
+
+
+@in_virtual_time
+async def test_frames_from_before_a_gap_are_not_shown_as_the_present():
+    async with joyvl() as call:
+        await film(call.session, lambda t: room(1), 5)
+        call.session.clear_frame()
+        await asyncio.sleep(600)
+        call.session.push_frame(room())
+        call.session.push_text("Who is there?")
+        await asyncio.sleep(1)
+    assert list(map(has_visitor, frames_of(call.model.requests[0]))) == [False]
+
+
+@in_virtual_time
+async def test_a_restored_conversation_is_remembered_and_not_asked_again():
+    async with joyvl() as call:
+        call.session.add_item(Item("user", ("Old?",)))
+        call.session.add_item(Item("assistant", ("Yes.",)))
+        call.session.push_text("New?")
+        await call.until(events.ReplyEnded)
+    assert (
+        replies(call) == ["Yes.", "You asked New?"]
+        and ("assistant", "</response> Yes.") in call.model.last_prompt
+    )

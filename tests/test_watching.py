@@ -253,9 +253,13 @@ async def test_a_turn_sets_and_clears_it():
 @pytest.mark.parametrize(
     ("text", "sets"),
     [
-        ("Let me know if the kettle boils.", True),
+        ("Let me know when the kettle boils.", True),
+        ("Warn me if the kettle boils.", True),
+        ("Can you tell me when the next train leaves?", False),
+        ("Let me know if this shirt matches my trousers.", False),
+        ("Tell me when someone first landed on the moon.", False),
         ("Hey, tell me when you see a dog", True),
-        ("Tell me when the postman arrives.", True),
+        ("Tell me when a van arrives.", True),
         ("Watch out for cats", True),
         ("Tell me when the war ended.", False),
         ("Tell me if I am right.", False),
@@ -276,6 +280,9 @@ def test_a_question_is_not_taken_for_an_instruction(text, sets):
         ("let me know if anybody enters the room, please", "Is there a person", False),
         ("When a red car drives by, tell me", "Is there a red car", False),
         ("Tell me when an apple shows up on the belt", "Is there an apple", False),
+        ("Tell me when someone comes in without a helmet", "Is there a person without a helmet", False),
+        ("Tell me when the TV goes off", "Is the TV off", False),
+        ("Tell me when you can't see the baby", "Is there a baby", True),
         ("Watch for cats", "Are there cats", False),
         ("Tell me when there’s no one in the room", "Is there a person", True),
         ("tell me when my keys are gone", "Are there keys", True),
@@ -290,6 +297,22 @@ def test_a_question_is_not_taken_for_an_instruction(text, sets):
 def test_an_instruction_becomes_a_plain_question(instruction, question, inverted):
     condition = read_condition(instruction)
     assert (condition.question, condition.inverted) == (f"{question} in this image?", inverted)
+
+
+@pytest.mark.parametrize(
+    "clause",
+    ["the baby gets up", "the dog gets into the trash", "someone comes in or leaves", "the kettle boils"],
+)
+def test_what_no_rule_fits_reaches_the_model_whole(clause):
+    assert read_condition(f"Tell me when {clause}").question == f"Does this image show that {clause}?"
+
+
+@pytest.mark.parametrize("text", ["Stop watching.", "Stop looking for flights and book the train."])
+@in_virtual_time
+async def test_a_call_with_no_video_takes_no_turn_for_a_command(text):
+    async with Call() as call:
+        call.session.push_text(text)
+        assert (await call.until(events.ReplyEnded)).item.text == "Here is the answer."
 
 
 def test_an_instruction_in_another_language_is_quoted_whole():

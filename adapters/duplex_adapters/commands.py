@@ -5,18 +5,21 @@ import re
 from duplex import Item, SessionView
 
 _POLITE = r"\W*(?:(?:hey|hi|okay|ok|now|and|please|just|(?:can|could|will|would) you)\W+)*"
-_WHEN = r"(?:when(?:ever)?|if|as soon as|once|every time|each time)"
-# "Tell me when the war ended" and "tell me if I am right" are questions, so that verb needs more.
-_SURELY_LATER = (
-    r"(?:whenever|as soon as|every time|each time|(?:when|if|once) (?:you see|(?:some|any|no)\s?(?:one|body)"
-    r"|[\w' ]{1,40} (?:comes|enters|arrives|appears|leaves|disappears|shows up|walks (?:in|by|past))\W*$))"
+# "Tell me when the train leaves" and "let me know if this fits" are questions. Taking one for an
+# instruction loses it, so each opening needs as much more as makes it sure.
+_HAPPENS = (
+    r"(?:you (?:see|spot|notice)\b|(?:some|any|no|every)\s?(?:one|body) (?!was|has (?!left))\w+s\b"
+    r"|(?:an? [\w ]{1,40}?|the (?:person|man|woman|baby|child|dog|cat)) "
+    r"(?:comes|enters|arrives|appears|leaves|disappears|shows up|(?:walks|drives|passes) (?:in|by|past))\b"
+    r"|the room is empty)"
 )
 _SETS = re.compile(
-    rf"{_POLITE}(?:(?:let me know|(?:alert|notify|warn) me)\W+{_WHEN}\b|tell me\W+{_SURELY_LATER}"
-    r"|(?:watch|look) out for\b|watch for\b)",
+    rf"{_POLITE}(?:(?:alert|notify|warn) me\W+(?:when|if|once)\b|let me know\W+(?:once\b|when (?!the next))"
+    rf"|(?:tell me|let me know|(?:alert|notify|warn) me)\W+"
+    rf"(?:whenever|as soon as|every time|each time|(?:when|if|once) {_HAPPENS})|watch (?:out )?for\b)",
     re.I,
 )
-_CLEARS = re.compile(rf"{_POLITE}(?:you can )?stop (?:watching|looking|the alerts)\b", re.I)
+_CLEARS = re.compile(rf"{_POLITE}(?:you can )?stop (?:watching|the alerts)(?:\W+(?:now|please))*\W*$", re.I)
 _LONGEST_COMMAND = 300
 
 
@@ -25,12 +28,13 @@ def sets_watch(session: SessionView, item: Item) -> bool:
     return is_short and session.frame is not None and bool(_SETS.match(item.text))
 
 
-def clears_watch(item: Item) -> bool:
-    return item.role == "user" and bool(_CLEARS.match(item.text[:_LONGEST_COMMAND]))
+def clears_watch(session: SessionView, item: Item) -> bool:
+    may_be_watching = session.frame is not None or session.watch_instruction is not None
+    return may_be_watching and item.role == "user" and bool(_CLEARS.match(item.text[:_LONGEST_COMMAND]))
 
 
 def obey(session: SessionView, item: Item) -> None:
     if sets_watch(session, item):
         session.set_watch(item.text)
-    elif clears_watch(item):
+    elif clears_watch(session, item):
         session.set_watch(None)

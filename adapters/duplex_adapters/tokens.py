@@ -5,12 +5,12 @@ _TOKENS_PER_MESSAGE = 6
 
 
 def text_tokens(text: str) -> int:
-    return len(text.encode()) // _BYTES_PER_TOKEN + _TOKENS_PER_MESSAGE
+    return len(text.encode(errors="replace")) // _BYTES_PER_TOKEN + _TOKENS_PER_MESSAGE
 
 
 def clip(text: str, tokens: int) -> str:
     """Too long a text loses its middle: a request tends to be at its start or its end."""
-    data, half = text.encode(), max(tokens - _TOKENS_PER_MESSAGE, 32) * _BYTES_PER_TOKEN // 2
+    data, half = text.encode(errors="replace"), max(tokens - _TOKENS_PER_MESSAGE, 32) * _BYTES_PER_TOKEN // 2
     if len(data) <= 2 * half:
         return text
     return (data[: half - 4] + b" [...] " + data[-half + 4 :]).decode(errors="ignore")

@@ -43,7 +43,7 @@ def tools_into_text(request: Request) -> Request:
 
 
 async def with_tools_as_text(generate: Generate, request: Request) -> AsyncGenerator[Delta, None]:
-    reader = _CallReader()
+    reader = _CallReader(request.tools)
     async with contextlib.aclosing(generate(tools_into_text(request))) as deltas:
         if not request.tools:
             async for delta in deltas:
@@ -84,7 +84,8 @@ def _as_text(message: Message) -> list[Part]:
 class _CallReader:
     """Models also write a call with no tags, so an answer that begins as JSON is held until it is known."""
 
-    def __init__(self) -> None:
+    def __init__(self, tools: Sequence[Tool]) -> None:
+        self._names = {tool.name for tool in tools}
         self._splitter = MarkerSplitter((_OPEN, _CLOSE))
         self._call: str | None = None
         self._begun = self._untagged = False
@@ -113,12 +114,14 @@ class _CallReader:
             return []
         try:
             written = json.loads(self._call.strip().strip("`").removeprefix("json"))
-            calls = written if type(written) is list else [written]
-            return [Delta(call=_read_call(call)) for call in calls]
+            calls = [_read_call(call) for call in (written if type(written) is list else [written])]
         except (ValueError, LookupError, TypeError, RecursionError) as error:
             if self._untagged:
                 return [Delta(self._call)]
             raise ModelError("the model wrote a tool call that is not JSON with a name") from error
+        if self._untagged and not (calls and all(call.name in self._names for call in calls)):
+            return [Delta(self._call)]
+        return [Delta(call=call) for call in calls]
 
 
 def _read_call(written: Json) -> ToolCall:

@@ -56,6 +56,11 @@ class Audio:
     def seconds(self) -> float:
         return len(self.samples) / self.rate
 
+    @property
+    def level(self) -> float:
+        """Its root mean square, from 0 to 1."""
+        return float(np.sqrt(np.mean(self.samples**2))) if len(self.samples) else 0.0
+
     def resampled(self, rate: int) -> "Audio":
         if rate == self.rate:
             return self

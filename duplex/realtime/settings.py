@@ -51,6 +51,8 @@ class Settings:
             tools=_either(_tools(update), self.config.tools),
             tool_choice=self._tool_choice(update) or self.config.tool_choice,
         )
+        if config.tool_choice not in (*_CHOICES, *(tool.name for tool in config.tools)):
+            config = replace(config, tool_choice="auto")  # the tool that it named is gone
         if tokens := update.max_output_tokens:
             config = replace(config, max_output_tokens=None if tokens == "inf" else tokens)
         merged = replace(

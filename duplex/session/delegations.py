@@ -109,6 +109,7 @@ class Delegations:
 
     def _end(self, task: _Task, how: TaskState, text: str) -> None:
         state, call_id = self._state, task.call.id
+        text = text.encode(errors="replace").decode()  # JSON can carry half of an emoji
         self._running.pop(call_id, None)
         state.outbox.put(TaskChanged(call_id, task.title, how, text))
         result = ToolResult(call_id, text if how == "done" else f"No result: {text}")

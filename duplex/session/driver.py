@@ -13,6 +13,7 @@ from duplex.adapter import Overlap
 from duplex.conversation import AgentSpeech, Item, ToolResult, UserSpeech
 from duplex.errors import InputError
 from duplex.events import ReplyStatus, Transcribed
+from duplex.media import Audio
 from duplex.session import tick
 from duplex.session.config import ReplyOptions, SessionConfig
 from duplex.session.delegations import Delegations
@@ -33,6 +34,7 @@ from duplex.turns.signals import Cue, Verdict
 _MANUAL = TurnDetection(respond=False)
 _TRUNCATE_SLACK_S = 0.5
 _LAST_HOOKS_S = 1.0
+_SPEECH_LEVEL = 0.02
 
 
 class Driver:
@@ -92,6 +94,12 @@ class Driver:
         if unannounced and self._reply is None:
             self.prompt_reply()  # the client never knew of that reply, and still waits for it
 
+    def push_audio(self, audio: Audio) -> None:
+        self.microphone.push(audio)
+        # With manual turns no detector runs, and only the level shows that the user is speaking.
+        if self.state.config.turn_detection is None and audio.level > _SPEECH_LEVEL:
+            self.state.remarks.note_talk(pause=_MANUAL.unfinished_silence)
+
     def commit_audio(self) -> Item:
         self._check_room()
         began = self._floor.turn_began
@@ -110,11 +118,13 @@ class Driver:
         self._dispatch(Cue.REPLY_WANTED)
 
     def request_reply(self, options: ReplyOptions) -> None:
-        if self._request or (self._reply and self._reply.started):
+        begun = self._reply if self._reply and self._reply.started else None
+        if self._request or (begun and not begun.remark):  # a client cannot know when a remark will begin
             raise InputError(
                 "a response is already under way", code="conversation_already_has_active_response"
             )
-        self._dispatch(Cue.CANCEL_WANTED)  # a reply that nobody knows of yet gives way to this one
+        if begun is None:
+            self._dispatch(Cue.CANCEL_WANTED)  # a reply that nobody knows of yet gives way to this one
         self._request = options
         self._dispatch(Cue.REPLY_WANTED)
 

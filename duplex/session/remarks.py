@@ -65,8 +65,8 @@ class Remarks:
         if remark in self._waiting:
             self._waiting.remove(remark)
 
-    def note_talk(self) -> None:
-        self._gap_begins = self._clock() + _GAP_S
+    def note_talk(self, pause: float = _GAP_S) -> None:
+        self._gap_begins = max(self._gap_begins, self._clock() + pause)
 
     def due(self) -> Remark | None:
         return self._waiting[0] if self._waiting and self._clock() >= self._gap_begins else None

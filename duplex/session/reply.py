@@ -73,6 +73,7 @@ class Reply:
     async def produce(self, open_turn: Item | None) -> None:
         adapter, remark = self._state.adapter, self.remark
         view = self._state.view(remark.result if remark else open_turn, self._options)
+        view = replace(view, must_call=False) if remark else view  # or each result would force another call
         self._follows = [item.id for item in view.items]
         try:
             if remark and remark.text:
@@ -163,8 +164,9 @@ class Reply:
             conversation.add(self.item, after=self._place())
             self._follows.append(self.item.id)
             outbox.put(ItemAdded(self.item, conversation.previous_id(self.item.id), from_reply=True))
-            self._stopwatch.lap("hold")
-            outbox.put(ReplyTimed(self.id, dict(self._stopwatch.stages)))
+            if self.remark is None:  # nobody was waiting for a remark
+                self._stopwatch.lap("hold")
+                outbox.put(ReplyTimed(self.id, dict(self._stopwatch.stages)))
 
     def _place(self) -> str:
         """What came while it was being made goes after it, and so still counts as unanswered."""

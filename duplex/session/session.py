@@ -131,7 +131,7 @@ class DuplexSession:
             samples = self._decoder.decode(bytes(pcm), encoding, channels)
         else:
             raise InputError(f"audio must be bytes or an array, not {type(pcm).__name__}")
-        self._driver.microphone.push(Audio(samples, rate))
+        self._driver.push_audio(Audio(samples, rate))
 
     def push_frame(self, frame: Frame | Picture) -> None:
         """The newest frame of a video. It is not kept in the history, and never stops a reply."""

@@ -41,6 +41,7 @@ class CallState:
         self.video = Video()
         self.remarks = Remarks()
         self.watch_instruction: str | None = None
+        self.watch_revision = 0
 
     def append(
         self, item: Item, after: str | None = None, *, from_microphone: bool = False, from_reply: bool = False
@@ -61,9 +62,8 @@ class CallState:
             raise InputError("this model cannot watch video", code="unsupported_content")
         if len(instruction or "") > LONGEST_WATCH_INSTRUCTION:
             raise InputError(f"a standing instruction holds at most {LONGEST_WATCH_INSTRUCTION:,} characters")
-        if instruction != self.watch_instruction:
-            self.remarks.drop_alerts()
-        self.watch_instruction = instruction
+        self.remarks.drop_alerts()
+        self.watch_instruction, self.watch_revision = instruction, self.watch_revision + 1
         self.outbox.put(WatchChanged(instruction))
 
     def clients_tools(self, options: ReplyOptions) -> tuple[Tool, ...]:
@@ -82,6 +82,7 @@ class CallState:
             time=self.video.time,
             instructions=config.instructions if options.instructions is None else options.instructions,
             watch_instruction=self.watch_instruction,
+            watch_revision=self.watch_revision,
             max_output_tokens=None if tokens == "inf" else tokens,
             tools=tools,
             must_call=bool(tools) and choice != "auto",

@@ -80,7 +80,7 @@ class Watcher:
             with contextlib.ExitStack() as stack:
                 async with reading(state.adapter.watch(view)) as chunks:
                     async for chunk in chunks:
-                        if state.watch_instruction != view.watch_instruction:
+                        if state.watch_revision != view.watch_revision:
                             return
                         if self._remark:
                             self._remark.add(chunk.text)

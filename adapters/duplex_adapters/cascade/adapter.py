@@ -65,6 +65,7 @@ class CascadeAdapter(DuplexAdapter):
         self._lookahead = Lookahead(self._prepare if self._engine.works_ahead else None)
         self._cadence = Cadence(frame_seconds)
         self._sentry: Sentry | None = None
+        self._revision = 0
 
     def capabilities(self) -> DuplexCapability:
         return DuplexCapability(video_in=self._budget.images > 0, proactive=self._budget.images > 0)
@@ -72,18 +73,19 @@ class CascadeAdapter(DuplexAdapter):
     async def on_input(self, session: SessionView, item: Item | Frame) -> None:
         if isinstance(item, Frame):
             self._lookahead.saw(session, item)
-        elif item.frames:
+            return
+        commands.obey(session, item)
+        if item.frames:
             self._lookahead.forget_frames()  # the picture is newer than any of them
             self._lookahead.history_changed(session)
-        else:
-            commands.obey(session, item)
 
     async def watch(self, session: SessionView) -> AsyncIterator[OutputChunk]:
         instruction, frame = session.watch_instruction, session.frame
         if instruction is None or frame is None:
             self._sentry = None
             return
-        if self._sentry is None or self._sentry.instruction != instruction:
+        if self._sentry is None or self._revision != session.watch_revision:
+            self._revision = session.watch_revision
             self._sentry = Sentry(self._engine, instruction, f"{session.id}-watch")
         elif not self._cadence.is_due(session.time):
             return
@@ -142,11 +144,12 @@ class CascadeAdapter(DuplexAdapter):
 
 def _confirm_command(session: SessionView) -> str:
     """The model would answer such a turn from the picture that it sees now."""
-    if session.items and commands.sets_watch(session, session.items[-1]):
-        return "Okay, I will tell you."
-    return (
-        "Okay, I have stopped watching." if session.items and commands.clears_watch(session.items[-1]) else ""
-    )
+    for item in session.items[-1:]:
+        if commands.sets_watch(session, item):
+            return "Okay, I will tell you."
+        if commands.clears_watch(session, item):
+            return "Okay, I have stopped watching."
+    return ""
 
 
 def _shrink(budget: Budget, refusal: ModelError, refused: Budget) -> Budget | None:

@@ -1,13 +1,16 @@
 """Fits tool calls, whose results come whenever they do, to a chat, where each must follow its call."""
 
+import contextlib
 import itertools
+import json
 from collections.abc import Sequence
+from dataclasses import replace
 
-from duplex import Item, ToolResult
+from duplex import Item, ToolCall, ToolResult, literal
 from duplex_adapters.tokens import clip
 
 _NOT_YET = "It is under way. The result will come later: do not guess it, and do not call again."
-_LATE = "(The result of your earlier call of {name} has come. Tell me what it means.)\n{text}"
+_LATE = "(The result of your earlier call of {name} has come.)\n{text}"
 _MOST_ROUNDS = 8
 
 
@@ -27,6 +30,14 @@ def pair_results(turns: Sequence[Item], history: Sequence[Item], result_tokens: 
         paired += items if role != "tool" else []
         open_calls = [item.call.id for item in items if item.call]
     return paired + [_result(call_id, _NOT_YET) for call_id in open_calls]
+
+
+def replayable(call: ToolCall) -> ToolCall:
+    """Servers parse the arguments in a history, and would refuse every later prompt for a bad one."""
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(json.loads(call.arguments), dict):
+            return replace(call, arguments=literal(call.arguments))
+    return replace(call, arguments="{}")
 
 
 def may_call(history: Sequence[Item]) -> bool:

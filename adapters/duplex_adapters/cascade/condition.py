@@ -19,16 +19,20 @@ _PLACE = (
     r"|area|place|scene|frame|picture|image|video|view|sight|screen|camera)"
 )
 _WHERE = rf"(?: (?:again|back|here|there|home|inside|(?:(?:in|into|to|at|on|from|of|through) )?{_PLACE}))*"
-_MOVES = r"(?:comes?|walks?|steps?|goes|go|gets?|drives?|runs?|pulls?|moves?|flies)"
+_TRAVELS = r"(?:walks?|steps?|drives?|runs?|pulls?|flies)"
+_SPOT = r"(?: (?:on|at|in|through|from) (?:the|my|our)(?: \w+){1,2})?"
 _ARRIVES = (
-    rf"(?:(?:{_MOVES} (?:in|up|by|past|through|back)|comes?|arrives?|(?:re)?appears?|returns?|shows? up"
-    r"|turns? up|pass(?:es)?(?: by)?)(?: (?:in|into|on|at|to|from|through) .+)?|enters?(?: the .+)?"
-    rf"|{_MOVES} into .+|(?:is|are|am|becomes?) (?:here|there|present|visible|back|in|(?:on|at) {_PLACE}))"
+    rf"(?:{_TRAVELS} (?:in|up|by|past|through|back)|(?:comes?|goes|gets?) (?:in|by|past|back)|comes?|enters?"
+    rf"|(?:{_TRAVELS}|goes|gets?) into {_PLACE}|(?:arrives?|(?:re)?appears?|shows? up|turns? up){_SPOT}"
+    rf"|returns?|pass(?:es)?(?: by)?"
+    rf"|(?:is|are|am|becomes?) (?:here|there|present|visible|back|in|at {_PLACE}))"
 )
 _DEPARTS = (
-    rf"(?:{_MOVES} (?:out|away|off)|leaves?|exits?|disappears?|(?:has|have) (?:left|gone)"
-    r"|(?:is|are|am) (?:gone|missing|removed|taken(?: away)?))"
+    rf"(?:{_TRAVELS} (?:out|away|off)|(?:goes|go) (?:out|away)|leaves?|exits?|(?:has|have) (?:left|gone)"
+    rf"|(?:disappears?|(?:is|are|am) (?:gone|missing|removed|taken(?: away)?)){_SPOT})"
 )
+_MANNER = r"( (?:with|without|wearing|carrying|holding) .+)?"
+_TWO_EVENTS = r".*\b\w+s (?:\w+ )?(?:or|and) \w+s\b.*"
 _BECOMES = r"(?:is|are|am|turns?|becomes?|gets?|goes|go)"
 _PERSON = r"(?:(?:some|any|every)(?:one|body)|people|i)\b"
 _SWAPS = {"i": "you", "me": "you", "my": "your", "am": "are", "you": "I", "your": "my"}
@@ -53,6 +57,7 @@ def read_condition(instruction: str) -> Condition:
     clause = _AFTERTHOUGHT.sub("", text[trigger.end() if trigger else 0 :]).strip(" .!?,")
     if trigger and trigger["thing"]:
         clause = f"you see {clause}"
+    clause = re.sub(r"\bcan(?:'t|not)\b", "can not", clause, flags=re.I)
     for short, full in ((r"\bI'm\b", "I am"), (r"\b(there|one|body|it)'s\b", r"\1 is"), (r"n't\b", " not")):
         clause = re.sub(short, full, clause, flags=re.I)
     if condition := _by_rule(clause):
@@ -73,20 +78,23 @@ def _by_rule(clause: str) -> Condition | None:
     def match(pattern: str) -> re.Match[str] | None:
         return re.fullmatch(pattern, positive, re.I)
 
+    if match(_TWO_EVENTS):
+        return None
     if found := re.fullmatch(r"(?:some|any)(?:one|body) ((?:is|does|has) not .+)", clause, re.I):
         return Condition(f"Is there a person who {found[1]} in this image?", alert, alert)
     if match(rf"{_PLACE} {_BECOMES} (?:empty|clear|deserted)(?: again)?"):
         return Condition(_is_there("someone"), alert, alert, not inverted)
     if found := match(rf"(?:you (?:do |can )?(?:see|spot|notice)|there (?:is|are)) (.+?){_WHERE}"):
         return Condition(_is_there(found[1]), alert, alert, inverted)
-    if (found := match(rf"(.+?) {_DEPARTS}{_WHERE}(?: from .+)?")) and not match(
-        r".*\b(?:lights?|lamp|alarm|fire) go.*"
-    ):
+    if (found := match(rf"(.+?) {_DEPARTS}{_WHERE}")) and not match(r".*\b(?:lights?|lamp|alarm|fire) go.*"):
         return Condition(_is_there(found[1]), alert, "", not inverted)
-    if found := match(rf"(.+?) {_ARRIVES}{_WHERE}"):
-        already = _statement(f"you already see {re.sub('^I$', 'me', found[1])}")
-        return Condition(_is_there(found[1]), alert, alert if inverted else already, inverted)
-    if found := match(rf"(.+?) (?:{_BECOMES}|comes?(?= on$)) (.+)") or match(r"(the .+?) (open|close|shut)s"):
+    if found := match(rf"(.+?) {_ARRIVES}{_WHERE}{_MANNER}"):
+        thing = found[1] + (found[2] or "")
+        already = _statement(f"you already see {re.sub('^I$', 'me', thing)}")
+        return Condition(_is_there(thing), alert, alert if inverted else already, inverted)
+    if found := match(rf"(.+?) (?:{_BECOMES}|comes?(?= on$)) (?!into |up$)(.+)") or match(
+        r"(the .+?) (open|close|shut)s"
+    ):
         subject, state = _subject(found[1]), {"close": "closed"}.get(found[2], found[2])
         question = f"{'Are' if _is_plural(subject) else 'Is'} {subject} {state} in this image?"
         return Condition(question, alert, alert, inverted)
@@ -111,7 +119,7 @@ def _subject(words: str) -> str:
 
 
 def _is_plural(thing: str) -> bool:
-    head = re.split(r" (?:in|on|at|with|of|who|that|by|near|\w+ing)\b", thing)[0]
+    head = re.split(r" (?:in|on|at|with|without|of|who|that|by|near|\w+ing)\b", thing)[0]
     return bool(re.search(r"(?:[^su']s|people|children|\bmen|women)$", head, re.I))
 
 

@@ -6,11 +6,11 @@ So each prompt extends the one before, which is what a prefix cache needs, with 
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from duplex import Frame, Item, Message, literal
 from duplex.chat import Role
-from duplex_adapters.cascade.calls import pair_results
+from duplex_adapters.cascade.calls import pair_results, replayable
 from duplex_adapters.tokens import clip, text_tokens
 
 _TOKENS_PER_IMAGE = 256
@@ -104,7 +104,7 @@ def _messages(role: Role, run: Sequence[Item], shown: Sequence[Frame], room: int
         results = (item.result for item in run if item.result)
         return [Message(role, literal(result.text), call_id=result.call_id) for result in results]
     parts = [part for item in run for part in _parts(item, shown, room)]
-    calls = [replace(item.call, arguments=literal(item.call.arguments)) for item in run if item.call]
+    calls = [replayable(item.call) for item in run if item.call]
     return [Message(role, parts, calls=calls)]
 
 

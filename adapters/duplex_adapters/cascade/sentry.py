@@ -23,7 +23,6 @@ _CERTAIN = 10.0
 
 class Sentry:
     def __init__(self, engine: Engine, instruction: str, affinity: str) -> None:
-        self.instruction = instruction
         self._engine = engine
         self._affinity = affinity
         self._condition = read_condition(instruction)

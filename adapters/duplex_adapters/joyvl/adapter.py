@@ -23,6 +23,7 @@ from duplex import (
     Usage,
     as_engine,
 )
+from duplex.runtime.streams import run_ahead
 from duplex_adapters import commands
 from duplex_adapters.cadence import Cadence
 from duplex_adapters.joyvl.layouts import FRAME_PIXELS, Tick, sample_frames
@@ -37,6 +38,7 @@ _SAMPLING = Sampling(temperature=0.8, top_p=0.9, top_k=40, repetition_penalty=1.
 _LOOK_PRIORITY = 5
 _RECENT_ITEMS = 64  # among which a question can still be waiting
 _RESULT_TOKENS = 1000
+_GAP_TICKS = 3  # after a longer gap in the video, what came before it is not part of a tick
 
 
 @dataclass(frozen=True)
@@ -81,12 +83,12 @@ class JoyVLDuplexAdapter(DuplexAdapter):
         self._sampling = replace(sampling, skip_special_tokens=False)
         self._prompter = Prompter(as_engine(generate), layout, num_frames, chunk_frames)
         self._memory = self._prompter.memory
-        self._cadence = Cadence(frame_seconds)
+        self._cadence, self._longest_gap = Cadence(frame_seconds), _GAP_TICKS * frame_seconds
         self._repeats = Repeats(self._policy.repeat_seconds)
         self._unseen: list[tuple[float, Frame]] = []
         self._asked: deque[str] = deque(maxlen=2 * _RECENT_ITEMS)
         self._draft: _Draft | None = None
-        self._instruction: str | None = None
+        self._revision = 0
         self._owed_query: str | None = None
 
     def capabilities(self) -> DuplexCapability:
@@ -97,6 +99,12 @@ class JoyVLDuplexAdapter(DuplexAdapter):
             self._sample(session, item)
         elif item.result and item.bridged and item.status == "completed":
             self._memory.record(Tick(session.time, said=clip(item.result.text, _RESULT_TOKENS)))
+        elif item.role == "assistant" and item.text:  # a client is restoring a conversation
+            questions = self._questions(replace(session, items=session.items[: session.items.index(item)]))
+            self._asked += (question.id for question in questions)
+            self._memory.record(
+                Tick(session.time, query=self._query(questions), said=self._fitted(item.text))
+            )
         else:
             commands.obey(session, item)
 
@@ -108,40 +116,36 @@ class JoyVLDuplexAdapter(DuplexAdapter):
 
     async def respond(self, session: SessionView) -> AsyncIterator[OutputChunk]:
         questions, output, told = self._questions(session), OutputParser(), 0
-        query = "\n".join(item.text for item in questions if item.text)
-        tick = await self._next_tick(session, query, [frame for item in questions for frame in item.frames])
-        self._draft, usage = _Draft(tick, questions, output), None
-        async with contextlib.aclosing(self._run(session, tick, output, priority=0)) as steps:
+        pictures = [frame for item in questions for frame in item.frames]
+        tick = await self._next_tick(session, self._query(questions), pictures)
+        self._draft = _Draft(tick, questions, output)
+        async with contextlib.aclosing(run_ahead(self._run(session, tick, output, priority=0))) as steps:
             async for usage in steps:
-                yield OutputChunk(output.speech[told:], usage=usage)
-                told = len(output.speech)
+                new, told = output.speech[told:], len(output.speech)
+                yield OutputChunk(new, usage=usage)
         yield OutputChunk(delegation=self._delegated(output) or None)
 
     async def on_reply_end(self, session: SessionView, outcome: Outcome) -> None:
         draft, self._draft = self._draft, None
-        replies = (
-            item.text for item in reversed(session.items) if item.role == "assistant" and not item.call
-        )
-        if draft is None:
-            if outcome is Outcome.CUT:
-                self._memory.cut_short(next(replies, ""))
-        elif outcome is not Outcome.DISCARDED:
+        if draft and outcome is Outcome.FAILED:
             self._asked += (item.id for item in draft.questions)
-            if outcome is Outcome.FAILED:
-                self._owed_query = draft.tick.query
-            else:
-                said = next(replies, "") if outcome is Outcome.CUT else draft.output.speech.strip()
-                delegated = self._delegated(draft.output)
-                for words in (draft.output.speech, delegated):  # the next tick may well say them again
-                    self._repeats.admit(words, session.time)
-                self._record(replace(draft.tick, said=said, delegated=delegated))
-            if session.frame is None:
-                self._prompter.roll_over_if_full(session)
+            self._owed_query = draft.tick.query
+        elif draft and outcome is not Outcome.DISCARDED:
+            self._keep(session, draft)
+        if outcome is Outcome.CUT:
+            self._forget_what_was_not_heard(session.items)
+        if session.frame is None:
+            self._prompter.roll_over_if_full(session)
 
     async def watch(self, session: SessionView) -> AsyncIterator[OutputChunk]:
-        """While it answers a question it takes no ticks: the next one shows it what it missed."""
-        query = None if self._draft else self._new_query(session)
-        if self._draft or not (query or (self._unseen and self._policy.should_look(self._memory.query))):
+        """A tick waits for an answer to be written and begun, but not for it to be spoken to its end."""
+        if draft := self._draft:
+            if not (draft.output.finished and any(item.status == "in_progress" for item in session.items)):
+                return
+            self._keep(session, draft)
+            self._draft = None
+        query = self._new_query(session)
+        if not (query or (self._unseen and self._policy.should_look(self._memory.query))):
             return
         self._prompter.roll_over_if_full(session)
         tick, output, told, usage = await self._next_tick(session, query), OutputParser(), 0, None
@@ -156,9 +160,29 @@ class JoyVLDuplexAdapter(DuplexAdapter):
         self._record(replace(tick, said=said.strip(), delegated=question))
         yield OutputChunk(said[told:], delegation=question or None, usage=usage or Usage())
 
+    def _keep(self, session: SessionView, draft: _Draft) -> None:
+        output = draft.output
+        delegated = self._delegated(output) if output.finished else ""
+        for words in (output.speech, delegated):  # the next tick may well say them again
+            self._repeats.admit(words, session.time)
+        self._asked += (item.id for item in draft.questions)
+        self._record(replace(draft.tick, said=output.speech.strip(), delegated=delegated))
+        if draft.tick.query and draft.tick.query == session.watch_instruction:
+            self._revision = session.watch_revision
+
+    def _forget_what_was_not_heard(self, items: Sequence[Item]) -> None:
+        """But a bridge's answer stays whole, so that the user can ask for the rest."""
+        last = max(
+            (n for n, item in enumerate(items) if item.role == "assistant" and not item.call), default=None
+        )
+        if last is not None and not (last and items[last - 1].result):
+            self._memory.cut_short(items[last].text)
+
     def _sample(self, session: SessionView, frame: Frame) -> None:
         if self._cadence.is_due(session.time):
             self._cadence.take(session.time)
+            if self._unseen and session.time - self._unseen[-1][0] > self._longest_gap:
+                self._unseen = []
             unseen, most = [*self._unseen, (session.time, frame)], self._prompter.frames_per_tick
             if not self._policy.should_look(self._memory.query):
                 unseen = unseen[-most:]
@@ -168,14 +192,18 @@ class JoyVLDuplexAdapter(DuplexAdapter):
         turns = (item for item in session.items[-_RECENT_ITEMS:] if item.role == "user")
         return [item for item in turns if (item.text or item.frames) and item.id not in self._asked]
 
+    def _query(self, questions: Sequence[Item]) -> str | None:
+        return self._fitted("\n".join(item.text for item in questions if item.text)) or None
+
     def _new_query(self, session: SessionView) -> str | None:
-        """The standing instruction gives way to a question, and comes back once that is answered."""
+        """The standing instruction gives way to a question, and comes back once that is spent."""
         instruction, memory = session.watch_instruction, self._memory
-        if instruction != self._instruction:
-            self._instruction = instruction
-            self._owed_query = None if instruction == memory.query else instruction
+        if session.watch_revision != self._revision:
+            self._revision, self._owed_query = session.watch_revision, instruction
             memory.query = instruction and memory.query
-        displaced = instruction and self._fitted(instruction) != memory.query and memory.query_answered
+        displaced = (
+            instruction and self._fitted(instruction) != memory.query and memory.query_is_spent(session.time)
+        )
         return self._owed_query or (instruction if displaced else None)
 
     async def _next_tick(

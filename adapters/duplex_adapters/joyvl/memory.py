@@ -12,6 +12,7 @@ _SUMMARIES_PER_BLOCK = 5
 _MOST_BLOCKS = 15
 _MOST_QUERIES = 32
 _RESPONSES_PER_QUERY = 6
+_PATIENCE_S = 3.0
 _NOTE_TOKENS = 400
 _LINE_TOKENS = 200
 # A new summary changes the prompt's start, and so costs the cache. Later than this, it waits a chunk.
@@ -47,6 +48,7 @@ class Memory:
         self.tokens = tokens
         self.chunk: list[Tick] = []
         self.query: str | None = None
+        self._asked_at = 0.0
         self.opening_query: str | None = None
         self._summaries: list[Note] = []
         self._blocks: deque[Note] = deque(maxlen=_MOST_BLOCKS)
@@ -57,9 +59,9 @@ class Memory:
     def frames_in_chunk(self) -> int:
         return sum(len(tick.frames) for tick in self.chunk)
 
-    @property
-    def query_answered(self) -> bool:
-        return bool(self._exchanges and self._exchanges[-1].responses)
+    def query_is_spent(self, time: float) -> bool:
+        """It was answered, or has met only silence for a while."""
+        return bool(self._exchanges and self._exchanges[-1].responses) or time >= self._asked_at + _PATIENCE_S
 
     @property
     def history(self) -> str:
@@ -75,7 +77,7 @@ class Memory:
         if tick.query:
             number = self._exchanges[-1].number + 1 if self._exchanges else 1
             self._exchanges.append(_Exchange(number, _line("Query", tick.time, tick.query)))
-            self.query = tick.query
+            self.query, self._asked_at = tick.query, tick.time
         if tick.said and self._exchanges:
             self._exchanges[-1].responses.append(_line("Response", tick.time, tick.said))
 

@@ -23,6 +23,7 @@ class OutputParser:
 
     def __init__(self) -> None:
         self.speech = ""
+        self.finished = False
         self._question: str | None = None
         self._splitter = MarkerSplitter((RESPONSE, *_DELEGATIONS, *_ENDS))
         self._unsaid = ""
@@ -45,6 +46,7 @@ class OutputParser:
         for piece in self._splitter.flush():
             self._read(piece)
         self._say_what_is_held()
+        self.finished = True
 
     def _read(self, piece: str) -> None:
         if self._over:

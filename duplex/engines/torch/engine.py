@@ -16,6 +16,7 @@ from duplex.errors import DuplexError, ModelError, SetupError, describe
 from duplex.media import Frame
 from duplex.runtime.extras import require
 from duplex.runtime.lanes import BACKGROUND_PRIORITY, CPU_LANE
+from duplex.runtime.streams import run_ahead
 
 if TYPE_CHECKING:
     from duplex.engines.torch.model import Model
@@ -94,23 +95,13 @@ class TorchEngine(Engine):
         while (delta := await model.lane.run(step, request.priority)) is not None:
             yield delta
 
-    async def _generate_alone(self, model: "Model", request: Request) -> AsyncGenerator[Delta, None]:
-        """Runs ahead of its reader, who goes at the pace of speech and would keep other calls waiting."""
-        ready: asyncio.Queue[Delta | None] = asyncio.Queue()
-
-        async def fill() -> None:
+    def _generate_alone(self, model: "Model", request: Request) -> AsyncGenerator[Delta, None]:
+        async def in_turn() -> AsyncGenerator[Delta, None]:
             async with self._alone:
                 async for delta in self._generate(model, request):
-                    ready.put_nowait(delta)
+                    yield delta
 
-        filling = asyncio.create_task(fill())
-        filling.add_done_callback(lambda _: ready.put_nowait(None))
-        try:
-            while (delta := await ready.get()) is not None:
-                yield delta
-            await filling
-        finally:
-            filling.cancel()
+        return run_ahead(in_turn())  # or a slow reader would keep other calls waiting
 
     async def _encode_frames(self, model: "Model", request: Request) -> None:
         for frame in media_of(request.messages):
