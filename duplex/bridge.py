@@ -50,7 +50,7 @@ def bridge_for(spec: str, **options: Any) -> DelegationBridge:
     kind, _, target = spec.partition(":")
     if kind in ("http", "https") and target.startswith("//"):
         kind, target = "http", spec
-    if not target:
+    if not target.strip():
         raise SetupError("a bridge is KIND:TARGET, such as chat:URL, function:FILE.py:NAME or mcp:COMMAND")
     factory = find_plugin("bridge", kind)
     check_arguments(f"the {kind} bridge", factory, options)

@@ -7,6 +7,7 @@ import sys
 import threading
 
 import psutil
+import pydantic
 import pytest
 
 from duplex import BridgeError, Delegation, DuplexError, Message, Request, SetupError, Tool
@@ -44,7 +45,9 @@ async def test_chat_asks_with_as_many_frames_as_the_model_takes(model_server, pi
     assert (request["body"]["model"], request["headers"]["Authorization"]) == ("big", "Bearer key")
 
 
-@pytest.mark.parametrize("answer", [json_answer({"answer": "Red."}), (200, "text/plain", [b"Re", b"d."])])
+@pytest.mark.parametrize(
+    "answer", [json_answer({"answer": "Red."}), (200, "text/plain", [b"Re", b"d."]), json_answer("Red.")]
+)
 async def test_http_posts_the_question_and_frames(model_server, picture, answer):
     model_server.script["ask"] = answer
     async with bridge_for(f"{model_server.url}/ask") as bridge:
@@ -212,3 +215,22 @@ async def test_fields_that_a_server_refuses_are_left_out_from_then_on(model_serv
     assert await calls_from(model_server, priority=5) == [("f", '{"x": 1}')]
     assert len(model_server.requests) == 1 + 3 + 1
     assert "<tools>" in model_server.requests[-1]["body"]["messages"][0]["content"]
+
+
+async def test_a_signature_keeps_its_secrets_defaults_and_known_types():
+    def send(count: "int", frames: "list[Unimported]", key, limit: int = pydantic.Field(3, ge=1)):  # noqa: F821
+        return [count + limit, key]
+
+    bridge = FunctionBridge(functools.partial(send, key="hidden"))
+    assert list(bridge.tools[0].parameters["properties"]) == ["count", "limit"]
+    assert await bridge(call_of("send", count="1")) == '[4,"hidden"]'
+    for wrong in ({"key": "other"}, {"limit": 0}):
+        with pytest.raises(BridgeError, match=next(iter(wrong))):
+            await bridge(call_of("send", count=1, **wrong))
+
+
+async def test_chat_never_gives_unfinished_thinking_as_its_answer(model_server):
+    model_server.script["chat/completions"] = chat_answer("<think>Let me see")
+    async with bridge_for(f"chat:{model_server.url}") as bridge:
+        with pytest.raises(BridgeError, match="still thinking"):
+            await bridge(Delegation("Why?"))

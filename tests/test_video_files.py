@@ -47,10 +47,27 @@ def test_each_second_gets_the_picture_that_is_showing_at_a_variable_rate(tmp_pat
     ]
 
 
+@pytest.mark.parametrize("mirrored", [False, True])
 @pytest.mark.parametrize("turns", range(4))
-def test_a_rotated_video_is_upright(tmp_path, turns):
-    file = record(tmp_path / "a.mp4", lambda t: np.rot90(room(1, at=10), -turns), [0, 1], rotation=90 * turns)
-    assert np.abs(np.asarray(sample(file)[0].image) - room(1, at=10).astype(int)).mean() < 6
+def test_a_rotated_or_mirrored_video_is_as_a_player_shows_it(tmp_path, turns, mirrored):
+    shown = room(1, at=10)
+    stored = np.rot90(np.fliplr(shown) if mirrored else shown, -turns)
+    file = record(tmp_path / "a.mp4", lambda t: stored, [0, 1], rotation=90 * turns, mirrored=mirrored)
+    assert np.abs(np.asarray(sample(file)[0].image) - shown.astype(int)).mean() < 6
+
+
+def test_pixels_are_made_square(tmp_path):
+    assert sample(record(tmp_path / "a.mp4", lambda t: room()[:, ::2], [0], aspect=2))[0].size == (192, 144)
+
+
+def test_a_jump_in_a_transport_stream_is_no_time(tmp_path):
+    parts = [
+        record(tmp_path / f"{start}.ts", lambda t: room(t > 9), start + np.arange(0, 3, 0.1))
+        for start in (0, 9000)
+    ]
+    (tmp_path / "all.ts").write_bytes(b"".join(Path(part).read_bytes() for part in parts))
+    frames = sample(tmp_path / "all.ts")
+    assert len(frames) <= 7 and entered_at(frames)[0] == 3
 
 
 @pytest.mark.parametrize(("pix_fmt", "width"), [("yuv444p", 191), ("yuv420p10le", 190)])
@@ -80,12 +97,16 @@ def test_a_damaged_or_cut_file_gives_what_it_has(tmp_path, caplog):
 def test_an_unreadable_source_names_its_cause(tmp_path):
     (tmp_path / "text.mp4").write_text("not a video")
     (tmp_path / "empty.mp4").touch()
+    (tmp_path / "notes.txt").write_text("Some notes.\n" * 99)
     for source, cause in [
         (tmp_path / "missing.mp4", "No such file"),
         (tmp_path, "directory"),
         (tmp_path / "text.mp4", "not a video"),
         (tmp_path / "empty.mp4", "not a video"),
         (load_clips()["quiz_00"].path, "has no video"),
+        (tmp_path / "notes.txt", "has no video"),
+        ("~nobody-here/a.mp4", "No such file"),
+        ("me:hidden@cam/live", "open cam: No such file"),
         ("/dev/video987", "No such file"),
         ("ftp://127.0.0.1:9/a.mp4", "must begin with"),
     ]:
@@ -101,7 +122,9 @@ def test_an_unreadable_source_names_its_cause(tmp_path):
         "cam:554/user=me&password=hidden",
         "cam:554?token=hidden@hidden",
         "cam:554/a?token=hidden",
+        "me:hidden?x=1@cam:554/live",
+        "cam:554/hooks/a@hidden",
     ],
 )
 def test_no_part_of_a_url_but_its_host_is_shown(rest):
-    assert origin_of(f"rtsp://{rest}") == "rtsp://cam:554"
+    assert origin_of(f"rtsp://{rest}") in ("rtsp://cam:554", "rtsp://…")

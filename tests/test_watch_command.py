@@ -52,9 +52,12 @@ async def test_a_file_gives_alerts_with_their_frames_and_posts_them(llm, video, 
     assert [body["time"] for body in posted] == [2, 2, 9] and posted[0]["text"] == "Someone comes in."
 
 
-async def test_a_recording_at_a_url_is_a_file(llm, video):
+@pytest.mark.parametrize("name", ["hall.mp4", "no-duration.mjpeg"])
+async def test_a_recording_at_a_url_is_a_file(llm, video, name):
+    pictures = (Frame(room(2 <= t < 4 or 9 <= t < 11)).jpeg for t in np.arange(0, 12, 1 / 25))
+    Path(video).with_name("no-duration.mjpeg").write_bytes(b"".join(pictures))
     async with hosting(StaticFiles(directory=Path(video).parent)) as address:
-        status, out, _ = await run("watch", f"{address}/hall.mp4", ENTERS, "--frame-seconds", "2", *llm)
+        status, out, _ = await run("watch", f"{address}/{name}", ENTERS, "--frame-seconds", "2", *llm)
     assert (status, out) == (0, "00:00:02  Someone comes in.\n00:00:10  Someone comes in.\n")
 
 
@@ -93,9 +96,20 @@ async def test_a_file_is_not_watched_past_a_models_failure(llm, video, model_ser
     assert (status, out) == (1, "") and "out of memory" in err.splitlines()[-1] and "Traceback" not in err
 
 
-async def test_an_alert_that_the_webhook_refuses_is_still_printed(llm, video, model_server):
+async def test_a_passing_failure_of_the_model_skips_no_frame(llm, video, model_server):
+    usual, failures = model_server.script["chat/completions"], [json_answer({}, 503)] * 2
+    model_server.script["chat/completions"] = lambda body: (
+        failures.pop() if failures and sees_visitor(body) else usual(body)
+    )
+    status, out, _ = await run("watch", video, ENTERS, "--json", *llm)
+    assert (status, [alert["time"] for alert in lines_of(out)]) == (0, [2, 9])
+
+
+@pytest.mark.parametrize("refusal", [301, 404])
+async def test_an_alert_that_the_webhook_refuses_is_still_printed(llm, video, model_server, refusal):
+    model_server.script["hidden"] = json_answer({}, refusal)
     status, out, err = await run("watch", video, ENTERS, "--webhook", f"{model_server.url}/hidden", *llm)
-    assert (status, len(out.splitlines())) == (1, 2) and "answered 404" in err and "hidden" not in err
+    assert (status, len(out.splitlines())) == (1, 2) and f"answered {refusal}" in err and "hidden" not in err
 
 
 async def test_a_camera_that_drops_is_reported_and_watching_resumes(llm):

@@ -2,9 +2,9 @@
 
 import asyncio
 import contextlib
-import re
 
 from duplex import (
+    BridgeError,
     Delegation,
     DelegationBridge,
     Frame,
@@ -23,7 +23,6 @@ _INSTRUCTIONS = (
     "what it sees, oldest first. Your answer is read aloud a while later, so say what it is about, "
     "and keep it to a few plain sentences."
 )
-_THOUGHTS = re.compile(r"\A.*</think>", re.DOTALL)
 
 
 class ChatBridge(DelegationBridge):
@@ -70,4 +69,7 @@ class ChatBridge(DelegationBridge):
     async def _ask(self, question: str, frames: list[Frame]) -> str:
         messages = [Message("system", self._instructions), Message("user", [*frames, literal(question)])]
         async with contextlib.aclosing(self._engine(Request(messages, self._sampling))) as deltas:
-            return _THOUGHTS.sub("", "".join([delta.text async for delta in deltas]), count=1)
+            answer = "".join([delta.text async for delta in deltas]).rpartition("</think>")[2]
+        if "<think>" in answer:
+            raise BridgeError("the model was still thinking when it reached max_tokens")
+        return answer

@@ -26,11 +26,11 @@ class HttpBridge(DelegationBridge):
                 if len(data := data + chunk) > _MOST_BYTES:
                     raise BridgeError(f"{self._endpoint.name} sent over {_MOST_BYTES >> 20} MiB")
         if response.content_type == "text/plain":
-            return data.decode(errors="replace")
+            return data.decode(response.get_encoding() if response.charset else "utf-8", "replace")
         try:
-            answer = json.loads(data)["answer"]
+            answer = sent if isinstance(sent := json.loads(data), str) else sent["answer"]
         except (ValueError, LookupError, TypeError, RecursionError):
             answer = None
         if not isinstance(answer, str | int | float):
-            raise BridgeError(f'{self._endpoint.name} sent neither {{"answer": "..."}} nor plain text')
+            raise BridgeError(f'{self._endpoint.name} sent neither {{"answer": "..."}} nor text/plain')
         return str(answer)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import logging
+import os
 import shlex
 from collections.abc import AsyncIterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -36,10 +37,12 @@ class McpBridge(ToolBridge):
         question_tool: str | None = None,
     ) -> None:
         require("mcp", "the mcp bridge", "mcp")
+        if not isinstance(env or {}, Mapping):
+            raise SetupError('env must be a JSON object, such as {"TOKEN": "..."}')
         super().__init__(question_tool)
         self._server, self._api_key, self._env = server, api_key, env
         self._is_url = server.startswith(("http://", "https://"))
-        self._name = origin_of(server) if self._is_url else "".join(server.split()[:1])
+        self._name = origin_of(server) if self._is_url else "".join(server.split()[:1]).rpartition("@")[2]
         self._keeper: asyncio.Task[None] | None = None
         self._connected: asyncio.Future[Client | Exception]
 
@@ -73,10 +76,10 @@ class McpBridge(ToolBridge):
             if error.code in (types.CONNECTION_CLOSED, types.INVALID_REQUEST):
                 await self.aclose()  # the server died or forgot us, so the next task connects afresh
             raise BridgeError(f"the MCP server {self._name} failed: {describe(error)}") from error
-        text = "\n".join(part.text for part in result.content if isinstance(part, types.TextContent))
+        text = "\n".join(map(_as_text, result.content))
         if result.is_error:
             raise BridgeError(text or f"{tool} failed")
-        return text or json.dumps(result.structured_content, ensure_ascii=False)
+        return text or json.dumps(result.structured_content or "done", ensure_ascii=False)
 
     async def _client(self) -> "Client":
         if self._keeper is None or self._keeper.done():
@@ -117,7 +120,12 @@ class McpBridge(ToolBridge):
             ):
                 yield client
         else:
-            command, *arguments = shlex.split(self._server)
+            command, *arguments = map(os.path.expanduser, shlex.split(self._server))
             env = {name: str(value) for name, value in dict(self._env or {}).items()}
             async with Client(StdioServerParameters(command=command, args=arguments, env=env)) as client:
                 yield client
+
+
+def _as_text(part: Any) -> str:
+    text = getattr(getattr(part, "resource", part), "text", getattr(part, "uri", None))
+    return f"[{part.type} content, which cannot be read out]" if text is None else str(text)

@@ -1,10 +1,12 @@
 """Where `duplex watch` sends what it finds: standard output, a folder and a webhook."""
 
 import asyncio
+import contextlib
 import itertools
 import json
 import logging
 import sys
+import tempfile
 from pathlib import Path
 
 from tqdm import tqdm
@@ -22,6 +24,7 @@ Json = dict[str, object]
 _WEBHOOK_TIMEOUT_S = 10.0
 _RETRY_S = (1.0, 3.0)
 _MOST_UNSENT = 256
+_LAST_POSTS_S = 2.0
 
 
 class Webhook:
@@ -31,18 +34,23 @@ class Webhook:
         self._endpoint = Endpoint(url, None, _WEBHOOK_TIMEOUT_S, is_whole=True)
         self._unsent: asyncio.Queue[Json] = asyncio.Queue(_MOST_UNSENT)
         self._sender = asyncio.create_task(self._send_all())
-        self.lost = 0
+        self._waiting = self.lost = 0
 
     def post(self, body: Json) -> None:
         if self._unsent.full():
             self._lose(f"{_MOST_UNSENT} are waiting")
         else:
+            self._waiting += 1
             self._unsent.put_nowait(body)
 
     async def drain(self) -> None:
         await self._unsent.join()
 
     async def aclose(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.drain(), _LAST_POSTS_S)
+        if self._waiting:
+            logger.warning("Stopped with events not yet posted to the webhook: %d", self._waiting)
         self._sender.cancel()
         await asyncio.wait([self._sender])
         await self._endpoint.aclose()
@@ -50,6 +58,7 @@ class Webhook:
     async def _send_all(self) -> None:
         while True:
             await self._send(await self._unsent.get())
+            self._waiting -= 1
             self._unsent.task_done()
 
     async def _send(self, body: Json) -> None:
@@ -58,7 +67,9 @@ class Webhook:
                 async with self._endpoint.request("POST", body=body):
                     return
             except ModelError as error:
-                if pause is None or (error.code.startswith("http_4") and error.code != "http_429"):
+                if pause is None or (
+                    error.code.startswith(("http_3", "http_4")) and error.code != "http_429"
+                ):
                     self._lose(str(error))
                     return
                 await asyncio.sleep(pause)
@@ -73,12 +84,14 @@ class Reporter:
         self._as_json = as_json
         self._folder = folder
         self._webhook = webhook
+        self._out = sys.stdout
         self.unsaved = 0
         try:
             if folder:
                 folder.mkdir(parents=True, exist_ok=True)
+                tempfile.TemporaryFile(dir=folder).close()
         except OSError as error:
-            raise InputError(f"cannot make the folder '{folder}': {error.strerror}") from error
+            raise InputError(f"cannot write to the folder '{folder}': {error.strerror}") from error
 
     async def alert(self, alert: events.Alert) -> None:
         record: Json = {"type": "alert", "time": round(alert.time, 3), "text": alert.text}
@@ -107,8 +120,14 @@ class Reporter:
             self._webhook.post(record)
 
     def _print(self, record: Json, line: str) -> None:
-        tqdm.write(json.dumps(record) if self._as_json else printable(line).replace("\n", " "), sys.stdout)
-        sys.stdout.flush()
+        try:
+            with tqdm.external_write_mode():
+                line = json.dumps(record) if self._as_json else printable(line).replace("\n", " ")
+                print(line, file=self._out, flush=True)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            raise InputError(f"cannot write the output: {error.strerror}") from error
 
     async def _save(self, alert: events.Alert, folder: Path) -> Path | None:
         def write() -> Path:

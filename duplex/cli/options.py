@@ -1,6 +1,7 @@
 """The model options that the commands share."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -43,11 +44,18 @@ def _parse_arguments(_: click.Context, __: click.Parameter, pairs: tuple[str, ..
     return arguments
 
 
+class _Pair(click.types.StringParamType):
+    def split_envvar_value(self, rv: str) -> list[str]:
+        """A variable holds pairs with spaces between them, and a value may have spaces of its own."""
+        return re.split(r"\s+(?=[\w-]+=)", rv.strip())
+
+
 def _arguments(flag: str, purpose: str) -> Callable[[Command], Command]:
     return option(
         flag,
         flag.removeprefix("--").replace("-", "_") + "s",
         multiple=True,
+        type=_Pair(),
         metavar="NAME=VALUE",
         callback=_parse_arguments,
         help=f"{purpose} JSON or text; repeatable.",

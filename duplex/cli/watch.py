@@ -61,11 +61,13 @@ def watch(
         raise click.UsageError("the SOURCE and the INSTRUCTION must not be empty")
     if frame_seconds:
         options["adapter_args"]["frame_seconds"] = frame_seconds
+    folder = save_frames and save_frames.expanduser()
 
     async def watch_to_the_end() -> None:
         async with contextlib.AsyncExitStack() as stack:
             hook = await stack.enter_async_context(contextlib.aclosing(Webhook(webhook))) if webhook else None
-            reporter = Reporter(as_json, save_frames, hook)
+            reporter = Reporter(as_json, folder, hook)
+            stack.enter_context(contextlib.redirect_stdout(sys.stderr))  # a bridge's function may print
             feed = VideoFeed(VideoSource(source), options["adapter_args"].get("frame_seconds", 1.0))
             stack.push_async_callback(feed.aclose)
             await feed.open()
@@ -76,7 +78,7 @@ def watch(
             if hook:
                 await hook.drain()
             if lost := reporter.unsaved + (hook.lost if hook else 0):
-                raise DuplexError(f"saving a frame or posting an alert failed {lost} times")
+                raise DuplexError(f"saving a frame or posting an alert failed, {lost} in all")
 
     run(watch_to_the_end(), verbose=verbose, status_when_stopped=130)
 

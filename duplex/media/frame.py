@@ -8,11 +8,11 @@ from typing import Any
 
 import av
 import numpy as np
-from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from duplex.errors import InputError, describe
+from duplex.media.display import as_displayed
 from duplex.runtime.lanes import MEDIA_LANE
 
 Picture = Image.Image | NDArray[Any] | bytes | av.VideoFrame
@@ -46,10 +46,7 @@ class Frame:
     @property
     def image(self) -> Image.Image:
         if isinstance(source := self._source, av.VideoFrame):
-            # With a converter of its own, as two threads may be here at once.
-            pixels = VideoReformatter().reformat(source, format="rgb24").to_ndarray()
-            upright = np.rot90(pixels, round(source.rotation / 90))
-            self._source = source = _normalize(Image.fromarray(upright))
+            self._source = source = _normalize(as_displayed(source))
         return source
 
     @property

@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 DEFAULT_TIMEOUT_S = 60.0
 _CONNECT_TIMEOUT_S = 10.0
 _ERROR_BYTES = 8192
+_UNKNOWN = "…"
 _ADVICE = {
     "http_401": " (give its key with --llm-key, --stt-key, --tts-key or --bridge-key)",
     "http_404": " (the URL usually ends in /v1)",
@@ -30,10 +31,10 @@ def is_url(model: str) -> bool:
 
 
 def origin_of(url: str) -> str:
-    """Its scheme, host and port, which hold no secret, even where a password was not escaped."""
+    """Its scheme, host and port, which hold no secret; or less, where a password may have a / or ? in it."""
     scheme, slashes, rest = url.partition("://") if is_url(url) else ("", "", url)
-    before_query = re.split(r"\?(?=[^@]*=)", rest)[0]
-    return scheme + slashes + re.split(r"[/?#]", before_query.rpartition("@")[2])[0]
+    authority = re.split(r"[/?#]", rest)[0]
+    return scheme + slashes + (_UNKNOWN if "@" in rest[len(authority) :] else authority.rpartition("@")[2])
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Endpoint:
     """`timeout` bounds each silence from the server, not a whole streamed answer.
 
     `url` is the base of an OpenAI-compatible API or, with `is_whole`, the one address to call.
-    A request to that may have effects, and so is never made twice; and its path may be a secret.
+    A request to that may have effects, so it is never made twice or redirected. Its path may be a secret.
     """
 
     def __init__(self, url: str, api_key: str | None, timeout: float, *, is_whole: bool = False) -> None:
@@ -54,7 +55,9 @@ class Endpoint:
             base = URL(url)
         except ValueError as error:
             raise SetupError(f"the URL '{origin_of(url)}' is not valid") from error
-        self.name = origin_of(url) + (base.path if base.host and not is_whole else "").rstrip("/")
+        self.name = origin_of(url)
+        if base.host and not (is_whole or self.name.endswith(_UNKNOWN)):
+            self.name += base.path.rstrip("/")
         if base.scheme not in ("http", "https") or not base.host:
             raise SetupError(f"'{self.name}' is not an http:// or https:// URL")
         if api_key and not api_key.strip().isprintable():
@@ -116,7 +119,14 @@ class Endpoint:
 
         async def send() -> aiohttp.ClientResponse:
             async with asyncio.timeout(self._timeout):
-                return await pool.request(method, url, json=body, data=form and form(), headers=headers)
+                return await pool.request(
+                    method,
+                    url,
+                    json=body,
+                    data=form and form(),
+                    headers=headers,
+                    allow_redirects=not self._is_whole,
+                )
 
         try:
             try:
@@ -126,7 +136,7 @@ class Endpoint:
                     raise
                 response = await send()  # the server may have just closed that pooled connection
             async with response:
-                if response.status >= 400:
+                if response.status >= 300:
                     detail = (await response.content.read(_ERROR_BYTES)).decode(errors="replace")
                     asked = f" to /{path}" if path else ""
                     raise ModelError(

@@ -31,6 +31,8 @@ class Video:
         return (*(frame for _, frame in list(self._earlier)[:-1]), self.frame) if self.frame else ()
 
     def show(self, frame: Frame) -> None:
+        if frame is self.frame and frame.time is not None:  # the same moment again
+            return
         now, before = self._clock(), self.frame.time if self.frame else None
         if self._arrived is None:
             self._time = frame.time or 0.0

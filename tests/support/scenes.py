@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -60,12 +61,13 @@ async def film(session, scene, seconds, rate=1):
         await asyncio.sleep(1 / rate)
 
 
-def record(file, scene, times, codec="libx264", rotation=0, pix_fmt="yuv420p"):
+def record(file, scene, times, codec="libx264", rotation=0, pix_fmt="yuv420p", mirrored=False, aspect=1):
     """A video file with a picture at each of `times`."""
     height, width, _ = scene(0).shape
     with av.open(file, "w") as container:
         stream = container.add_stream(codec, rate=1000, width=width, height=height, pix_fmt=pix_fmt)
-        stream.set_display_rotation(rotation)
+        stream.set_display_rotation(rotation, hflip=mirrored)
+        stream.codec_context.sample_aspect_ratio = Fraction(aspect)
         for time in times:
             picture = av.VideoFrame.from_ndarray(np.ascontiguousarray(scene(time)))
             picture.pts = round(time * 1000)

@@ -11,8 +11,8 @@ from duplex_adapters.cascade.change import sketch
 from duplex_adapters.cascade.condition import read_condition
 
 _HEARTBEAT_S = 10.0
-# While the condition holds, a look can only find that it is over. Its end shows without one,
-# once the picture is known from before.
+# What is in view tends to keep moving, and a look can then only find that it has gone. That shows
+# without one, if the picture without it is known from before.
 _RECHECK_S, _BLIND_RECHECK_S = 3.0, 2.0
 
 _PRIORITY = 5
@@ -48,11 +48,10 @@ class Sentry:
         return None if self._belief.yes is None else self._belief.yes != self._condition.inverted
 
     def _is_worth_asking(self, sighting: Sighting, time: float) -> bool:
-        if sighting.is_known or not self._holds:
+        if sighting.is_known or not self._belief.yes:
             return not sighting.is_known
-        inverted = self._condition.inverted
-        present, other = sighting.unlike(not inverted), sighting.unlike(inverted)
-        return other < present / 2 or time - self._asked_at >= (_RECHECK_S if other < 1 else _BLIND_RECHECK_S)
+        rest = _RECHECK_S if sighting.unlike(False) < 1 else _BLIND_RECHECK_S
+        return sighting.unlike(False) < sighting.unlike(True) / 2 or time - self._asked_at >= rest
 
     async def _ask(self, frame: Frame) -> tuple[float, Usage]:
         """The log-odds of a yes."""

@@ -5,13 +5,14 @@ import contextlib
 import functools
 from collections.abc import Callable
 
-from duplex.errors import InputError
+from duplex.errors import DuplexError, InputError
 from duplex.media import Frame
 from duplex.runtime.lanes import Lane
 from duplex.session.session import DuplexSession
 from duplex.transports.video.source import VideoSource
 
 _RETRY_S = (1.0, 1.0, 2.0, 2.0, 5.0)
+_MODEL_RETRY_S = (0.0, 1.0, 4.0)
 
 
 class VideoFeed:
@@ -39,9 +40,9 @@ class VideoFeed:
         while frame := await self._lane.run(step):
             if realtime:
                 await asyncio.sleep(began + (frame.time or 0) - clock())
-            session.push_frame(frame)
-            if not realtime:
-                await session.watched()
+                session.push_frame(frame)
+            else:
+                await _have_watched(session, frame)
             on_frame(frame)
         await session.watched()
 
@@ -55,12 +56,12 @@ class VideoFeed:
         while True:
             try:
                 await self.open()
-                step = functools.partial(next, self.source.pictures(), None)
-                while picture := await self._lane.run(step):
+                frames = (self.source.frame(picture, clock() - began) for picture in self.source.pictures())
+                while frame := await self._lane.run(functools.partial(next, frames, None)):
                     if failures:
                         failures = 0
                         on_back(clock() - began)
-                    session.push_frame(Frame(picture, clock() - began))
+                    session.push_frame(frame)
                 reason = f"{self.source.name} ended"
             except InputError as error:
                 reason = str(error)
@@ -70,3 +71,14 @@ class VideoFeed:
             await self._lane.run(self.source.close)
             await asyncio.sleep(_RETRY_S[min(failures, len(_RETRY_S) - 1)])
             failures += 1
+
+
+async def _have_watched(session: DuplexSession, frame: Frame) -> None:
+    for pause in _MODEL_RETRY_S:
+        session.push_frame(frame)
+        with contextlib.suppress(DuplexError):
+            await session.watched()
+            return
+        await asyncio.sleep(pause)
+    session.push_frame(frame)
+    await session.watched()

@@ -1,22 +1,31 @@
 """Opens a source, and decodes its pictures. Everything here blocks."""
 
 import logging
+import math
+import os
+import re
 import sys
+import time as clock
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import unquote
 
 import av
 from av.container import InputContainer
+from av.format import Flags
 from av.stream import Disposition
 
 from duplex.errors import InputError
 from duplex.media import Frame
+from duplex.media.display import as_displayed
 from duplex.runtime.endpoint import is_url, origin_of
 
 logger = logging.getLogger(__name__)
 
 _OPEN_TIMEOUT_S = 10.0
 _STALL_S = 5.0
+_LONGEST_STEP_S = 10.0  # in a format whose timestamps may jump
+_MISSING_END_S = 1.5
 _SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps")
 
 
@@ -24,12 +33,15 @@ class VideoSource:
     """`source` is a path, a URL, a camera's number, or a V4L2 device. `name` holds no password."""
 
     def __init__(self, source: str) -> None:
+        if source.startswith("file://"):
+            source = unquote(source.removeprefix("file://"))
         self._source = source
         self._is_stream = is_url(source) or source.lower().startswith(tuple(f"{s}:/" for s in _SCHEMES))
         self._is_camera = source.startswith(("/dev/video", "/dev/v4l/")) or (
             source.isdecimal() and not Path(source).exists()
         )
-        self.name = origin_of(source) if self._is_stream else f"'{source}'"
+        lacks_scheme = not self._is_stream and re.match(r"[^/]*:[^/]*@|.*\?.*=", source)
+        self.name = origin_of(source) if self._is_stream or lacks_scheme else f"'{source}'"
         self.is_live = False
         self.seconds: float | None = None
         self._container: InputContainer | None = None
@@ -44,11 +56,13 @@ class VideoSource:
             raise InputError(f"cannot open {self.name}: it is not a video, or is damaged") from None
         except (av.FFmpegError, OSError, ValueError) as error:
             raise InputError(f"cannot open {self.name}: {_reason(error)}") from None
-        if self._stream() is None:
+        if self._stream() is None or container.format.name == "tty":  # FFmpeg would draw a text file
             self.close()
             raise InputError(f"{self.name} has no video")
         self.seconds = max(container.duration or 0, 0) / av.time_base or None
-        self.is_live = self._is_camera or (self._is_stream and self.seconds is None)
+        self.is_live = self._is_camera or (
+            self._is_stream and self.seconds is None and (container.size or 0) <= 0
+        )
 
     def close(self) -> None:
         if self._container:
@@ -61,13 +75,17 @@ class VideoSource:
         assert self._container and stream
         stream.thread_type = "SLICE" if self.is_live else "AUTO"  # frame threads hold frames back
         try:
+            asked = clock.monotonic()
             for packet in self._container.demux(stream):
+                if self.is_live and clock.monotonic() - asked >= _STALL_S:
+                    raise TimeoutError  # FFmpeg hides the first time-out, behind the packet that it held
                 try:
                     pictures = stream.decode(packet)
                 except av.InvalidDataError:
                     continue
                 decoded |= bool(pictures)
                 yield from pictures
+                asked = clock.monotonic()
         except (av.ExitError, TimeoutError):
             raise InputError(f"{self.name} sent nothing for {_STALL_S:g} s") from None
         except (av.FFmpegError, OSError) as error:
@@ -79,26 +97,39 @@ class VideoSource:
         """The picture that is showing at each multiple of `period`, however the frame rate varies."""
         count, showing, ends = 0, None, 0.0
         for time, picture in self._timed():
+            if showing is None:
+                count = first = round(time / period)
             while showing is not None and count * period < time - 1e-4:
-                yield Frame(showing, round(count * period, 6))
+                yield self.frame(showing, round(count * period, 6))
                 count += 1
             showing, ends = picture, time + float((picture.duration or 0) * (picture.time_base or 0))
-        while showing is not None and (count * period < ends - 1e-4 or not count):
-            yield Frame(showing, round(count * period, 6))
+        while showing is not None and (count * period < ends - 1e-4 or count == first):
+            yield self.frame(showing, round(count * period, 6))
             count += 1
-        if self.seconds and ends < 0.9 * self.seconds - 1:
+        if self.seconds and ends < self.seconds - _MISSING_END_S and not self._may_jump:
             logger.warning("The video in %s ends at %.0f s of %.0f", self.name, ends, self.seconds)
 
+    def frame(self, picture: av.VideoFrame, time: float) -> Frame:
+        """With square pixels it is converted only if it is used."""
+        aspect = float(((stream := self._stream()) and stream.sample_aspect_ratio) or 1)
+        return Frame(picture if abs(aspect - 1) < 0.02 else as_displayed(picture, aspect), time)
+
     def _timed(self) -> Iterator[tuple[float, av.VideoFrame]]:
-        """Seconds from the start. Where timestamps are missing or go back, the frame rate stands in."""
+        """Seconds from the start. Where timestamps are missing or jump, the frame rate stands in."""
         stream = self._stream()
-        assert stream
-        step, time, before = 1 / float(stream.guessed_rate or 25), None, None
+        assert stream and self._container
+        usual, longest = 1 / float(stream.guessed_rate or 25), _LONGEST_STEP_S if self._may_jump else math.inf
+        time, before = None, (self._container.start_time or 0) / av.time_base
         for picture in self.pictures():
-            stamp = picture.time if picture.pts is not None else None
-            forward = stamp - before if stamp is not None and before is not None and stamp > before else step
-            time, before = 0.0 if time is None else time + forward, stamp
+            stamp = picture.time if picture.pts is not None else before
+            step = stamp - before if 0 < stamp - before < longest else 0.0 if time is None else usual
+            time, before = (time or 0.0) + step, stamp
             yield time, picture
+
+    @property
+    def _may_jump(self) -> bool:
+        assert self._container
+        return bool(Flags(self._container.format.flags) & Flags.ts_discont)
 
     def _stream(self) -> av.VideoStream | None:
         assert self._container
@@ -114,11 +145,14 @@ class VideoSource:
                 f"/dev/video{source}" if source.isdecimal() else source, format="v4l2", timeout=timeout
             )
         if not self._is_stream:
-            return av.open(f"file:{Path(source).expanduser()}", metadata_errors="replace")
-        if source.partition("://")[0].lower() not in _SCHEMES:
+            return av.open(f"file:{os.path.expanduser(source)}", metadata_errors="replace")  # noqa: PTH111
+        scheme, _, rest = source.partition("://")
+        if scheme.lower() not in _SCHEMES:
             raise ValueError(f"a URL must begin with one of {', '.join(s + '://' for s in _SCHEMES)}")
         options = {"rtsp_flags": "prefer_tcp", "analyzeduration": "1000000"}
-        return av.open(source, options=options, timeout=timeout, metadata_errors="replace")
+        return av.open(
+            f"{scheme.lower()}://{rest}", options=options, timeout=timeout, metadata_errors="replace"
+        )
 
 
 def _reason(error: Exception) -> str:
