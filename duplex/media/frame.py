@@ -20,7 +20,6 @@ Picture = Image.Image | NDArray[Any] | bytes | av.VideoFrame
 _FORMATS = ("JPEG", "PNG", "WEBP")
 _MOST_PIXELS = 64_000_000
 _LONGEST_SIDE = 1536
-_AVERAGE = Image.Resampling.BOX
 
 
 class Frame:
@@ -69,10 +68,6 @@ class Frame:
     async def compact(self, most_pixels: int) -> "Frame":
         """A copy of at most `most_pixels`, held as JPEG, for keeping many."""
         return await MEDIA_LANE.run(lambda: _CompactFrame(self, most_pixels))
-
-    async def grid(self, columns: int, rows: int) -> NDArray[np.uint8]:
-        """The average color of each cell of a grid over the picture, for comparing frames."""
-        return await MEDIA_LANE.run(lambda: np.asarray(self.image.resize((columns, rows), _AVERAGE)))
 
     def __repr__(self) -> str:
         return f"Frame({self._source.width}x{self._source.height}, time={self._time})"

@@ -6,7 +6,9 @@ thing when it sees only an edge. So a score that is not sure counts only against
 
 from dataclasses import dataclass
 
-from duplex_adapters.cascade.change import Sketch, changed_share
+from duplex import Frame
+from duplex.runtime.lanes import MEDIA_LANE
+from duplex_adapters.cascade.change import Sketch, changed_share, sketch_of
 
 _SAME_PICTURE = 0.003  # shares of the picture
 _SLIVER = 0.02
@@ -46,8 +48,14 @@ class Belief:
         self.in_doubt = False  # a yes that the next look must confirm
         self._views: list[_View] = []
 
-    def compare(self, sketch: Sketch) -> Sighting:
-        return Sighting(sketch, {view: changed_share(sketch, view.sketch) for view in self._views})
+    async def compare(self, frame: Frame) -> Sighting:
+        views = self._views
+
+        def measure() -> Sighting:
+            sketch = sketch_of(frame)
+            return Sighting(sketch, {view: changed_share(sketch, view.sketch) for view in views})
+
+        return await MEDIA_LANE.run(measure)
 
     def recognize(self, known: Sighting) -> None:
         self.yes = known.unlike(True) < known.unlike(False)

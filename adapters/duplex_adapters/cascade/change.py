@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from duplex import Frame
 
@@ -19,8 +20,9 @@ _FIT_STRIDE = 7
 _FIT_ROUNDS = 3
 
 
-async def sketch(frame: Frame) -> Sketch:
-    return (await frame.grid(_COLUMNS, _ROWS)).astype(np.float32).reshape(-1, 3)
+def sketch_of(frame: Frame) -> Sketch:
+    """The average color of each cell of a grid."""
+    return np.asarray(frame.image.resize((_COLUMNS, _ROWS), Image.Resampling.BOX), np.float32).reshape(-1, 3)
 
 
 def changed_share(one: Sketch, other: Sketch) -> float:

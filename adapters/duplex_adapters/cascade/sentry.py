@@ -7,7 +7,6 @@ from collections.abc import Mapping
 
 from duplex import Engine, Frame, Message, ModelError, OutputChunk, Request, Sampling, Usage, literal
 from duplex_adapters.cascade.belief import Belief, Sighting
-from duplex_adapters.cascade.change import sketch
 from duplex_adapters.cascade.condition import read_condition
 
 _HEARTBEAT_S = 10.0
@@ -33,7 +32,7 @@ class Sentry:
     async def look(self, frame: Frame, time: float) -> OutputChunk:
         """Has text if the condition has become true, and usage if the model was asked."""
         belief, condition, usage = self._belief, self._condition, None
-        held, sighting = self._holds, belief.compare(await sketch(frame))
+        held, sighting = self._holds, await belief.compare(frame)
         if belief.in_doubt or time - self._asked_at >= _HEARTBEAT_S or self._is_worth_asking(sighting, time):
             score, usage = await self._ask(frame)
             self._asked_at = time
