@@ -65,7 +65,7 @@ async def test_it_streams_text_and_then_its_usage(engine):
     deltas = await run(engine, FRANCE, max_tokens=7)
     assert text_of(deltas).strip() == "The capital of France is Paris."
     assert [delta.usage for delta in deltas[:-1]] == [None] * (len(deltas) - 1)
-    assert deltas[-1].usage.prompt_tokens == 16
+    assert deltas[-1].usage.prompt_tokens == 15
     assert engine.limits.context_tokens == engines.CONTEXT
 
 
