@@ -341,7 +341,7 @@ async def test_two_hours_hold_a_bounded_memory_and_the_first_instruction_still_f
 
     def frames_alive():
         gc.collect()
-        return sum(isinstance(each, Frame) for each in gc.get_objects())
+        return sum(issubclass(type(each), Frame) for each in gc.get_objects())
 
     before, most, alerts = frames_alive(), 0, []
     empty, entered = room()[::3, ::3], room(1)[::3, ::3]

@@ -194,12 +194,13 @@ async def test_the_keyboard_reaches_every_control_and_each_has_a_name(silence):
     options = {"microphone": silence, "viewport": {"width": 320, "height": 640}}
     async with serving(fake_models(), "127.0.0.1", 0) as address, browsing(address, **options) as page:
         reached = []
-        for _ in range(11):
+        for _ in range(14):
             await page.keyboard.press("Tab")
             reached.append((await page.locator(":focus").aria_snapshot()).split("\n")[0])
             if "Start" in reached[-1] or "Devices" in reached[-1]:
                 await page.keyboard.press("Enter")
-        names = "Start Mute Camera Transcript Message Send Devices Microphone Camera Speaker Instructions"
+        names = "Start Mute Camera Transcript Message Send watch Watch Alerts"
+        names += " Devices Microphone Camera Speaker Instructions"
         assert all(name in control for name, control in zip(names.split(), reached, strict=True)), reached
         await expect(page.get_by_role("status")).to_have_text("Connected by WebRTC")
         assert await page.evaluate("document.documentElement.scrollWidth") <= 320

@@ -108,7 +108,7 @@ async def test_a_clock_that_steps_back_costs_little_sound():
 def test_a_video_frame_is_converted_only_when_it_is_used(picture, monkeypatch):
     source = av.VideoFrame.from_image(picture.image).reformat(format="yuv420p")
     with monkeypatch.context() as patch:
-        patch.setattr("duplex.media.frame.VideoReformatter", None)
+        patch.setattr("duplex.media.display.VideoReformatter", None)
         frame = Frame(source)
     assert frame.image.getpixel((160, 120)) == pytest.approx((255, 0, 0), abs=4)
     assert frame.image is frame.image
