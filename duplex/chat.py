@@ -1,5 +1,7 @@
 """What adapters and engines exchange: a Request in, Deltas out."""
 
+import contextlib
+import json
 import re
 import secrets
 from abc import ABC, abstractmethod
@@ -138,6 +140,14 @@ class Engine(Resource, ABC):
 
     async def prepare(self, request: Request) -> None:
         """Works ahead for a request that will begin like this one, if that makes it quicker."""
+
+
+def arguments_of(call: ToolCall) -> dict[str, Any] | None:
+    """None if the model did not write a JSON object."""
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(arguments := json.loads(call.arguments), dict):
+            return arguments
+    return None
 
 
 def literal(text: str) -> str:

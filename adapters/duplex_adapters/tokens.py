@@ -1,7 +1,15 @@
-"""Sizes text for a prompt, with no tokenizer. The estimates err high, and a model's refusal corrects them."""
+"""Sizes a prompt, with no tokenizer. The estimates err high, and a model's refusal corrects them."""
+
+from collections.abc import Sequence
+
+from duplex import Frame, Message
 
 _BYTES_PER_TOKEN = 3
 _TOKENS_PER_MESSAGE = 6
+
+
+def count_images(messages: Sequence[Message]) -> int:
+    return sum(isinstance(part, Frame) for message in messages for part in message.parts)
 
 
 def text_tokens(text: str) -> int:

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 SPEECH_PRIORITY = -1  # lower runs first, as in vLLM; a reply's tokens are 0
+LOOK_PRIORITY = 5
 BACKGROUND_PRIORITY = 10
 
 # A reply is a chain of short jobs with a trip through the event loop between them.

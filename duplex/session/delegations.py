@@ -2,12 +2,11 @@
 
 import asyncio
 import contextlib
-import json
 import logging
 from dataclasses import dataclass, replace
 
 from duplex.bridge import ASK, Delegation, DelegationBridge
-from duplex.chat import ToolCall
+from duplex.chat import ToolCall, arguments_of
 from duplex.conversation import Item, ToolResult
 from duplex.errors import BridgeError, DuplexError, InputError, describe
 from duplex.events import TaskChanged, TaskState
@@ -123,10 +122,9 @@ class Delegations:
 
 
 def _arguments(call: ToolCall) -> dict[str, object]:
-    with contextlib.suppress(ValueError, RecursionError):
-        if isinstance(arguments := json.loads(call.arguments), dict):
-            return arguments
-    raise BridgeError("the arguments are not a JSON object")
+    if (arguments := arguments_of(call)) is None:
+        raise BridgeError("the arguments are not a JSON object")
+    return arguments
 
 
 def _question(call: ToolCall) -> str:

@@ -1,12 +1,11 @@
 """Fits tool calls, whose results come whenever they do, to a chat, where each must follow its call."""
 
-import contextlib
 import itertools
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 
 from duplex import Item, ToolCall, ToolResult, literal
+from duplex.chat import arguments_of
 from duplex_adapters.tokens import clip
 
 _NOT_YET = "It is under way. The result will come later: do not guess it, and do not call again."
@@ -34,10 +33,7 @@ def pair_results(turns: Sequence[Item], history: Sequence[Item], result_tokens: 
 
 def replayable(call: ToolCall) -> ToolCall:
     """Servers parse the arguments in a history, and would refuse every later prompt for a bad one."""
-    with contextlib.suppress(ValueError, RecursionError):
-        if isinstance(json.loads(call.arguments), dict):
-            return replace(call, arguments=literal(call.arguments))
-    return replace(call, arguments="{}")
+    return replace(call, arguments="{}" if arguments_of(call) is None else literal(call.arguments))
 
 
 def may_call(history: Sequence[Item]) -> bool:

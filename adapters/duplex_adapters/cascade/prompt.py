@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from duplex import Frame, Item, Message, literal
 from duplex.chat import Role
 from duplex_adapters.cascade.calls import pair_results, replayable
-from duplex_adapters.tokens import clip, text_tokens
+from duplex_adapters.tokens import clip, count_images, text_tokens
 
 _TOKENS_PER_IMAGE = 256
 _FULL_AFTER_REPLY = 0.85  # moving the window after a reply lets an engine read it before the next turn
@@ -60,7 +60,7 @@ def build_prompt(
 
 
 def measure(messages: Sequence[Message]) -> Budget:
-    images = sum(isinstance(part, Frame) for message in messages for part in message.parts)
+    images = count_images(messages)
     texts = (message.text + "".join(call.arguments for call in message.calls) for message in messages)
     return Budget(sum(map(text_tokens, texts)) + images * _TOKENS_PER_IMAGE, images)
 

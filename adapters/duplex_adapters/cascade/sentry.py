@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 
 from duplex import Engine, Frame, Message, ModelError, OutputChunk, Request, Sampling, Usage, literal
+from duplex.runtime.lanes import LOOK_PRIORITY
 from duplex_adapters.cascade.belief import Belief, Sighting
 from duplex_adapters.cascade.condition import read_condition
 
@@ -14,7 +15,6 @@ _HEARTBEAT_S = 10.0
 # without one, if the picture without it is known from before.
 _RECHECK_S, _BLIND_RECHECK_S = 3.0, 2.0
 
-_PRIORITY = 5
 _SAMPLING = Sampling(max_tokens=3, top_logprobs=10)
 _INSIST = " Answer yes or no."
 _CERTAIN = 10.0
@@ -56,7 +56,7 @@ class Sentry:
         """The log-odds of a yes."""
         while True:
             messages = [Message("user", [frame, self._question])]
-            request = Request(messages, _SAMPLING, priority=_PRIORITY, affinity=self._affinity)
+            request = Request(messages, _SAMPLING, priority=LOOK_PRIORITY, affinity=self._affinity)
             async with contextlib.aclosing(self._engine(request)) as stream:
                 deltas = [delta async for delta in stream]
             text = "".join(delta.text for delta in deltas)

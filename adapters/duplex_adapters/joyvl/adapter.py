@@ -23,6 +23,7 @@ from duplex import (
     Usage,
     as_engine,
 )
+from duplex.runtime.lanes import LOOK_PRIORITY
 from duplex.runtime.streams import run_ahead
 from duplex_adapters import commands
 from duplex_adapters.cadence import Cadence
@@ -35,7 +36,6 @@ from duplex_adapters.joyvl.repeats import Repeats
 from duplex_adapters.tokens import clip
 
 _SAMPLING = Sampling(temperature=0.8, top_p=0.9, top_k=40, repetition_penalty=1.1, presence_penalty=1.5)
-_LOOK_PRIORITY = 5
 _RECENT_ITEMS = 64  # among which a question can still be waiting
 _RESULT_TOKENS = 1000
 _GAP_TICKS = 3  # after a longer gap in the video, what came before it is not part of a tick
@@ -149,7 +149,7 @@ class JoyVLDuplexAdapter(DuplexAdapter):
             return
         self._prompter.roll_over_if_full(session)
         tick, output, told, usage = await self._next_tick(session, query), OutputParser(), 0, None
-        async with contextlib.aclosing(self._run(session, tick, output, _LOOK_PRIORITY)) as steps:
+        async with contextlib.aclosing(self._run(session, tick, output, LOOK_PRIORITY)) as steps:
             async for reported in steps:
                 usage = reported or usage
                 if output.speech and (told or not self._repeats.could_become_one(output.speech, tick.time)):

@@ -68,10 +68,6 @@ def time_marker(time: float) -> str:
     return f"<{time:.1f} seconds>"
 
 
-def count_images(messages: Sequence[Message]) -> int:
-    return sum(isinstance(part, Frame) for message in messages for part in message.parts)
-
-
 def count_tokens(messages: Sequence[Message]) -> int:
     sizes = [part.size for message in messages for part in message.parts if isinstance(part, Frame)]
     pictures = sum(width * height // _PIXELS_PER_TOKEN + 8 for width, height in sizes)

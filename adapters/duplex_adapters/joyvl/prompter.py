@@ -16,9 +16,10 @@ from duplex import (
     SessionView,
 )
 from duplex_adapters.joyvl import layouts
-from duplex_adapters.joyvl.layouts import Tick, count_images, count_tokens
+from duplex_adapters.joyvl.layouts import Tick, count_tokens
 from duplex_adapters.joyvl.memory import Memory
 from duplex_adapters.joyvl.summaries import Summarizer
+from duplex_adapters.tokens import count_images
 
 Layout = Literal["auto", "append", "sampled"]
 

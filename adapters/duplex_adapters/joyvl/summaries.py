@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from duplex import Engine, Frame, Message, ModelError, Request, Sampling, SessionView
+from duplex.runtime.lanes import BACKGROUND_PRIORITY
 from duplex_adapters.joyvl.layouts import Tick, timed_frames
 from duplex_adapters.joyvl.memory import Memory, Note
 from duplex_adapters.joyvl.output import OutputParser, plain
@@ -14,7 +15,6 @@ from duplex_adapters.tokens import clip
 
 logger = logging.getLogger(__name__)
 
-_PRIORITY = 10
 _MOST_WAITING = 4  # past it, the oldest note keeps its stand-in
 _TIMEOUT_S = 120.0
 _SAMPLING = Sampling(max_tokens=200, repetition_penalty=1.1, skip_special_tokens=False)
@@ -55,7 +55,9 @@ class Summarizer:
             content = [*timed_frames(ticks, self._most_frames()), clip(said, self._memory.tokens), _SUMMARIZE]
         else:
             content = [clip("\n".join(map(str, sources)), 2 * self._memory.tokens), _MERGE]
-        request = Request([Message("system", _ROLE), Message("user", content)], _SAMPLING, priority=_PRIORITY)
+        request = Request(
+            [Message("system", _ROLE), Message("user", content)], _SAMPLING, priority=BACKGROUND_PRIORITY
+        )
         parser = OutputParser()  # the model may answer in the forms that it was trained on
         async with contextlib.aclosing(self._engine(request)) as deltas:
             async for delta in deltas:

@@ -1,5 +1,7 @@
 // Messages at the top of the page. Each topic shows one at a time.
 
+import { element } from "./element.js";
+
 const board = document.getElementById("notices");
 const shown = new Map();
 
@@ -9,8 +11,8 @@ export class Problem extends Error {}
 export function notify(topic, text, kind = "problem") {
   if (shown.get(topic)?.textContent === text) return;
   dismiss(topic);
-  const notice = Object.assign(document.createElement("p"), { textContent: text, className: kind });
-  const close = Object.assign(document.createElement("button"), { ariaLabel: "Dismiss", onclick: () => notice.remove() });
+  const notice = element("p", text, { className: kind });
+  const close = element("button", "", { ariaLabel: "Dismiss", onclick: () => notice.remove() });
   notice.append(close);
   shown.set(topic, board.appendChild(notice));
 }
