@@ -16,7 +16,7 @@ test-install: install
 	tests/check_install.sh
 
 test-vllm: .venv-vllm/installed
-	$(VLLM_BIN)/pytest -m vllm tests/real/test_engine_contract.py tests/real/test_joyvl_on_vllm.py $(ARGS)
+	$(VLLM_BIN)/pytest -m vllm tests/real/test_engine_contract.py tests/real/test_*_on_vllm.py $(ARGS)
 
 lint: install
 	$(BIN)/ruff check
