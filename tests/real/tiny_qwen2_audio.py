@@ -43,6 +43,9 @@ def build(folder, hidden_size=64):
     # transformers 5.19 saves these under a longer name than the released checkpoint's, which vLLM expects.
     file = folder / "model.safetensors"
     weights = safetensors.torch.load_file(file)
-    renamed = {name.replace("model.model.", "model."): weight.clone() for name, weight in weights.items()}
+    renamed = {
+        name.replace("language_model.model.model.", "language_model.model."): weight.clone()
+        for name, weight in weights.items()
+    }
     safetensors.torch.save_file(renamed, file, {"format": "pt"})
     return tokenizer
