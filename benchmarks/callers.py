@@ -8,7 +8,7 @@ import json
 import time
 from collections.abc import AsyncIterator
 from fractions import Fraction
-from typing import Any
+from typing import Any, Literal
 from unittest import mock
 
 import aiohttp
@@ -20,10 +20,14 @@ from PIL import Image
 from benchmarks.clips import Clip
 from duplex import Audio
 from duplex.client import RATE, RealtimeClient
-from duplex.media.audio import NO_SAMPLES, Samples
+from duplex.media.audio import NO_SAMPLES, Resampler, Samples
+from duplex.media.pcm import PcmDecoder, encode
 from duplex.transports.webrtc.microphone import OpusMicrophone
 
+WireEncoding = Literal["pcm16", "pcmu"]
+
 _CHUNK = RATE // 50
+_G711_RATE = 8_000
 _AUDIBLE = 0.01
 _PATIENCE_S = 120
 
@@ -71,24 +75,44 @@ class Caller:
         return self.of(kind)[count - 1]
 
 
+class SocketCaller(Caller):
+    """`encoding` is the format that the session has been set to."""
+
+    def __init__(self, client: RealtimeClient, encoding: WireEncoding = "pcm16") -> None:
+        super().__init__()
+        self.client = client
+        self._encoding = encoding
+        self._rate = RATE if encoding == "pcm16" else _G711_RATE
+        self._decoder = PcmDecoder()
+
+    async def converse(self) -> None:
+        """Runs until it is cancelled, or the connection is lost."""
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._send())
+            async for event in self.client:
+                await self.receive(event)
+
+    async def receive(self, event: dict[str, Any]) -> None:
+        self.events.append(event)
+        if event["type"] == "response.output_audio.delta":
+            sound = base64.b64decode(event.pop("delta"))
+            self.hear(Audio(self._decoder.decode(sound, self._encoding), self._rate))
+
+    async def _send(self) -> None:
+        resampler = Resampler(self._rate)
+        while True:
+            sound = Audio(resampler.push(Audio(await self.capture(), RATE)), self._rate)
+            data = base64.b64encode(encode(sound, self._encoding)).decode()
+            await self.client.send("input_audio_buffer.append", audio=data)
+
+
 @contextlib.asynccontextmanager
 async def by_websocket(address: str) -> AsyncIterator[Caller]:
-    async def send() -> None:
-        while True:
-            await client.send_audio(Audio(await caller.capture(), RATE))
-
-    async def receive() -> None:
-        async for event in client:
-            caller.events.append(event)
-            if event["type"] == "response.output_audio.delta":
-                caller.hear(Audio(np.frombuffer(base64.b64decode(event["delta"]), "<i2") / 32768, RATE))
-
-    caller = Caller()
     async with RealtimeClient(address) as client, asyncio.TaskGroup() as group:
-        tasks = [group.create_task(send()), group.create_task(receive())]
+        caller = SocketCaller(client)
+        call = group.create_task(caller.converse())
         yield caller
-        for task in tasks:
-            task.cancel()
+        call.cancel()
 
 
 class RtcCaller(Caller):

@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from duplex import Audio
+from duplex.media.audio import Samples
 
 FOLDER = Path(__file__).parent / "speech"
+SETS = {name: FOLDER.parent / "calls" / "speech" / name for name in ("tuning", "held_out")}
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Clip:
     kind: str
     text: str
     answer: str
+    pause: tuple[float, float] | None = None  # when the speaker stops in mid-request, and goes on
 
     @functools.cached_property
     def audio(self) -> Audio:
@@ -26,23 +29,41 @@ class Clip:
 
     @functools.cached_property
     def voiced(self) -> tuple[float, float]:
-        """The first and last moment within 30 dB of the loudest 10 ms."""
-        window = self.audio.rate // 100
-        samples = self.audio.samples[: len(self.audio.samples) // window * window]
-        power = np.square(samples).reshape(-1, window).mean(axis=1)
-        loud = np.flatnonzero(power > power.max() / 1000)
-        return int(loud[0]) / 100, (int(loud[-1]) + 1) / 100
+        return voiced_span(self.audio)
+
+
+def loudness(audio: Audio) -> Samples:
+    """The root mean square of each 10 ms."""
+    window = audio.rate // 100
+    samples = audio.samples[: len(audio.samples) // window * window]
+    levels: Samples = np.sqrt(np.square(samples).reshape(-1, window).mean(axis=1))
+    return levels
+
+
+def voiced_span(audio: Audio) -> tuple[float, float]:
+    """The first and last moment within 30 dB of the loudest 10 ms."""
+    power = np.square(loudness(audio))
+    loud = np.flatnonzero(power > power.max() / 1000)
+    return int(loud[0]) / 100, (int(loud[-1]) + 1) / 100
 
 
 @functools.cache
-def load_clips() -> dict[str, Clip]:
+def load_clips(folder: Path = FOLDER) -> dict[str, Clip]:
     """By file name, without its extension."""
     return {
         Path(entry["file"]).stem: Clip(
-            FOLDER / entry["file"], entry["kind"], entry["text"], entry.get("answer", "")
+            folder / entry["file"],
+            entry["kind"],
+            entry["text"],
+            entry.get("answer", ""),
+            tuple(entry.get("pause", ())) or None,
         )
-        for entry in json.loads((FOLDER / "index.json").read_text())
+        for entry in json.loads((folder / "index.json").read_text())
     }
+
+
+def clips_of(kind: str, folder: Path = FOLDER) -> list[Clip]:
+    return [clip for clip in load_clips(folder).values() if clip.kind == kind]
 
 
 def words(text: str) -> list[str]:

@@ -1,25 +1,55 @@
-"""`duplex serve` with its default models, in a process of its own."""
+"""A server in a process of its own, on loopback."""
 
 import asyncio
 import contextlib
 import sys
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+DUPLEX_SERVE = (sys.executable, "-m", "duplex", "serve", "--port", "0")
+
+_LAST_WORDS_S = 10
+
+
+@dataclass(frozen=True)
+class Server:
+    address: str
+    pid: int
+
+
+@contextlib.asynccontextmanager
+async def started(*command: str) -> AsyncIterator[Server]:
+    """`command` must write "Ready at ADDRESS" to stderr. What it writes after that is passed on."""
+    process = await asyncio.create_subprocess_exec(*command, stderr=asyncio.subprocess.PIPE, limit=1 << 24)
+    assert process.stderr
+    try:
+        log = b""
+        while b"Ready at" not in (line := await process.stderr.readline()):
+            if not line:
+                raise SystemExit(f"the server did not start: {log.decode()}")
+            log += line
+        relay = asyncio.create_task(_pass_on(process.stderr))
+        try:
+            yield Server(line.split()[-1].decode(), process.pid)
+        finally:
+            relay.cancel()
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            process.terminate()
+        try:
+            await asyncio.wait_for(process.wait(), _LAST_WORDS_S)
+        except TimeoutError:
+            process.kill()
+            await process.wait()
 
 
 @contextlib.asynccontextmanager
 async def embedded_server() -> AsyncIterator[str]:
-    process = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", "duplex", "serve", "--port", "0", stderr=asyncio.subprocess.PIPE, limit=1 << 24
-    )
-    assert process.stderr
-    try:
-        line = b""
-        async for line in process.stderr:
-            if b"Ready at" in line:
-                yield line.split()[-1].decode()
-                return
-        raise SystemExit(f"the server did not start: {line.decode()}")
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            process.terminate()
-        await process.wait()
+    """`duplex serve` with its default models."""
+    async with started(*DUPLEX_SERVE) as server:
+        yield server.address
+
+
+async def _pass_on(log: asyncio.StreamReader) -> None:
+    async for line in log:
+        sys.stderr.write(line.decode(errors="replace"))

@@ -1,0 +1,1 @@
+"""Turn-taking, as a caller hears it. Run `compare` or `unseen`."""
