@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
@@ -21,6 +21,7 @@ class DuplexCapability:
     video_in: bool = False  # `on_input` gets video frames
     audio_out: bool = False  # `respond` yields its own voice
     proactive: bool = False  # `watch` follows the video, and can take a standing instruction
+    listens: bool = False  # turns bring the sounds before them, and `listen` follows a standing instruction
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class SessionView:
     can_delegate: bool  # whether the bridge takes a plain question
     set_watch: Callable[[str | None], None]  # for a hook, when the user gave the instruction in a turn
     spawn: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]  # the task ends with the session
+    recognize: Callable[[Audio], Awaitable[str]] | None = None  # the call's recognizer, if it has one
 
 
 class DuplexAdapter(ABC):
@@ -84,6 +86,14 @@ class DuplexAdapter(ABC):
     async def on_input(self, session: SessionView, item: Item | Frame) -> None:
         """An item joined the conversation, or a video frame came. A slow hook skips frames."""
         return
+
+    async def on_transcript(self, session: SessionView, item: Item) -> None:
+        """With `audio_in`: the words are now known of an item that joined the conversation without them."""
+        return
+
+    async def transcribe(self, audio: Audio) -> str | None:
+        """With `audio_in` and no recognizer: the words of a turn that is over, or None to do without."""
+        return None
 
     def should_respond(self, session: SessionView) -> bool:
         """Whether to speak now: by default, if the user had the last word. Not asked of requested replies."""
@@ -111,6 +121,13 @@ class DuplexAdapter(ABC):
 
         Looks run one at a time, on the newest frame, whoever is speaking, and may keep state.
         Their text is an alert, which the session speaks at the next gap.
+        """
+        yield OutputChunk()
+
+    async def listen(self, session: SessionView, sound: Audio) -> AsyncIterator[OutputChunk]:
+        """As `watch`, for an adapter that `listens`: a few seconds in which the sound's level changed.
+
+        It is called only while there is a standing instruction.
         """
         yield OutputChunk()
 

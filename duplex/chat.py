@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequen
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
-from duplex.errors import InputError
+from duplex.errors import InputError, ModelError
 from duplex.media import Audio, Frame
 from duplex.runtime.resource import Resource
 
@@ -83,6 +83,15 @@ class Sampling:
     logit_bias: Mapping[int, float] = field(default_factory=dict)
     top_logprobs: int = 0  # how many alternatives to score for each token
     skip_special_tokens: bool = True
+    stop_tokens: Sequence[int] = ()  # beside the model's own
+
+
+@dataclass(frozen=True)
+class TokenPrompt:
+    """A prompt that needs no chat template. `ids` holds one placeholder for each of `clips`."""
+
+    ids: Sequence[int]
+    clips: Sequence[Audio] = ()
 
 
 @dataclass(frozen=True)
@@ -93,6 +102,7 @@ class Request:
     must_call: bool = field(default=False, kw_only=True)  # one of the tools
     priority: int = field(default=0, kw_only=True)  # lower runs first
     affinity: str | None = field(default=None, kw_only=True)  # requests that share a cached prefix
+    tokens: TokenPrompt | None = field(default=None, kw_only=True)  # in place of `messages`; vLLM only
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,6 +129,7 @@ class Limits:
 
     context_tokens: int | None = None
     images: int | None = None
+    clips: int | None = None
 
 
 Generate = Callable[[Request], AsyncGenerator[Delta, None]]
@@ -140,6 +151,10 @@ class Engine(Resource, ABC):
 
     async def prepare(self, request: Request) -> None:
         """Works ahead for a request that will begin like this one, if that makes it quicker."""
+
+    async def tokenize(self, text: str) -> list[int]:
+        """The model's ids for `text`, with none added, for a TokenPrompt. Raises ModelError."""
+        raise ModelError("this adapter builds its prompt from token ids, which only vLLM takes")
 
 
 def arguments_of(call: ToolCall) -> dict[str, Any] | None:

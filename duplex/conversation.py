@@ -63,6 +63,7 @@ class Item:
     id: str = field(default_factory=lambda: new_id("item"), kw_only=True)
     status: Literal["in_progress", "completed", "incomplete"] = field(default="completed", kw_only=True)
     bridged: bool = field(default=False, kw_only=True)  # a call or result of the bridge's, not the client's
+    sounds: Audio | None = field(default=None, kw_only=True)  # what stood out since the user's last turn
 
     @property
     def text(self) -> str:
@@ -144,8 +145,10 @@ class Conversation:
                     seconds += part.audio.seconds
                     if seconds > MOST_AUDIO_SECONDS:
                         content[place] = replace(part, audio=None)
-            if tuple(content) != item.content:
-                self._items[index] = replace(item, content=tuple(content))
+            seconds += item.sounds.seconds if item.sounds else 0.0
+            sounds = item.sounds if seconds <= MOST_AUDIO_SECONDS else None
+            if (tuple(content), sounds) != (item.content, item.sounds):
+                self._items[index] = replace(item, content=tuple(content), sounds=sounds)
 
     def _forget_old_items(self, keep: Item) -> None:
         count, characters = len(self._items), sum(item.characters for item in self._items)

@@ -121,6 +121,15 @@ class Alert:
 
 
 @dataclass(frozen=True)
+class SoundAlert:
+    """As Alert, for a sound. `time` is in seconds of the microphone's sound."""
+
+    time: float
+    text: str
+    sound: Audio
+
+
+@dataclass(frozen=True)
 class TaskChanged:
     """A task for the bridge began or ended. `result` is its answer, or why it has none."""
 
@@ -150,6 +159,7 @@ SessionEvent = (
     | WatchChanged
     | Looked
     | Alert
+    | SoundAlert
     | TaskChanged
     | Failure
 )

@@ -78,8 +78,12 @@ class Models(Resource):
 
     async def start(self) -> None:
         """Loads every model and runs it once, so that a wrong one fails here and the first call is quick."""
-        engine, stt, tts = await self._choose_engine(), self._choose_recognizer(), self._choose_synthesizer()
-        make_adapter, bridge = self._choose_adapter(engine), self._choose_bridge()
+        factory = find_plugin("adapter", self.adapter) if isinstance(self.adapter, str) else self.adapter
+        if self.llm == DEFAULT_LLM:
+            self.llm = getattr(factory, "default_llm", DEFAULT_LLM)
+        engine = await self._choose_engine(getattr(factory, "needs_vllm", False))
+        stt, tts = self._choose_recognizer(), self._choose_synthesizer()
+        make_adapter, bridge = self._configure_adapter(factory, engine), self._choose_bridge()
         parts = [(self.bridge, bridge), (self.llm, engine), (self.stt, stt), (self.tts, tts)]
         # Whatever is mistyped should fail before the defaults have spent minutes on downloads.
         for _, part in sorted(parts, key=lambda part: part[0] in (DEFAULT_LLM, DEFAULT_STT, DEFAULT_TTS)):
@@ -118,8 +122,9 @@ class Models(Resource):
                         raise event.error
                     return
 
-    def _choose_adapter(self, engine: Engine) -> Callable[[Engine], DuplexAdapter]:
-        factory = find_plugin("adapter", self.adapter) if isinstance(self.adapter, str) else self.adapter
+    def _configure_adapter(
+        self, factory: AdapterFactory, engine: Engine
+    ) -> Callable[[Engine], DuplexAdapter]:
         if self.adapter_args:
             check_arguments("the adapter", factory, self.adapter_args)
             try:
@@ -134,7 +139,7 @@ class Models(Resource):
         key = {"api_key": self.bridge_key} if self.bridge_key else {}
         return bridge_for(self.bridge, **key | dict(self.bridge_args))
 
-    async def _choose_engine(self) -> Engine:
+    async def _choose_engine(self, needs_vllm: bool) -> Engine:
         if not isinstance(self.llm, str):
             return self.llm
         if is_url(self.llm):
@@ -152,7 +157,13 @@ class Models(Resource):
             raise SetupError(
                 "the model and its chat template have their own options, and are no engine arguments"
             )
-        if self.engine == "vllm" or (self.engine == "auto" and await CPU_LANE.run(_vllm_has_gpu)):
+        if needs_vllm and self.engine == "torch":
+            raise SetupError("this adapter runs only on vLLM: use --engine vllm, or a vLLM server's URL")
+        if (
+            needs_vllm
+            or self.engine == "vllm"
+            or (self.engine == "auto" and await CPU_LANE.run(_vllm_has_gpu))
+        ):
             return VllmEngine(self.llm, chat_template=self.chat_template, **self.engine_args)
         known = sorted(set(inspect.signature(TorchEngine).parameters) - {"model", "chat_template"})
         if unknown := sorted(set(self.engine_args) - set(known)):

@@ -19,7 +19,21 @@ _SETS = re.compile(
     rf"(?:whenever|as soon as|every time|each time|(?:when|if|once) {_HAPPENS})|watch (?:out )?for\b)",
     re.I,
 )
-_CLEARS = re.compile(rf"{_POLITE}(?:you can )?stop (?:watching|the alerts)(?:\W+(?:now|please))*\W*$", re.I)
+_SOUNDS = (
+    r"(?:you hear\b|(?:[\w']+ ){1,4}?(?:breaks|shatters|rings|barks|cries|beeps|buzzes|knocks|coughs|screams"
+    r"|shouts|whistles|slams|bangs|goes off|(?:starts|stops) \w+ing)\b"
+    r"|there(?: is|'s) an? (?:knock|noise|bang))"
+)
+_SETS_FOR_SOUND = re.compile(
+    rf"{_POLITE}(?:(?:alert|notify|warn) me\W+(?:when|if|once)\b|listen (?:out )?for\b"
+    rf"|(?:tell me|let me know|(?:alert|notify|warn) me)\W+"
+    rf"(?:whenever|as soon as|every time|each time|(?:when|if|once) {_SOUNDS}))",
+    re.I,
+)
+_CLEARS = re.compile(
+    rf"{_POLITE}(?:you can )?stop (?:watching|listening(?: for .+)?|the alerts)(?:\W+(?:now|please))*\W*$",
+    re.I,
+)
 _LONGEST_COMMAND = 300
 
 
@@ -35,6 +49,13 @@ def clears_watch(session: SessionView, item: Item) -> bool:
 
 def obey(session: SessionView, item: Item) -> None:
     if sets_watch(session, item):
+        session.set_watch(item.text)
+    elif clears_watch(session, item):
+        session.set_watch(None)
+
+
+def obey_about_sounds(session: SessionView, item: Item) -> None:
+    if item.role == "user" and len(item.text) <= _LONGEST_COMMAND and _SETS_FOR_SOUND.match(item.text):
         session.set_watch(item.text)
     elif clears_watch(session, item):
         session.set_watch(None)

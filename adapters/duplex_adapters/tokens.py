@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from duplex import Frame, Message
 
+YOUR_TURN = "(It is your turn to speak.)"  # many chat templates need a user's message first and last
+
 _BYTES_PER_TOKEN = 3
 _TOKENS_PER_MESSAGE = 6
 

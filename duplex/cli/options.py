@@ -64,10 +64,18 @@ def _arguments(flag: str, purpose: str) -> Callable[[Command], Command]:
 
 _MODEL_OPTIONS: list[Callable[[Any], Any]] = [
     option(
-        "--adapter", default="cascade", metavar="NAME", help="How the model takes part: cascade or joyvl."
+        "--adapter",
+        default="cascade",
+        metavar="NAME",
+        help="How the model takes part: cascade, joyvl, qwen2-audio, kimi-audio or audio-chat.",
     ),
     _arguments("--adapter-arg", "An argument of the adapter, such as persona=silent."),
-    option("--llm", default=DEFAULT_LLM, metavar="M", help="Chat or vision model: hub id, folder or URL."),
+    option(
+        "--llm",
+        default=DEFAULT_LLM,
+        metavar="M",
+        help="Chat model: hub id, folder or URL. An audio adapter has its own default.",
+    ),
     option("--stt", default=DEFAULT_STT, metavar="M", help="Recognizer: hub id, folder, URL or none."),
     option("--tts", default=DEFAULT_TTS, metavar="M", help="Voice: hub id, folder, .onnx file, URL or none."),
     option(

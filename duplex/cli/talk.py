@@ -25,7 +25,7 @@ _UNPACED_S = 3600.0  # the reply goes to a file, so nobody is listening in real 
 
 @click.command()
 @click.argument("file", required=False, type=click.Path(path_type=Path))
-@option("--text", help="Type the question, in place of a FILE.")
+@option("--text", help="Type the question: alone, or about FILE.")
 @option("--image", type=_FILE, help="A JPEG, PNG or WebP picture to show.")
 @option("--url", help="A running server. Without it, the models run here.")
 @option(
@@ -41,7 +41,7 @@ def talk(
     verbose: bool,
     **options: Any,
 ) -> None:
-    """Ask one question, from an audio FILE or --text, and print the reply. It plays no sound."""
+    """Ask one question, from an audio FILE, --text or both, and print the reply. It plays no sound."""
     _check_usage(file, text, url, out, options)
     audio, picture = _read_audio(file) if file else None, _read_image(image) if image else None
 
@@ -57,7 +57,7 @@ def talk(
                 output_modalities=["audio" if out else "text"],
                 audio={"input": {"turn_detection": None, "transcription": {"language": options["language"]}}},
             )
-            _report(await _ask(client, audio or text or "", picture), out)
+            _report(await _ask(client, audio, text, picture), out, needs_words=not text)
 
     run(ask_once(), verbose=verbose, status_when_stopped=130)
 
@@ -65,11 +65,11 @@ def talk(
 def _check_usage(
     file: Path | None, text: str | None, url: str | None, out: Path | None, options: dict[str, Any]
 ) -> None:
-    if (file is None) == (not (text or "").strip()):
-        raise click.UsageError("give either an audio FILE or --text")
+    if file is None and not (text or "").strip():
+        raise click.UsageError("give an audio FILE or --text")
     if file and not os.path.exists(file):  # noqa: PTH110 (Path.exists raises for a name that is too long)
         raise click.UsageError(f"there is no file '{file}': to type a question, use --text")
-    if file and options["stt"].lower() == "none" and not url:
+    if file and options["stt"].lower() == "none" and options["adapter"] == "cascade" and not url:
         raise click.UsageError("an audio FILE needs a recognizer, and --stt is none")
     if out and out.suffix.lower() not in ("", ".wav"):
         raise click.UsageError(f"--out writes WAV, so it cannot end in {out.suffix}")
@@ -101,19 +101,19 @@ def _read_image(file: Path) -> Frame:
         raise InputError(f"cannot use '{file}': {error}") from error
 
 
-async def _ask(client: RealtimeClient, question: Audio | str, picture: Frame | None) -> Reply:
+async def _ask(client: RealtimeClient, audio: Audio | None, text: str | None, picture: Frame | None) -> Reply:
     if picture:
         await client.send_image(picture)
-    if isinstance(question, str):
-        await client.send_text(question)
-    else:
-        await client.send_audio(question)
+    if audio:
+        await client.send_audio(audio)
         await client.send("input_audio_buffer.commit")
+    if text:
+        await client.send_text(text)
     return await client.ask()
 
 
-def _report(reply: Reply, out: Path | None) -> None:
-    if reply.heard == "":
+def _report(reply: Reply, out: Path | None, needs_words: bool) -> None:
+    if needs_words and reply.heard == "":
         raise InputError("no speech was heard in the file")
     if reply.heard:
         logger.info("Heard: %s", printable(reply.heard))

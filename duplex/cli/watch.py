@@ -73,6 +73,8 @@ def watch(
             await feed.open()
             models = await stack.enter_async_context(models_from(**options | {"stt": "none", "tts": "none"}))
             session = await stack.enter_async_context(models.session())
+            if not session.can_see:
+                raise DuplexError("this model cannot watch video")
             session.set_watch(instruction)
             await _Watch(session, feed, reporter).run(realtime)
             if hook:

@@ -26,6 +26,13 @@ async def to_openai(messages: Sequence[Message]) -> list[Json]:
     return await MEDIA_LANE.run(convert) if media_of(messages) else convert()
 
 
+async def to_audio_urls(clips: Sequence[Audio]) -> list[Json]:
+    """The parts that go with token ids to a vLLM server."""
+    return await MEDIA_LANE.run(
+        lambda: [{"type": "audio_url", "url": f"data:audio/wav;base64,{_wav(clip)}"} for clip in clips]
+    )
+
+
 def to_template_parts(messages: Sequence[Message]) -> list[Json]:
     """For a chat template that walks a list of parts, and writes the placeholders itself."""
     return [
@@ -85,5 +92,8 @@ def _openai_part(part: Part) -> Json:
         return {"type": "text", "text": part}
     if isinstance(part, Frame):
         return {"type": "image_url", "image_url": {"url": part.data_url}}
-    wav = base64.b64encode(part.wav()).decode()
-    return {"type": "input_audio", "input_audio": {"data": wav, "format": "wav"}}
+    return {"type": "input_audio", "input_audio": {"data": _wav(part), "format": "wav"}}
+
+
+def _wav(clip: Audio) -> str:
+    return base64.b64encode(clip.wav()).decode()

@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 import aiohttp
 
-from duplex.chat import Delta, Engine, Limits, Request, ToolCall, Usage
-from duplex.engines.content import Json, to_openai
+from duplex.chat import Delta, Engine, Limits, Request, Sampling, ToolCall, Usage
+from duplex.engines.content import Json, to_audio_urls, to_openai
 from duplex.engines.refusals import classify
 from duplex.engines.templates import load_chat_template
 from duplex.engines.tools import describe_tool, with_tools_as_text
@@ -78,14 +78,21 @@ class HttpEngine(Engine):
             except _FieldRefusedError:
                 continue
 
+    async def tokenize(self, text: str) -> list[int]:
+        body = {"model": self._model, "prompt": text, "add_special_tokens": False}
+        async with self._endpoint.request("POST", "../tokenize", body=body) as reply:
+            try:
+                return [int(token) for token in json.loads(await reply.read())["tokens"]]
+            except (ValueError, LookupError, TypeError) as error:
+                raise ModelError(f"{self._endpoint.name} sent something that is not token ids") from error
+
     async def _answer(self, request: Request) -> AsyncGenerator[Delta, None]:
         body = await self._body(request)
         headers = {"X-Session-ID": quote(request.affinity)} if request.affinity else None
         answer = _Answer(self._endpoint.name)
+        path = "../inference/v1/generate" if request.tokens else "chat/completions"
         try:
-            async with self._endpoint.request(
-                "POST", "chat/completions", body=body, headers=headers
-            ) as reply:
+            async with self._endpoint.request("POST", path, body=body, headers=headers) as reply:
                 async for data in _events(reply):
                     for delta in answer.read(data):
                         yield delta
@@ -107,36 +114,47 @@ class HttpEngine(Engine):
                 raise _FieldRefusedError
 
     async def _body(self, request: Request) -> Json:
-        sampling = request.sampling
-        body: Json = {
-            "model": self._model,
-            "messages": await to_openai(request.messages),
-            "stream": True,
-            "stream_options": {"include_usage": True},
-            "max_tokens": sampling.max_tokens,
-            "temperature": sampling.temperature,
-            "top_p": sampling.top_p,
-        }
-        # Strict servers refuse fields that they do not know, so these go only when they are asked for.
-        if sampling.top_k:
-            body["top_k"] = sampling.top_k
-        if sampling.presence_penalty:
-            body["presence_penalty"] = sampling.presence_penalty
-        if sampling.repetition_penalty != 1:
-            body["repetition_penalty"] = sampling.repetition_penalty
-        if sampling.logit_bias:
-            body["logit_bias"] = {str(token): bias for token, bias in sampling.logit_bias.items()}
-        if sampling.top_logprobs:
-            body |= {"logprobs": True, "top_logprobs": sampling.top_logprobs}
-        if not sampling.skip_special_tokens:
-            body["skip_special_tokens"] = False
-        if request.priority:
+        body: Json = {"model": self._model, "stream": True, "stream_options": {"include_usage": True}}
+        sampling, top_logprobs = _sampling_fields(request.sampling), request.sampling.top_logprobs
+        if request.priority and "priority" not in self._refused:
             body["priority"] = request.priority
+        if tokens := request.tokens:
+            return body | {
+                "token_ids": list(tokens.ids),
+                "content_parts": await to_audio_urls(tokens.clips),
+                "output_mode": "text",
+                "sampling_params": sampling | {"logprobs": top_logprobs or None} | self._extra_body,
+            }
+        body |= sampling | {"messages": await to_openai(request.messages)}
+        if top_logprobs:
+            body |= {"logprobs": True, "top_logprobs": top_logprobs}
         if request.tools:
             body["tools"] = [{"type": "function", "function": describe_tool(tool)} for tool in request.tools]
             body["tool_choice"] = "required" if request.must_call else "auto"
         refused = {field for word in self._refused for field in _DISPENSABLE[word]}
         return {field: value for field, value in body.items() if field not in refused} | self._extra_body
+
+
+def _sampling_fields(sampling: Sampling) -> Json:
+    fields: Json = {
+        "max_tokens": sampling.max_tokens,
+        "temperature": sampling.temperature,
+        "top_p": sampling.top_p,
+    }
+    # Strict servers refuse fields that they do not know, so these go only when they are asked for.
+    if sampling.top_k:
+        fields["top_k"] = sampling.top_k
+    if sampling.presence_penalty:
+        fields["presence_penalty"] = sampling.presence_penalty
+    if sampling.repetition_penalty != 1:
+        fields["repetition_penalty"] = sampling.repetition_penalty
+    if sampling.logit_bias:
+        fields["logit_bias"] = {str(token): bias for token, bias in sampling.logit_bias.items()}
+    if not sampling.skip_special_tokens:
+        fields["skip_special_tokens"] = False
+    if sampling.stop_tokens:
+        fields["stop_token_ids"] = list(sampling.stop_tokens)
+    return fields
 
 
 async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[str]:
@@ -190,7 +208,7 @@ class _Answer:
                 output_tokens=usage.get("completion_tokens") or 0,
             )
         for choice in chunk.get("choices") or []:
-            step = choice.get("delta") or choice.get("message") or {}
+            step = choice.get("delta") or choice.get("message") or {"content": choice.get("text")}
             for piece in step.get("tool_calls") or []:
                 self._add_to_call(piece)
             if text := step.get("content"):

@@ -38,8 +38,12 @@ class VllmEngine(Engine):
         except Exception as error:
             raise SetupError(f"vLLM cannot start '{self._model}': {describe(error)}") from error
         config = self._llm.model_config
-        images = config.multimodal_config.get_limit_per_prompt("image") if config.is_multimodal_model else 0
-        self.limits = Limits(context_tokens=config.max_model_len, images=images)
+        allowed = (
+            self._llm.renderer.get_mm_processor().info.allowed_mm_limits if config.is_multimodal_model else {}
+        )
+        self.limits = Limits(
+            context_tokens=config.max_model_len, images=allowed.get("image", 0), clips=allowed.get("audio", 0)
+        )
 
     def _load(self) -> Any:
         from vllm.engine.arg_utils import AsyncEngineArgs
@@ -55,9 +59,19 @@ class VllmEngine(Engine):
     def __call__(self, request: Request) -> AsyncGenerator[Delta, None]:
         return with_tools_as_text(self._answer, request)
 
-    async def _answer(self, request: Request) -> AsyncGenerator[Delta, None]:
+    async def tokenize(self, text: str) -> list[int]:
+        self._check_running()
+        try:
+            return list(self._llm.renderer.get_tokenizer().encode(text, add_special_tokens=False))
+        except ValueError as error:
+            raise ModelError(f"vLLM cannot tokenize the text: {describe(error)}") from error
+
+    def _check_running(self) -> None:
         if self._llm is None:
             raise ModelError("the engine is not running: use it inside `async with`")
+
+    async def _answer(self, request: Request) -> AsyncGenerator[Delta, None]:
+        self._check_running()
         try:
             outputs = self._llm.generate(
                 await self._render(request),
@@ -80,6 +94,11 @@ class VllmEngine(Engine):
     async def _render(self, request: Request) -> Any:
         from vllm.renderers.params import ChatParams
 
+        if tokens := request.tokens:
+            prompt: dict[str, Any] = {"prompt_token_ids": list(tokens.ids)}
+            if tokens.clips:
+                prompt["multi_modal_data"] = {"audio": [(clip.samples, clip.rate) for clip in tokens.clips]}
+            return (await self._llm.renderer.render_cmpl_async([prompt]))[0]
         params = ChatParams(
             chat_template=self._chat_template,
             chat_template_kwargs={"add_generation_prompt": True, "tokenize": False},
@@ -102,6 +121,7 @@ def _sampling_params(request: Request) -> Any:
         logit_bias=dict(sampling.logit_bias) or None,
         logprobs=sampling.top_logprobs or None,
         skip_special_tokens=sampling.skip_special_tokens,
+        stop_token_ids=list(sampling.stop_tokens),
         output_kind=RequestOutputKind.DELTA,
     )
 

@@ -139,6 +139,8 @@ def _watching(event: events.SessionEvent) -> Iterator[Json]:
             yield {"type": "duplex.watch.updated", "instruction": instruction}
         case events.Alert(time, text, _, thumbnail):
             yield {"type": "duplex.alert", "time": round(time, 3), "text": text, "image": thumbnail.data_url}
+        case events.SoundAlert(time, text, _):
+            yield {"type": "duplex.alert", "time": round(time, 3), "text": text, "image": None}
         case events.TaskChanged():
             yield {"type": "duplex.task.updated", **asdict(event)}
 

@@ -138,7 +138,7 @@ class Endpoint:
             async with response:
                 if response.status >= 300:
                     detail = (await response.content.read(_ERROR_BYTES)).decode(errors="replace")
-                    asked = f" to /{path}" if path else ""
+                    asked = f" to /{path.removeprefix('../')}" if path else ""
                     raise ModelError(
                         f"{self.name} answered {response.status}{asked}: {error_message(detail)}",
                         code=f"http_{response.status}",

@@ -40,9 +40,9 @@ _SPEECH_LEVEL = 0.02
 class Driver:
     def __init__(self, state: CallState, synthesizer: Synthesizer | None) -> None:
         self.state = state
-        self.microphone = Microphone(state.outbox)
         self.delegations = Delegations(state)
         self.watcher = Watcher(state, self.delegations)
+        self.microphone = Microphone(state.outbox, state.sounds, state.capability.listens)
         self.can_speak = state.capability.audio_out or synthesizer is not None
         self._conversation, self._transcripts = state.conversation, state.transcripts
         self._synthesizer = None if state.capability.audio_out else synthesizer
@@ -90,7 +90,7 @@ class Driver:
         reply = self._reply
         unannounced = reply is not None and reply.released and not (reply.started or reply.remark)
         self._dispatch(Cue.USER_ACTED if has_say else Cue.CONTEXT_CHANGED)
-        self._record(item, after)
+        self._record(self.microphone.with_sounds(item) if has_say and after is None else item, after)
         if unannounced and self._reply is None:
             self.prompt_reply()  # the client never knew of that reply, and still waits for it
 
@@ -197,7 +197,7 @@ class Driver:
                 self.microphone.announce(began - self._floor.rules.pre_roll)
             case signals.Recognize():
                 turn = self.microphone.take_turn(effect, self._floor.rules.pre_roll)
-                self._transcripts.start(turn, self.state.config.language, self._on_transcript)
+                self._transcribe(turn, is_over=False)
             case signals.JudgeOverlap(spoken):
                 barges = self._barges_in(Overlap(seconds=spoken, transcript=None, is_aside=False))
                 self._dispatch(Cue.BARGE_IN if barges else Cue.CARRY_ON)
@@ -217,6 +217,9 @@ class Driver:
 
     # The user's turns.
 
+    def _transcribe(self, item: Item, is_over: bool) -> None:
+        self._transcripts.start(item, self.state.config.language, self._on_transcript, is_over=is_over)
+
     def _on_transcript(self, item: Item, failure: Exception | None) -> None:
         if item.id == self.microphone.turn_id:
             self.microphone.hear(item, failure)
@@ -224,6 +227,8 @@ class Driver:
         elif item.id in self._conversation:
             self._conversation.replace(item)
             self._report_transcripts(item, failure)
+            if self.state.capability.audio_in and not needs_transcript(item):
+                self.state.hooks.call(lambda: self.state.adapter.on_transcript(self.state.view(), item))
 
     def _judge(self, turn: Item, failed: bool) -> Verdict:
         (speech,) = turn.content
@@ -261,11 +266,13 @@ class Driver:
             self.state.append(turn, from_microphone=True)
             if turn.id not in self._transcripts:
                 self._report_transcripts(turn, failure)
+                if needs_transcript(turn) and not failure:
+                    self._transcribe(turn, is_over=True)
 
     def _record(self, item: Item, after: str | None = None, from_microphone: bool = False) -> None:
         self.state.remarks.note_talk()
         if needs_transcript(item):
-            self._transcripts.start(item, self.state.config.language, self._on_transcript)
+            self._transcribe(item, is_over=True)
         self.state.append(item, after, from_microphone=from_microphone)
 
     def _report_transcripts(self, item: Item, failure: Exception | None) -> None:

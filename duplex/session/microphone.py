@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import Iterator
+from dataclasses import replace
 
 from duplex.conversation import Item, UserSpeech, new_id
 from duplex.errors import InputError
 from duplex.events import SpeechStarted, SpeechStopped
 from duplex.media import Audio
 from duplex.session.outbox import Outbox
+from duplex.session.sounds import Sounds
 from duplex.session.stopwatch import Stopwatch
 from duplex.turns.listener import Listener
 from duplex.turns.rules import LONGEST_WAIT_S
@@ -19,9 +21,10 @@ _RESAMPLER_LAG_S = 0.005
 
 
 class Microphone:
-    def __init__(self, outbox: Outbox) -> None:
+    def __init__(self, outbox: Outbox, sounds: Sounds, listens: bool) -> None:
         self._outbox = outbox
-        self._listener = Listener(SileroDetector())
+        self._sounds = sounds
+        self._listener = Listener(SileroDetector(), sounds.push if listens else None)
         self._clock = asyncio.get_running_loop().time
         self._announced = False
         self._turn_ends = 0.0
@@ -66,6 +69,7 @@ class Microphone:
             self._outbox.put(SpeechStopped(self.turn_id, self._as_sent(self.now)))
         if commit:
             self._listener.forget_before(self._turn_ends)
+            self._sounds.forget_before(self._listener.end)
         self.turn_id, self.turn, self._announced = new_id("item"), None, False
 
     def recording(self, start: float | None) -> Item:
@@ -79,15 +83,22 @@ class Microphone:
             )
         return self._item(start, listener.end)
 
+    def with_sounds(self, typed: Item) -> Item:
+        sounds = self._sounds.recall(self._listener.end)
+        self._sounds.forget_before(self._listener.end)
+        return replace(typed, sounds=sounds) if sounds else typed
+
     def clear(self) -> None:
         self._listener.forget_before(self._listener.end)
+        self._sounds.forget_before(self._listener.end)
         self.forget_voice()
 
     def forget_voice(self) -> None:
         self._listener.forget_voice()
 
     def _item(self, start: float, end: float) -> Item:
-        return Item("user", (UserSpeech(self._listener.clip(start, end)),), id=self.turn_id)
+        speech = UserSpeech(self._listener.clip(start, end))
+        return Item("user", (speech,), id=self.turn_id, sounds=self._sounds.recall(start))
 
     def _as_sent(self, time: float) -> float:
         return max(0.0, time - self._listener.padded)

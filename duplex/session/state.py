@@ -1,5 +1,7 @@
 """What the parts of a session share, and the view of it that the adapter gets."""
 
+import functools
+
 from duplex.adapter import DuplexAdapter, SessionView
 from duplex.bridge import ASK, DelegationBridge
 from duplex.chat import Tool
@@ -9,6 +11,7 @@ from duplex.events import ItemAdded, WatchChanged
 from duplex.session.config import ReplyOptions, SessionConfig
 from duplex.session.outbox import Outbox
 from duplex.session.remarks import Remarks
+from duplex.session.sounds import Sounds
 from duplex.session.tasks import Hooks, Tasks
 from duplex.session.transcripts import Transcripts
 from duplex.session.video import Video
@@ -37,8 +40,9 @@ class CallState:
         self.outbox = outbox
         self.tasks = Tasks(outbox)
         self.hooks = Hooks(self.tasks, outbox)
-        self.transcripts = Transcripts(recognizer, not self.capability.audio_in, self.tasks)
+        self.transcripts = Transcripts(recognizer, adapter, self.tasks)
         self.video = Video()
+        self.sounds = Sounds()
         self.remarks = Remarks()
         self.watch_instruction: str | None = None
         self.watch_revision = 0
@@ -58,11 +62,13 @@ class CallState:
 
     def set_watch(self, instruction: str | None) -> None:
         instruction = (instruction or "").strip() or None
-        if instruction and not (self.capability.proactive and self.capability.video_in):
+        watches = self.capability.proactive and self.capability.video_in
+        if instruction and not (watches or self.capability.listens):
             raise InputError("this model cannot watch video", code="unsupported_content")
         if len(instruction or "") > LONGEST_WATCH_INSTRUCTION:
             raise InputError(f"a standing instruction holds at most {LONGEST_WATCH_INSTRUCTION:,} characters")
         self.remarks.drop_alerts()
+        self.sounds.check_from_now()
         self.watch_instruction, self.watch_revision = instruction, self.watch_revision + 1
         self.outbox.put(WatchChanged(instruction))
 
@@ -75,6 +81,7 @@ class CallState:
         tokens = options.max_output_tokens or config.max_output_tokens
         choice = options.tool_choice or config.tool_choice
         tools = self._offer(self.clients_tools(options), choice)
+        recognizer = self.transcripts.recognizer
         return SessionView(
             id=self._session_id,
             items=self.conversation.items + ((last,) if last else ()),
@@ -89,6 +96,9 @@ class CallState:
             can_delegate=self.bridge is not None and self.bridge.takes_questions,
             set_watch=self.set_watch,
             spawn=self.tasks.spawn,
+            recognize=functools.partial(recognizer.transcribe, language=config.language)
+            if recognizer
+            else None,
         )
 
     def _offer(self, clients: tuple[Tool, ...], choice: str) -> tuple[Tool, ...]:

@@ -1,21 +1,27 @@
 """Recognition that is under way, by item."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
+from duplex.adapter import DuplexAdapter
 from duplex.conversation import Item, UserSpeech
 from duplex.errors import DuplexError
+from duplex.media import Audio
 from duplex.session.tasks import Tasks, stray_cancellation_as_error
 from duplex.speech import Recognizer
 
 _BUSY_ITEMS = 32
 
+Transcribe = Callable[[Audio], Awaitable[str | None]]
+Done = Callable[[Item, Exception | None], None]
+
 
 class Transcripts:
-    def __init__(self, recognizer: Recognizer | None, required: bool, tasks: Tasks) -> None:
-        self._recognizer = recognizer
-        self._required = required  # the adapter cannot take the sound itself
+    def __init__(self, recognizer: Recognizer | None, adapter: DuplexAdapter, tasks: Tasks) -> None:
+        self.recognizer = recognizer
+        self._adapter = adapter
+        self._required = not adapter.capabilities().audio_in  # the adapter cannot take the sound itself
         self._tasks = tasks
         self._running: dict[str, asyncio.Task[None]] = {}
 
@@ -26,10 +32,21 @@ class Transcripts:
     def __contains__(self, item_id: str) -> bool:
         return item_id in self._running
 
-    def start(self, item: Item, language: str | None, done: Callable[[Item, Exception | None], None]) -> None:
-        """Calls `done` with the item's speech transcribed, unless it is cancelled or started again."""
+    def start(self, item: Item, language: str | None, done: Done, *, is_over: bool) -> None:
+        """Calls `done` with the item's speech transcribed, unless it is cancelled or started again.
+
+        With no recognizer the adapter is asked, but it is slow, so only for a turn that `is_over`.
+        """
+
+        async def transcribe(audio: Audio) -> str | None:
+            if self.recognizer:
+                return await self.recognizer.transcribe(audio, language)
+            if self._required:
+                raise DuplexError("speech cannot be heard with no recognizer", code="no_recognizer")
+            return await self._adapter.transcribe(audio) if is_over else None
+
         self.cancel(item.id)
-        self._running[item.id] = self._tasks.spawn(self._transcribe(item, language, done))
+        self._running[item.id] = self._tasks.spawn(self._transcribe(item, transcribe, done))
 
     def cancel(self, item_id: str) -> None:
         if task := self._running.pop(item_id, None):
@@ -44,19 +61,14 @@ class Transcripts:
         if self._required and self._running:
             await asyncio.wait(self._running.values())
 
-    async def _transcribe(
-        self, item: Item, language: str | None, done: Callable[[Item, Exception | None], None]
-    ) -> None:
+    async def _transcribe(self, item: Item, transcribe: Transcribe, done: Done) -> None:
         content, failure = list(item.content), None
         try:
             for index, part in enumerate(content):
                 if isinstance(part, UserSpeech) and part.audio and part.transcript is None:
-                    if self._recognizer:
-                        with stray_cancellation_as_error():
-                            text = await self._recognizer.transcribe(part.audio, language)
-                        content[index] = replace(part, transcript=text.strip())
-                    elif self._required:
-                        raise DuplexError("speech cannot be heard with no recognizer", code="no_recognizer")
+                    with stray_cancellation_as_error():
+                        text = await transcribe(part.audio)
+                    content[index] = replace(part, transcript=text and text.strip())
         except Exception as error:
             failure = error
         if self._running.get(item.id) is asyncio.current_task():

@@ -1,12 +1,13 @@
-"""Shows the video to the adapter, and has it look, apart from the floor: a frame never cancels anything."""
+"""Has the adapter look at frames and listen to sounds, apart from the floor: neither cancels anything."""
 
 import asyncio
 import contextlib
 import math
+from collections.abc import AsyncIterator
 
-from duplex.adapter import SessionView
+from duplex.adapter import OutputChunk, SessionView
 from duplex.errors import DuplexError, describe
-from duplex.events import Alert, Looked
+from duplex.events import Alert, Looked, SoundAlert
 from duplex.media import Frame
 from duplex.session.chunks import call_in, reading
 from duplex.session.delegations import Delegations
@@ -43,11 +44,12 @@ class Watcher:
         was_held, self._held = self._held, held
         if held and not was_held and self._looking and not self._looking.done() and self._remark is None:
             self._looking.cancel()
-            self._unwatched = True
+            self._unwatched = self._state.capability.proactive
         self._begin()
 
     async def caught_up(self) -> None:
         await self._state.hooks.caught_up()
+        self._begin()
         while self._looking and not self._looking.done():
             await asyncio.wait([self._looking])
         if (failure := self._failure) is not None:
@@ -59,29 +61,56 @@ class Watcher:
             await self._state.adapter.on_input(self._state.view(), frame)
             self.look_again()
 
+    @property
+    def _has_sound(self) -> bool:
+        return bool(self._state.watch_instruction and self._state.sounds.unchecked)
+
+    @property
+    def _has_work(self) -> bool:
+        return (self._unwatched or self._has_sound) and not self._held
+
     def _begin(self) -> None:
-        if self._unwatched and not self._held and (self._looking is None or self._looking.done()):
+        if self._has_work and (self._looking is None or self._looking.done()):
             self._looking = self._state.tasks.spawn(self._follow())
 
     async def _follow(self) -> None:
-        while self._unwatched and not self._held:
+        while self._has_work:
             await self._state.hooks.caught_up()
-            self._unwatched, self._failure = False, None
-            if (view := self._state.view()).frame:
-                try:
-                    await self._look(view, view.frame)
-                except Exception as error:
-                    self._fail(error)
-                    await asyncio.sleep(_REST_AFTER_FAILURE_S)
+            self._failure = None
+            try:
+                await (self._listen() if self._has_sound else self._look())
+            except Exception as error:
+                self._fail(error)
+                await asyncio.sleep(_REST_AFTER_FAILURE_S)
 
-    async def _look(self, view: SessionView, frame: Frame) -> None:
+    async def _look(self) -> None:
+        self._unwatched, view = False, self._state.view()
+        if (frame := view.frame) and (
+            text := await self._read(self._state.adapter.watch(view), view, view.time)
+        ):
+            self._state.outbox.put(Alert(view.time, text, frame, await frame.compact(_THUMBNAIL_PIXELS)))
+
+    async def _listen(self) -> None:
+        """Unlike frames, sounds wait their turn: glass breaks only once."""
+        sound, view = self._state.sounds.unchecked.popleft(), self._state.view()
+        try:
+            text = await self._read(self._state.adapter.listen(view, sound.audio), view, sound.began)
+        except asyncio.CancelledError:
+            if self._state.watch_revision == view.watch_revision:
+                self._state.sounds.unchecked.appendleft(sound)
+            raise
+        if text:
+            self._state.outbox.put(SoundAlert(sound.began, text, sound.audio))
+
+    async def _read(self, finding: AsyncIterator[OutputChunk], view: SessionView, time: float) -> str:
+        """Returns the alert's text, which may already be being spoken."""
         state = self._state
         try:
             with contextlib.ExitStack() as stack:
-                async with reading(state.adapter.watch(view)) as chunks:
+                async with reading(finding) as chunks:
                     async for chunk in chunks:
                         if state.watch_revision != view.watch_revision:
-                            return
+                            return ""
                         if self._remark:
                             self._remark.add(chunk.text)
                         elif chunk.text.strip():
@@ -91,10 +120,8 @@ class Watcher:
                         if call := call_in(chunk):
                             self._delegations.start(call)
                         if chunk.usage:
-                            state.outbox.put(Looked(view.time, chunk.usage))
-            if self._remark:
-                thumbnail = await frame.compact(_THUMBNAIL_PIXELS)
-                state.outbox.put(Alert(view.time, self._remark.text.strip(), frame, thumbnail))
+                            state.outbox.put(Looked(time, chunk.usage))
+            return self._remark.text.strip() if self._remark else ""
         finally:
             self._remark = None
 

@@ -6,7 +6,6 @@ import json
 import logging
 import re
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 from duplex.errors import InputError, SetupError, describe
 from duplex.media import SPEECH_RATE, Audio
 from duplex.media.audio import Samples
+from duplex.media.pauses import TENTH, loudness, split_at_pauses
 from duplex.runtime.extras import require
 from duplex.runtime.hub import WEIGHTS_AND_CONFIG, cache_folder, fetch
 from duplex.runtime.lanes import CPU_LANE, SPEECH_PRIORITY, model_threads
@@ -25,9 +25,8 @@ logger = logging.getLogger(__name__)
 # under twice the sound's length, it begins to mishear and to skip sentences.
 _SHORTEST_WINDOW = 8 * SPEECH_RATE
 _LONGEST_WINDOW = 30 * SPEECH_RATE
-_TRAILING_SILENCE = 2 * SPEECH_RATE
+_LONGEST_PART = _LONGEST_WINDOW - 2 * SPEECH_RATE  # it needs silence after the sound
 _ENCODER_STEP = 320
-_TENTH = SPEECH_RATE // 10
 _MOST_PASSES = 4
 _LOUD = 0.2  # of the loudest tenth of a second
 _FEWEST_LOUD_TENTHS = 3
@@ -52,7 +51,7 @@ class WhisperRecognizer(Recognizer):
             return _load(self._name).read(part, language)
 
         # A long recording gives way to other calls' speech and tokens.
-        parts = list(_split(audio.resampled(SPEECH_RATE).samples))
+        parts = list(split_at_pauses(audio.resampled(SPEECH_RATE).samples, _LONGEST_PART // 2, _LONGEST_PART))
         priority = SPEECH_PRIORITY if len(parts) == 1 else _LONG_RECORDING_PRIORITY
         texts = [await CPU_LANE.run(functools.partial(read, part), priority) for part in parts]
         return " ".join(filter(None, texts))
@@ -76,12 +75,12 @@ class _Whisper:
 
     def read(self, samples: Samples, language: str | None) -> str:
         """Whisper may stop at a pause, so it is given again whatever sound follows its last timestamp."""
-        texts, loud = [], _loudness(samples).max(initial=0) * _LOUD
+        texts, loud = [], loudness(samples).max(initial=0) * _LOUD
         for _ in range(_MOST_PASSES):
             text, end = self._read_once(samples, language)
             texts.append(text)
             samples = samples[end:]
-            if not (text and end) or np.count_nonzero(_loudness(samples) > loud) < _FEWEST_LOUD_TENTHS:
+            if not (text and end) or np.count_nonzero(loudness(samples) > loud) < _FEWEST_LOUD_TENTHS:
                 break
         return " ".join(" ".join(texts).split())
 
@@ -118,7 +117,7 @@ class _Whisper:
                 end = length
             elif (
                 token >= self._first_time
-                and (end := (token - self._first_time) * _ENCODER_STEP) > length - _TENTH
+                and (end := (token - self._first_time) * _ENCODER_STEP) > length - TENTH
             ):
                 break
         return kept, end
@@ -128,22 +127,6 @@ class _Whisper:
         if self._tokenizer.token_to_id(token) is None:
             raise InputError(f"Whisper has no language {language!r}: use a code such as en or de")
         return token
-
-
-def _loudness(samples: Samples) -> Samples:
-    """Of each tenth of a second."""
-    loudness: Samples = np.abs(samples[: len(samples) // _TENTH * _TENTH]).reshape(-1, _TENTH).mean(axis=1)
-    return loudness
-
-
-def _split(samples: Samples) -> Iterator[Samples]:
-    """Parts that each fit a window, cut at the quietest tenth of a second near its end."""
-    longest = _LONGEST_WINDOW - _TRAILING_SILENCE
-    while len(samples) > longest:
-        cut = longest // 2 + int(_loudness(samples[longest // 2 : longest]).argmin()) * _TENTH + _TENTH // 2
-        yield samples[:cut]
-        samples = samples[cut:]
-    yield samples
 
 
 @functools.cache

@@ -21,7 +21,10 @@ _STALL_S = 0.4
 class Listener:
     """Its times are seconds of sound, so a late or bunched delivery is not mistaken for a pause."""
 
-    def __init__(self, detect: Callable[[Samples], float]) -> None:
+    def __init__(
+        self, detect: Callable[[Samples], float], on_samples: Callable[[Samples], None] | None
+    ) -> None:
+        self._on_samples = on_samples
         self._gate = VoiceGate(detect)
         self._resampler = Resampler(SPEECH_RATE)
         self._buffer = bytearray()
@@ -50,13 +53,13 @@ class Listener:
                 f"the input buffer holds at most {MOST_BUFFERED_S:g} s of audio: commit or clear it",
                 code="input_audio_buffer_full",
             )
-        self._buffer += self._resampler.push(audio).tobytes()
+        self._append(self._resampler.push(audio))
         self._next_due, self._patience = clock + min(audio.seconds, 2.0), _STALL_S
 
     def pad_if_stalled(self, clock: float) -> None:
         """A microphone that was muted, or a file that ends on its last word, must still end its turn."""
         if (gap := clock - self._next_due) > self._patience:
-            self._buffer += bytes(round(gap * SPEECH_RATE) * _SAMPLE_BYTES)
+            self._append(np.zeros(round(gap * SPEECH_RATE), np.float32))
             self._next_due, self._patience, self.padded = clock, 0.0, self.padded + gap
 
     def step(self, threshold: float) -> Iterator[VoiceStarted | VoiceStopped | None]:
@@ -83,6 +86,11 @@ class Listener:
     def forget_voice(self) -> None:
         """A voice that goes on will be reported as starting again."""
         self._gate.voiced = False
+
+    def _append(self, samples: Samples) -> None:
+        self._buffer += samples.tobytes()
+        if self._on_samples:
+            self._on_samples(samples)
 
     def _samples(self, first: int, last: int) -> Samples:
         span = slice((first - self._first) * _SAMPLE_BYTES, max(0, last - self._first) * _SAMPLE_BYTES)

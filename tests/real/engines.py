@@ -60,7 +60,7 @@ async def in_vllm(model=MODEL, arguments=_SMOL_ARGUMENTS):
 
 
 @contextlib.asynccontextmanager
-async def at_a_vllm_server(model=MODEL, arguments=_SMOL_ARGUMENTS):
+async def at_a_vllm_server(model=MODEL, arguments=_SMOL_ARGUMENTS, flags=()):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     address = f"http://127.0.0.1:{port}"
@@ -68,6 +68,7 @@ async def at_a_vllm_server(model=MODEL, arguments=_SMOL_ARGUMENTS):
         *(sys.executable, "-m", "vllm.entrypoints.openai.api_server", "--model", model),
         *f"--host 127.0.0.1 --port {port} --api-key secret --dtype float32 --enforce-eager".split(),
         "--enable-prompt-tokens-details",
+        *flags,
         *(f"--{name.replace('_', '-')}={json.dumps(value)}" for name, value in arguments.items()),
     ]
 

@@ -8,11 +8,8 @@ any other instruction is quoted whole, which takes a larger model.
 import re
 from dataclasses import dataclass
 
-_TRIGGER = re.compile(
-    r"\b(?:when(?:ever)?|if|as soon as|once|(?:every|each) time|(?P<thing>(?:watch|look)(?: out)? for)) ",
-    re.I,
-)
-_AFTERTHOUGHT = re.compile(r",? (?:please\b|(?:then )?(?:tell|alert|notify|warn|let) me\b).*", re.I)
+from duplex_adapters.awaited import clause_in, statement
+
 _PLACE = (
     r"(?:(?:the|this|my|our) )?(?:front |living )?"
     r"(?:room|office|house|shop|store|kitchen|hall(?:way)?|corridor|building|door|yard|garden|driveway"
@@ -35,8 +32,6 @@ _MANNER = r"( (?:with|without|wearing|carrying|holding) .+)?"
 _TWO_EVENTS = r".*\b\w+s (?:\w+ )?(?:or|and) \w+s\b.*"
 _BECOMES = r"(?:is|are|am|turns?|becomes?|gets?|goes|go)"
 _PERSON = r"(?:(?:some|any|every)(?:one|body)|people|i)\b"
-_SWAPS = {"i": "you", "me": "you", "my": "your", "am": "are", "you": "I", "your": "my"}
-_SWAPS |= {"anyone": "someone", "anybody": "somebody"}
 
 
 @dataclass(frozen=True)
@@ -53,23 +48,20 @@ def read_condition(instruction: str) -> Condition:
     text = " ".join(instruction.replace("’", "'").split())
     if re.fullmatch(r"(?:is|are|does|do|has|have) .*\?", text, re.I):
         return Condition(text, alert := f"{text} Yes.", alert)
-    trigger = _TRIGGER.search(text)
-    clause = _AFTERTHOUGHT.sub("", text[trigger.end() if trigger else 0 :]).strip(" .!?,")
-    if trigger and trigger["thing"]:
-        clause = f"you see {clause}"
+    clause, is_marked = clause_in(text)
     clause = re.sub(r"\bcan(?:'t|not)\b", "can not", clause, flags=re.I)
     for short, full in ((r"\bI'm\b", "I am"), (r"\b(there|one|body|it)'s\b", r"\1 is"), (r"n't\b", " not")):
         clause = re.sub(short, full, clause, flags=re.I)
     if condition := _by_rule(clause):
         return condition
-    if trigger:
-        return Condition(f"Does this image show that {clause}?", alert := _statement(clause), alert)
+    if is_marked:
+        return Condition(f"Does this image show that {clause}?", alert := statement(clause), alert)
     question = f'The user said: "{text}" Does this image show what they are waiting for? Answer in English.'
     return Condition(question, alert := f"Alert: {text}", alert)
 
 
 def _by_rule(clause: str) -> Condition | None:
-    alert = _statement(clause)
+    alert = statement(clause)
     positive, negations = re.subn(r" (?:not|no longer)\b| (?:any ?more)$", "", clause, count=1, flags=re.I)
     positive, nobodies = re.subn(r"\b(?:no[ -]?one|nobody)\b", "someone", positive, flags=re.I)
     positive, nones = re.subn(r"\bno (?=\w)", "any ", positive, flags=re.I)
@@ -90,7 +82,7 @@ def _by_rule(clause: str) -> Condition | None:
         return Condition(_is_there(found[1]), alert, "", not inverted)
     if found := match(rf"(.+?) {_ARRIVES}{_WHERE}{_MANNER}"):
         thing = found[1] + (found[2] or "")
-        already = _statement(f"you already see {re.sub('^I$', 'me', thing)}")
+        already = statement(f"you already see {re.sub('^I$', 'me', thing)}")
         return Condition(_is_there(thing), alert, alert if inverted else already, inverted)
     if found := match(rf"(.+?) (?:{_BECOMES}|comes?(?= on$)) (?!into |up$)(.+)") or match(
         r"(the .+?) (open|close|shut)s"
@@ -103,7 +95,7 @@ def _by_rule(clause: str) -> Condition | None:
     if found := match(r"I (.+)"):
         return Condition(f"Does a person {_subject(found[1])} in this image?", alert, alert, inverted)
     if match(rf"an? [\w-]+(?: [\w-]*[^\Ws])?|{_PERSON}"):
-        return Condition(_is_there(positive), alert := _statement(f"you see {clause}"), alert, inverted)
+        return Condition(_is_there(positive), alert := statement(f"you see {clause}"), alert, inverted)
     return None
 
 
@@ -121,8 +113,3 @@ def _subject(words: str) -> str:
 def _is_plural(thing: str) -> bool:
     head = re.split(r" (?:in|on|at|with|without|of|who|that|by|near|\w+ing)\b", thing)[0]
     return bool(re.search(r"(?:[^su']s|people|children|\bmen|women)$", head, re.I))
-
-
-def _statement(clause: str) -> str:
-    text = re.sub(r"\w+", lambda word: _SWAPS.get(word[0].lower(), word[0]), clause)
-    return f"{text[:1].upper()}{text[1:]}."

@@ -11,14 +11,13 @@ from dataclasses import dataclass
 from duplex import Frame, Item, Message, literal
 from duplex.chat import Role
 from duplex_adapters.cascade.calls import pair_results, replayable
-from duplex_adapters.tokens import clip, count_images, text_tokens
+from duplex_adapters.tokens import YOUR_TURN, clip, count_images, text_tokens
 
 _TOKENS_PER_IMAGE = 256
 _FULL_AFTER_REPLY = 0.85  # moving the window after a reply lets an engine read it before the next turn
 _KEPT_WHEN_FULL = 0.45
 _RESULTS_IN_ROOM = 3
 _UNSEEN_IMAGE = "[an image that you cannot see]"
-_YOUR_TURN = "(It is your turn to speak.)"
 
 
 @dataclass(frozen=True)
@@ -48,11 +47,11 @@ def build_prompt(
 
     messages = [Message("system", literal(system))] if system else []
     if turns and turns[0].role == "assistant":
-        messages.append(Message("user", _YOUR_TURN))
+        messages.append(Message("user", YOUR_TURN))
     for role, run in itertools.groupby(turns, lambda item: item.role):
         messages += _messages(role, list(run), shown, room)
     if not turns or turns[-1].role == "assistant":
-        messages.append(Message("user", _YOUR_TURN))
+        messages.append(Message("user", YOUR_TURN))
     if frame:
         last = max(index for index, message in enumerate(messages) if message.role == "user")
         messages[last] = Message("user", (frame, *messages[last].parts))

@@ -1,8 +1,11 @@
 """Runs a loaded network a step at a time. Everything here blocks, and belongs on the model's lane."""
 
+import hashlib
 import inspect
 import itertools
+import re
 import weakref
+from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,22 +16,24 @@ from tokenizers.decoders import DecodeStream
 
 from duplex.chat import Delta, Limits, Request, Usage
 from duplex.engines.content import media_of
+from duplex.engines.torch.clips import QWEN2_AUDIO, embed_clip
 from duplex.engines.torch.prefixes import PrefixCache
 from duplex.engines.torch.prompts import SMOL_VLM, Prompter
 from duplex.engines.torch.sampler import sample
 from duplex.engines.torch.weights import load_network
 from duplex.errors import ContextOverflowError, SetupError
-from duplex.media import Frame
+from duplex.media import Audio, Frame
 from duplex.runtime.hub import fetch
 from duplex.runtime.lanes import CPU_LANE, GPU_LANE, model_threads
 
 _CPU_CONTEXT_TOKENS = 2048
 _CACHED_CONTEXTS = 2
+_CACHED_CLIPS = 32
 
 
 @dataclass
 class _Span:
-    """Tokens, and what the network reads for them. `keys` differ where the pictures do."""
+    """Tokens, and what the network reads for them. `keys` differ where the pictures or clips do."""
 
     ids: list[int]
     keys: list[int]
@@ -66,23 +71,24 @@ class Model:
 
         own_context = getattr(config.get_text_config(), "max_position_embeddings", _CPU_CONTEXT_TOKENS)
         self._context = int(max_len or (min(own_context, _CPU_CONTEXT_TOKENS) if on_cpu else own_context))
-        sees = "image" in self._prompter.placeholders
-        self.limits = Limits(context_tokens=self._context, images=None if sees else 0)
+        images, clips = (None if kind in self._prompter.placeholders else 0 for kind in ("image", "audio"))
+        self.limits = Limits(context_tokens=self._context, images=images, clips=clips)
         stops = self._network.generation_config.eos_token_id
         self._stops = {
             *(stops if isinstance(stops, list) else [stops]),
             self._prompter.tokenizer.eos_token_id,
         }
 
-        # A prefix can be reused where all layers keep all tokens, and a picture is only embeddings.
+        # A prefix can be reused where all layers keep all tokens, and media are only embeddings.
         # Other models get their whole prompt each turn, and one request at a time, as some keep state.
         layers = transformers.DynamicCache(config=config).layers
         self.reuses_prefixes = all(type(layer) is transformers.DynamicLayer for layer in layers) and (
-            config.model_type in SMOL_VLM or not self._prompter.placeholders
+            config.model_type in (*SMOL_VLM, QWEN2_AUDIO) or not self._prompter.placeholders
         )
         self._prefixes = PrefixCache(_CACHED_CONTEXTS * self._context)
         self._frames: weakref.WeakKeyDictionary[Frame, _Span] = weakref.WeakKeyDictionary()
-        self._frame_keys = itertools.count(-1, -1)
+        self._clips: OrderedDict[bytes, _Span] = OrderedDict()
+        self._media_keys = itertools.count(-1, -1)
 
     def needs_encoding(self, frame: Frame) -> bool:
         return self.reuses_prefixes and self.limits.images != 0 and frame not in self._frames
@@ -96,7 +102,7 @@ class Model:
         span = self._text_span(inputs["input_ids"][0].tolist())
         is_picture = inputs["input_ids"][0] == self._network.config.image_token_id
         span.embeddings[is_picture] = features.pooler_output[0].to(span.embeddings.dtype)
-        span.keys = [next(self._frame_keys)] * len(span.ids)
+        span.keys = [next(self._media_keys)] * len(span.ids)
         self._frames[frame] = span
 
     @torch.inference_mode()
@@ -112,7 +118,7 @@ class Model:
         decoder = DecodeStream(skip_special_tokens=sampling.skip_special_tokens)
         for count in itertools.count(1):
             token = sample(reading.logits, reading.ids, prompt_tokens, sampling)
-            stopped = token in self._stops
+            stopped = token in self._stops or token in sampling.stop_tokens
             text = None if stopped else decoder.step(tokenizer.backend_tokenizer, token)
             yield Delta(text or "", scores=self._scores(reading.logits, sampling.top_logprobs))
             if stopped or count >= room:
@@ -135,13 +141,18 @@ class Model:
 
     def _read_new_part(self, request: Request) -> _Reading:
         text = self._prompter.render(request.messages)
-        frames = [part for part in media_of(request.messages) if isinstance(part, Frame)]
-        first, *rest = text.split(self._prompter.placeholders["image"]) if frames else [text]
-        pieces = [self._prompter.tokenize(piece) for piece in (first, *rest)]
-        self._check_length(sum(map(len, pieces)) + sum(len(self._frames[frame].ids) for frame in frames))
+        media = [
+            self._frames[part] if isinstance(part, Frame) else self._clip_span(part)
+            for part in media_of(request.messages)
+        ]
+        placeholder = "|".join(map(re.escape, self._prompter.placeholders.values()))
+        pieces = [
+            self._prompter.tokenize(piece) for piece in (re.split(placeholder, text) if media else [text])
+        ]
+        self._check_length(sum(map(len, pieces)) + sum(len(span.ids) for span in media))
         spans = [self._text_span(pieces[0])]
-        for frame, following in zip(frames, pieces[1:], strict=True):
-            spans += [self._frames[frame], self._text_span(following)]
+        for span, following in zip(media, pieces[1:], strict=True):
+            spans += [span, self._text_span(following)]
         keys = [key for span in spans for key in span.keys]
         known, cache = self._prefixes.restore(keys[:-1])  # the last token is read again for its scores
         embeddings = torch.cat([span.embeddings for span in spans])
@@ -163,6 +174,21 @@ class Model:
     def _text_span(self, ids: list[int]) -> _Span:
         tokens = torch.tensor(ids, dtype=torch.long, device=self._device)
         return _Span(ids, ids, self._network.get_input_embeddings()(tokens))
+
+    def _clip_span(self, clip: Audio) -> _Span:
+        """Clips are known by their content, as an adapter may cut them afresh for each prompt."""
+        digest = hashlib.blake2b(clip.samples.tobytes(), salt=clip.rate.to_bytes(4)).digest()
+        if (span := self._clips.pop(digest, None)) is None:
+            inputs = self._prompter.process(self._prompter.placeholders["audio"], [clip]).to(self._device)
+            is_sound = inputs["input_ids"][0] == self._network.config.audio_token_id
+            ids = inputs["input_ids"][0][is_sound].tolist()
+            span = _Span(
+                ids, [next(self._media_keys)] * len(ids), embed_clip(self._network, inputs)[is_sound]
+            )
+        self._clips[digest] = span
+        if len(self._clips) > _CACHED_CLIPS:
+            self._clips.popitem(last=False)
+        return span
 
     def _check_length(self, tokens: int) -> None:
         if tokens >= self._context:

@@ -56,7 +56,7 @@ export class Watch {
 
   #alert({ text, image }) {
     const entry = this.#add("alert", "Alert", text);
-    entry.prepend(element("img", "", { src: image, alt: "The frame of this alert" }));
+    if (image) entry.prepend(element("img", "", { src: image, alt: "The frame of this alert" }));
   }
 
   #task({ task_id: id, title, state, result }) {

@@ -1,0 +1,180 @@
+"""The adapter for a chat model that hears."""
+
+import contextlib
+import functools
+import math
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from dataclasses import replace
+
+from duplex import (
+    Audio,
+    ChatFunction,
+    ContextOverflowError,
+    DuplexAdapter,
+    DuplexCapability,
+    Frame,
+    Generate,
+    InputError,
+    Item,
+    MediaLimitError,
+    Message,
+    ModelError,
+    OutputChunk,
+    Overlap,
+    Request,
+    Sampling,
+    SessionView,
+    SetupError,
+    as_engine,
+)
+from duplex.runtime.lanes import BACKGROUND_PRIORITY
+from duplex_adapters import commands
+from duplex_adapters.audio_chat.policy import AudioChatPolicy
+from duplex_adapters.audio_chat.prompt import build_prompt
+from duplex_adapters.audio_chat.scribe import Scribe
+from duplex_adapters.audio_chat.sentry import Sentry
+from duplex_adapters.audio_chat.turns import Turn, turns_in, unanswered
+from duplex_adapters.audio_chat.window import Budget, Window
+from duplex_adapters.tokens import clip, text_tokens
+
+DEFAULT_INSTRUCTIONS = (
+    "You are a friendly voice assistant. Answer in one or two short, plain sentences. "
+    "If you are asked to listen out for a sound, just agree."
+)
+
+_FEWEST_TOKENS = 128
+
+
+class AudioChatAdapter(DuplexAdapter):
+    """Sends each turn's sound to `generate`. The class's attributes are the defaults of its arguments.
+
+    `max_clips` and `context_tokens` are lowered to what the engine reports, or refuses.
+    """
+
+    max_clips = 1  # in one prompt
+    clip_seconds = 30.0  # the most that the model hears of one clip
+    tokens_per_second = 25.0
+    context_tokens = 8192
+    sampling = Sampling()
+
+    def __init__(
+        self,
+        generate: Generate | ChatFunction,
+        *,
+        max_clips: int | None = None,
+        clip_seconds: float | None = None,
+        tokens_per_second: float | None = None,
+        context_tokens: int | None = None,
+        sampling: Sampling | None = None,
+        policy: AudioChatPolicy | None = None,
+    ) -> None:
+        self._engine = as_engine(generate)
+        self.sampling, self.policy = sampling or self.sampling, policy or AudioChatPolicy()
+        if not (isinstance(self.sampling, Sampling) and isinstance(self.policy, AudioChatPolicy)):
+            raise InputError("sampling takes a Sampling, and policy an AudioChatPolicy")
+        limits = self._engine.limits
+        if limits.clips == 0:
+            raise SetupError("this adapter needs a model that takes audio, and this model takes none")
+        clips = int(_number("max_clips", max_clips, self.max_clips, least=1))
+        context = int(
+            _number("context_tokens", context_tokens, self.context_tokens, least=2 * _FEWEST_TOKENS)
+        )
+        self.max_clips = min(clips, limits.clips or clips)
+        self.context_tokens = context = min(context, limits.context_tokens or context)
+        self.clip_seconds = _number("clip_seconds", clip_seconds, self.clip_seconds, least=3)
+        self.tokens_per_second = _number(
+            "tokens_per_second", tokens_per_second, self.tokens_per_second, least=1
+        )
+        tokens = context - min(self.sampling.max_tokens, context // 2)
+        self.clip_seconds = min(self.clip_seconds, max(3.0, tokens / 2 / self.tokens_per_second))
+        self._budget = Budget(tokens, self.max_clips, self.tokens_per_second)
+        self._window = Window()
+        self._scribe = Scribe(self._engine, self.clip_seconds)
+        self._sentry: tuple[int, Sentry] | None = None
+
+    def capabilities(self) -> DuplexCapability:
+        return DuplexCapability(audio_in=True, listens=True)
+
+    async def on_input(self, session: SessionView, item: Item | Frame) -> None:
+        if isinstance(item, Item):
+            commands.obey_about_sounds(session, item)
+            room = self._room(self._system(session), self._budget)
+            self._window = self._window.fitted(self._turns(session.items), room)
+
+    async def on_transcript(self, session: SessionView, item: Item) -> None:
+        commands.obey_about_sounds(session, item)
+
+    async def transcribe(self, audio: Audio) -> str:
+        return await self._scribe.by_model(audio, BACKGROUND_PRIORITY)
+
+    def should_respond(self, session: SessionView) -> bool:
+        return self.policy.should_respond([turn.item for turn in unanswered(self._turns(session.items))])
+
+    def should_barge_in(self, session: SessionView, overlap: Overlap) -> bool:
+        return self.policy.should_barge_in(overlap)
+
+    async def respond(self, session: SessionView) -> AsyncIterator[OutputChunk]:
+        system, turns, budget = self._system(session), self._turns(session.items), self._budget
+        transcribe = functools.partial(self._scribe.now, session)
+        most_tokens = min(session.max_output_tokens or self.sampling.max_tokens, self.context_tokens)
+        while True:
+            room, answering = self._room(system, budget), False
+            messages = await build_prompt(system, turns, self._window.fitted(turns, room), room, transcribe)
+            used = _measure(messages, budget)
+            max_tokens = min(most_tokens, self.context_tokens - min(used.tokens, budget.tokens))
+            request = Request(messages, replace(self.sampling, max_tokens=max_tokens), affinity=session.id)
+            try:
+                async with contextlib.aclosing(self._answer(request)) as chunks:
+                    async for chunk in chunks:
+                        self._budget = budget  # a fact about the model, even if this reply is thrown away
+                        text = chunk.text if answering else chunk.text.lstrip()
+                        answering |= bool(text or chunk.audio)
+                        yield replace(chunk, text=text)
+                return
+            except (ContextOverflowError, MediaLimitError) as refusal:
+                if answering or not (smaller := _shrink(budget, refusal, used)):
+                    raise
+                budget, most_tokens = smaller, min(most_tokens, self.sampling.max_tokens)
+
+    async def listen(self, session: SessionView, sound: Audio) -> AsyncIterator[OutputChunk]:
+        if self._sentry is None or self._sentry[0] != session.watch_revision:
+            sentry = Sentry(self._engine, session.watch_instruction or "", f"{session.id}-watch")
+            self._sentry = (session.watch_revision, sentry)
+        yield await self._sentry[1].listen(sound)
+
+    async def _answer(self, request: Request) -> AsyncGenerator[OutputChunk, None]:
+        async with contextlib.aclosing(self._engine(request)) as deltas:
+            async for delta in deltas:
+                yield OutputChunk(delta.text, usage=delta.usage)
+
+    def _turns(self, items: Sequence[Item]) -> list[Turn]:
+        return turns_in(items, self.clip_seconds)
+
+    def _system(self, session: SessionView) -> str:
+        instructions = DEFAULT_INSTRUCTIONS if session.instructions is None else session.instructions
+        notes = [instructions, *(item.text for item in session.items if item.role == "system")]
+        return clip("\n\n".join(filter(None, notes)), self._budget.tokens // 3)
+
+    @staticmethod
+    def _room(system: str, budget: Budget) -> Budget:
+        return replace(budget, tokens=budget.tokens - text_tokens(system))
+
+
+def _number(name: str, given: float | None, default: float, least: int) -> float:
+    value = default if given is None else given
+    if type(value) not in (int, float) or not least <= value < math.inf:
+        raise InputError(f"{name} must be a number of at least {least}, not {value!r}")
+    return value
+
+
+def _measure(messages: Sequence[Message], budget: Budget) -> Budget:
+    clips = [part for message in messages for part in message.parts if isinstance(part, Audio)]
+    tokens = sum(text_tokens(message.text) for message in messages) + sum(map(budget.cost, clips))
+    return replace(budget, tokens=tokens, clips=len(clips))
+
+
+def _shrink(budget: Budget, refusal: ModelError, refused: Budget) -> Budget | None:
+    if isinstance(refusal, MediaLimitError):
+        return replace(budget, clips=refused.clips - 1) if refused.clips > 1 else None
+    tokens = min(budget.tokens, refused.tokens) * 3 // 4
+    return replace(budget, tokens=tokens) if tokens >= _FEWEST_TOKENS else None

@@ -1,0 +1,34 @@
+"""Follows one standing instruction about sounds."""
+
+import asyncio
+import math
+import re
+
+from duplex import Audio, Generate, OutputChunk
+from duplex_adapters.awaited import clause_in, statement
+from duplex_adapters.yes_no import YesNoQuestion
+
+_SAME_EVENT_S = 10.0  # an alarm that rings on is one alert
+
+
+class Sentry:
+    def __init__(self, generate: Generate, instruction: str, affinity: str) -> None:
+        text = " ".join(instruction.split())
+        clause, is_marked = clause_in(text)
+        if thing := re.fullmatch(r"you (?:can )?hear (.+)", clause, re.I):
+            question, self._alert = f"Can you hear {thing[1]} in this recording?", statement(clause)
+        elif is_marked:
+            question = f"Can you hear in this recording that {clause}?"
+            self._alert = statement(f"you just heard it: {clause}")
+        else:
+            question = f'The user said: "{text}" Is this the sound that they are waiting for?'
+            self._alert = f"Alert: {text}"
+        self._question = YesNoQuestion(generate, question, affinity)
+        self._heard_at = -math.inf
+
+    async def listen(self, sound: Audio) -> OutputChunk:
+        score, usage = await self._question.ask(sound)
+        if score <= 0:
+            return OutputChunk(usage=usage)
+        before, self._heard_at = self._heard_at, asyncio.get_running_loop().time()
+        return OutputChunk(self._alert if self._heard_at - before > _SAME_EVENT_S else "", usage=usage)
