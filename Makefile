@@ -3,8 +3,9 @@ PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
 VLLM_BIN := .venv-vllm/bin
+QUANTIZE_BIN := .venv-quantize/bin
 
-.PHONY: run test test-install test-vllm lint install
+.PHONY: run test test-install test-quantize test-vllm lint install
 
 run: install
 	$(BIN)/duplex serve $(ARGS)
@@ -15,7 +16,10 @@ test: install
 test-install: install
 	tests/check_install.sh
 
-test-vllm: .venv-vllm/installed
+test-quantize: .venv-quantize/installed
+	$(QUANTIZE_BIN)/pytest -m quantize tests/real/test_quantize.py $(ARGS)
+
+test-vllm: .venv-vllm/installed .venv-quantize/installed
 	$(VLLM_BIN)/pytest -m vllm tests/real/test_engine_contract.py tests/real/test_*_on_vllm.py $(ARGS)
 
 lint: install
@@ -38,4 +42,11 @@ install: .venv/installed
 	$(BIN)/uv venv --clear --python $(BIN)/python .venv-vllm
 	$(BIN)/uv pip install --python $(VLLM_BIN)/python --editable . \
 		--requirements tests/real/vllm-requirements.txt --overrides tests/real/vllm-overrides.txt
+	touch $@
+
+# llm-compressor needs an older transformers than .venv has, and a newer compressed-tensors than vLLM takes.
+.venv-quantize/installed: pyproject.toml tests/real/quantize-requirements.txt
+	$(if $(PYTHON),,$(error Duplex needs Python 3.11 or later, and none is on PATH))
+	$(PYTHON) -m venv .venv-quantize
+	$(QUANTIZE_BIN)/pip install --requirement tests/real/quantize-requirements.txt --editable ".[quantize]"
 	touch $@

@@ -4,13 +4,16 @@ import sys
 
 import click
 
+from duplex.cli.quantize import quantize
 from duplex.cli.serve import serve
 from duplex.cli.talk import talk
 from duplex.cli.watch import watch
 from duplex.errors import DuplexError
 
 
-@click.group(commands=[serve, talk, watch], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[quantize, serve, talk, watch], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(package_name="duplex-agents")
 def duplex() -> None:
     """Agents that listen, watch and speak at the same time."""

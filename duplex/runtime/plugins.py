@@ -1,4 +1,4 @@
-"""Finds adapters and bridges by entry point."""
+"""Finds adapters, bridges and quantization recipes by entry point."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -7,12 +7,17 @@ from typing import Any, Literal
 
 from duplex.errors import SetupError
 
+Kind = Literal["adapter", "bridge", "recipe"]
 
-def find_plugin(kind: Literal["adapter", "bridge"], name: str) -> Callable[..., Any]:
-    installed = entry_points(group=f"duplex.{kind}s")
-    if name not in installed.names:
-        raise SetupError(f"there is no {kind} '{name}': choose from {', '.join(sorted(installed.names))}")
-    factory: Callable[..., Any] = installed[name].load()
+
+def plugin_names(kind: Kind) -> list[str]:
+    return sorted(entry_points(group=f"duplex.{kind}s").names)
+
+
+def find_plugin(kind: Kind, name: str) -> Callable[..., Any]:
+    if name not in (names := plugin_names(kind)):
+        raise SetupError(f"there is no {kind} '{name}': choose from {', '.join(names)}")
+    factory: Callable[..., Any] = entry_points(group=f"duplex.{kind}s")[name].load()
     return factory
 
 

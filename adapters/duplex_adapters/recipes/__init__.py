@@ -1,0 +1,1 @@
+"""How `duplex quantize` calibrates each family of models."""

@@ -1,0 +1,1 @@
+"""One-shot quantization, calibrated on recordings. `compress` and `gptq` import the model runtimes."""
