@@ -40,11 +40,8 @@ def first_scores(folder, prompt, audio):
     return {processor.decode([token]): score for token, score in enumerate(scores)}
 
 
-# vLLM's 8-bit kernel is itself inexact on AVX2. Wrong weights move the scores by 0.3 to 0.9.
-@pytest.mark.parametrize(
-    ("scheme", "dtype", "tolerance"), [("W4A16", "bfloat16", 0.25), ("W8A8", "float32", 0.15)]
-)
-async def test_it_generates_as_the_original_does(tmp_path, scheme, dtype, tolerance):
+@pytest.mark.parametrize(("scheme", "dtype"), [("W4A16", "bfloat16"), ("W8A8", "float32")])
+async def test_it_generates_as_the_original_does(tmp_path, scheme, dtype):
     from tests.real import tiny_qwen2_audio
 
     if scheme == "W4A16" and not has_4_bit_kernel():
@@ -65,4 +62,5 @@ async def test_it_generates_as_the_original_does(tmp_path, scheme, dtype, tolera
     first = next(delta.scores for delta in deltas if delta.scores)
     letters = {token: score for token, score in first.items() if len(token) == 1 and token.isascii()}
     expected = first_scores(original, prompt, audio)
-    assert letters and letters == pytest.approx({token: expected[token] for token in letters}, abs=tolerance)
+    # vLLM's 8-bit kernel is itself inexact on AVX2. Wrong weights move these scores by 0.3 to 0.9.
+    assert letters and letters == pytest.approx({token: expected[token] for token in letters}, abs=0.15)
