@@ -3,6 +3,7 @@
 import functools
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,3 +69,12 @@ def clips_of(kind: str, folder: Path = FOLDER) -> list[Clip]:
 
 def words(text: str) -> list[str]:
     return re.findall(r"[\w']+", text.lower())
+
+
+def word_edits(expected: Sequence[str], heard: Sequence[str]) -> int:
+    row = list(range(len(heard) + 1))
+    for count, word in enumerate(expected, 1):
+        above, row = row, [count]
+        for index, other in enumerate(heard):
+            row.append(min(above[index] + (word != other), above[index + 1] + 1, row[-1] + 1))
+    return row[-1]

@@ -2,11 +2,11 @@
 
 import asyncio
 import sys
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 
 import numpy as np
 
-from benchmarks.clips import Clip, load_clips, words
+from benchmarks.clips import Clip, load_clips, word_edits, words
 from benchmarks.stock import StockWhisper
 from duplex import DuplexAdapter, DuplexSession, OutputChunk, SessionConfig, SessionView, events
 
@@ -29,22 +29,13 @@ async def _hear(clip: Clip) -> str:
         return " ".join(item.text for item in session.items)
 
 
-def _edits(expected: Sequence[str], heard: Sequence[str]) -> int:
-    row = list(range(len(heard) + 1))
-    for count, word in enumerate(expected, 1):
-        above, row = row, [count]
-        for index, other in enumerate(heard):
-            row.append(min(above[index] + (word != other), above[index + 1] + 1, row[-1] + 1))
-    return row[-1]
-
-
 async def measure() -> tuple[float, float]:
     """Word error in percent: ours, and stock."""
     clips, stock = [clip for clip in load_clips().values() if clip.text], StockWhisper()
     errors = np.zeros(2)
     for clip in clips:
         heard = (await asyncio.wait_for(_hear(clip), 300), stock.transcribe(clip.audio))
-        errors += (wrong := [_edits(words(clip.text), words(text)) for text in heard])
+        errors += (wrong := [word_edits(words(clip.text), words(text)) for text in heard])
         if any(wrong):
             print(f"{clip.text!r}: Duplex {heard[0]!r}, stock {heard[1]!r}", file=sys.stderr)
     ours, theirs = 100 * errors / sum(len(words(clip.text)) for clip in clips)

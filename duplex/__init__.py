@@ -34,7 +34,9 @@ from duplex.models import Models
 from duplex.session.config import ReplyOptions, SessionConfig
 from duplex.session.session import DuplexSession
 from duplex.speech import Voice
+from duplex.turns.phrases import Phrasebook
 from duplex.turns.rules import TurnDetection
+from duplex.turns.smart_turn import SmartTurn
 
 __all__ = [
     "AgentSpeech",
@@ -62,12 +64,14 @@ __all__ = [
     "Outcome",
     "OutputChunk",
     "Overlap",
+    "Phrasebook",
     "ReplyOptions",
     "Request",
     "Sampling",
     "SessionConfig",
     "SessionView",
     "SetupError",
+    "SmartTurn",
     "TokenPrompt",
     "Tool",
     "ToolCall",

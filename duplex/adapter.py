@@ -87,6 +87,10 @@ class DuplexAdapter(ABC):
         """An item joined the conversation, or a video frame came. A slow hook skips frames."""
         return
 
+    async def on_partial(self, session: SessionView) -> None:
+        """The user is still speaking, and `session.items` ends with their words so far. It must be quick."""
+        return
+
     async def on_transcript(self, session: SessionView, item: Item) -> None:
         """With `audio_in`: the words are now known of an item that joined the conversation without them."""
         return

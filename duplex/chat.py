@@ -6,11 +6,12 @@ import re
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
 from duplex.errors import InputError, ModelError
 from duplex.media import Audio, Frame
+from duplex.runtime.lanes import BACKGROUND_PRIORITY
 from duplex.runtime.resource import Resource
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -140,7 +141,7 @@ class Engine(Resource, ABC):
     """A generate function that also knows its limits."""
 
     limits = Limits()
-    works_ahead = False  # whether `prepare` does anything
+    works_ahead = False  # whether `prepare` gives way to replies so well that every frame can have it
 
     @abstractmethod
     def __call__(self, request: Request) -> AsyncGenerator[Delta, None]:
@@ -155,6 +156,16 @@ class Engine(Resource, ABC):
     async def tokenize(self, text: str) -> list[int]:
         """The model's ids for `text`, with none added, for a TokenPrompt. Raises ModelError."""
         raise ModelError("this adapter builds its prompt from token ids, which only vLLM takes")
+
+
+async def warm_cache(generate: Generate, request: Request) -> None:
+    """Has an engine with a prefix cache read a prompt, by asking it for one token."""
+    sampling = replace(request.sampling, max_tokens=1)
+    async with contextlib.aclosing(
+        generate(replace(request, sampling=sampling, priority=BACKGROUND_PRIORITY))
+    ) as deltas:
+        async for _ in deltas:
+            pass
 
 
 def arguments_of(call: ToolCall) -> dict[str, Any] | None:

@@ -30,6 +30,15 @@ class SpeechStopped:
 
 
 @dataclass(frozen=True)
+class IdleTimedOut:
+    """The user said nothing after a reply. An empty turn is added, and answered."""
+
+    item_id: str
+    began: float
+    ended: float
+
+
+@dataclass(frozen=True)
 class ItemAdded:
     item: Item
     previous_id: str | None
@@ -149,6 +158,7 @@ class Failure:
 SessionEvent = (
     SpeechStarted
     | SpeechStopped
+    | IdleTimedOut
     | ItemAdded
     | Transcribed
     | ReplyStarted

@@ -85,6 +85,8 @@ class Models(Resource):
         stt, tts = self._choose_recognizer(), self._choose_synthesizer()
         make_adapter, bridge = self._configure_adapter(factory, engine), self._choose_bridge()
         parts = [(self.bridge, bridge), (self.llm, engine), (self.stt, stt), (self.tts, tts)]
+        if (rules := self.config.turn_detection) and isinstance(rules.is_finished, Resource):
+            await self._cleanup.enter_async_context(rules.is_finished)
         # Whatever is mistyped should fail before the defaults have spent minutes on downloads.
         for _, part in sorted(parts, key=lambda part: part[0] in (DEFAULT_LLM, DEFAULT_STT, DEFAULT_TTS)):
             if part:

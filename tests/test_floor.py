@@ -18,16 +18,18 @@ class Referee:
         self.now = 0.0
         self.reply = self.last_number = 0  # 0: there is none
         self.released = self.playing = self.announced = self.voiced = False
-        self.awaits_verdict = self.has_words = self.owes_reply = False
+        self.awaits_verdict = self.has_words = self.owes_reply = self.hushed = False
 
     def send(self, event):
         match event:
             case signals.VoiceStarted():
                 self.voiced, self.awaits_verdict, self.has_words = True, False, False
+                self.hushed = False
             case signals.VoiceStopped():
                 self.voiced = False
             case Verdict() if self.awaits_verdict:
                 self.awaits_verdict, self.has_words = False, event is not Verdict.NO_TURN
+                self.hushed = event is Verdict.HUSH
             case signals.ReplyFinished(number) if number == self.reply and self.released:
                 self.reply, self.released, self.playing = 0, False, False
             case Cue.TURN_WITHDRAWN:
@@ -51,7 +53,7 @@ class Referee:
                     self.owes_reply = False
                 self.released = self.playing = True
             case signals.PauseReply(number):
-                assert number == self.reply and self.playing
+                assert number == self.reply and self.playing and self.floor.rules.overlap != "never"
                 self.playing = False
             case signals.CancelReply(number):
                 assert number == self.reply, "a reply ends once"
@@ -64,8 +66,8 @@ class Referee:
             case signals.CloseTurn(commit):
                 assert commit or not self.has_words, "a turn with words was lost"
                 assert self.announced or not commit
-                self.owes_reply |= commit and self.floor.rules.respond
-                self.announced = self.awaits_verdict = self.has_words = False
+                self.owes_reply |= commit and self.floor.rules.respond and not self.hushed
+                self.announced = self.awaits_verdict = self.has_words = self.hushed = False
 
     def let_it_end(self):
         """The user falls silent, every model answers, and time passes."""
@@ -85,11 +87,11 @@ def random_event(chance, referee):
     return chance.choice([*usual, *usual, finished, chance.choice(list(Cue))])
 
 
-@pytest.mark.parametrize("interrupt", [True, False])
+@pytest.mark.parametrize("yielding", [{}, {"interrupt": False}, {"overlap": "never"}])
 @pytest.mark.parametrize("respond", [True, False])
-def test_any_order_of_events_keeps_the_rules_and_comes_to_rest(respond, interrupt):
+def test_any_order_of_events_keeps_the_rules_and_comes_to_rest(respond, yielding):
     for seed in range(1000):
-        chance, referee = random.Random(seed), Referee(TurnDetection(respond=respond, interrupt=interrupt))
+        chance, referee = random.Random(seed), Referee(TurnDetection(respond=respond, **yielding))
         for _ in range(chance.randrange(80)):
             referee.now += chance.choices([0, 0.03, 0.2, 0.5, 1.5, 61], [9, 9, 9, 9, 4, 1])[0]
             referee.send(random_event(chance, referee))

@@ -14,7 +14,7 @@ from duplex.speech import DEFAULT_STT, DEFAULT_TTS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-_SESSION_OPTIONS = ("instructions", "language", "lead", "task_timeout")
+_SESSION_OPTIONS = ("instructions", "language", "lead", "task_timeout", "turn_detection")
 
 
 def option(flag: str, *names: str, **settings: Any) -> Callable[[Command], Command]:

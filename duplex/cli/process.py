@@ -12,7 +12,7 @@ from typing import Any
 
 def run(command: Coroutine[Any, Any, None], *, verbose: bool, status_when_stopped: int) -> None:
     """Runs `command` to its end. Ctrl-C or SIGTERM cancels it, and a second one stops its clean-up."""
-    _configure_logging(verbose)
+    configure_logging(verbose)
 
     async def stoppable() -> None:
         task = asyncio.current_task()
@@ -30,7 +30,7 @@ def run(command: Coroutine[Any, Any, None], *, verbose: bool, status_when_stoppe
         os._exit(status_when_stopped)
 
 
-def _configure_logging(verbose: bool) -> None:
+def configure_logging(verbose: bool) -> None:
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     logging.getLogger("duplex").setLevel(logging.DEBUG if verbose else logging.INFO)
     if not verbose:

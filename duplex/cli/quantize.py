@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from duplex.cli.options import option
-from duplex.cli.process import _configure_logging
+from duplex.cli.process import configure_logging
 from duplex.quantize.output import check_output
 from duplex.quantize.recipe import find_recipe
 from duplex.quantize.recordings import Clip, find_recordings, read_clips
@@ -65,7 +65,7 @@ def quantize(
 
 
 def _prepare_process(verbose: bool) -> None:
-    _configure_logging(verbose)
+    configure_logging(verbose)
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)  # unwinds, which removes a half-written model
     if not verbose:

@@ -5,7 +5,7 @@ import ipaddress
 import logging
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 from yarl import URL
@@ -17,6 +17,10 @@ from duplex.server.run import serving
 from duplex.server.tls import Certificate, self_signed
 from duplex.session.config import SessionConfig
 from duplex.transports.webrtc.ice import own_addresses
+from duplex.turns.ending import WordsAndVoice
+from duplex.turns.phrases import Phrasebook
+from duplex.turns.rules import OverlapPolicy, TurnDetection
+from duplex.turns.smart_turn import SmartTurn
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +33,15 @@ def _parse_ports(_: click.Context, __: click.Parameter, text: str | None) -> ran
     if not (ports := re.fullmatch(r"\s*([0-9]{1,5})(?:\s*[-:]\s*([0-9]{1,5}))?\s*", text)):
         raise click.BadParameter(f"{text!r} is not a range such as 50000-50099")
     return range(int(ports[1]), int(ports[2] or ports[1]) + 1)
+
+
+def _parse_judge(_: click.Context, __: click.Parameter, text: str) -> SmartTurn | WordsAndVoice:
+    match text.partition(":"):
+        case ("words", "", ""):
+            return WordsAndVoice()
+        case ("smart-turn", _, model):
+            return SmartTurn(model) if model else SmartTurn()
+    raise click.BadParameter(f"{text!r} is not words, smart-turn or smart-turn:FILE.onnx")
 
 
 @click.command()
@@ -50,6 +63,29 @@ def _parse_ports(_: click.Context, __: click.Parameter, text: str | None) -> ran
     help="How far ahead of real time a WebSocket's audio is sent. More rides out jitter, and stops later.",
 )
 @option(
+    "--overlap",
+    default=TurnDetection.overlap,
+    type=click.Choice(get_args(OverlapPolicy)),
+    help="While a voice over a reply is judged, pause the reply or lower it; or never let it be interrupted.",
+)
+@option(
+    "--turn-judge",
+    default="words",
+    callback=_parse_judge,
+    metavar="JUDGE",
+    help="What decides that a turn is over: words (and voice), smart-turn, or smart-turn:FILE.onnx.",
+)
+@option(
+    "--phrases", multiple=True, type=_FILE, help="More phrases for turn-taking, such as it.toml; repeatable."
+)
+@option(
+    "--max-guesses",
+    default=TurnDetection.max_guesses,
+    type=click.IntRange(0, 100),
+    metavar="COUNT",
+    help="How often a quick recognizer may start before a turn has clearly stopped.",
+)
+@option(
     "--ice-server",
     "ice_servers",
     multiple=True,
@@ -68,6 +104,10 @@ def serve(
     allow_anyone: bool,
     allowed_origins: tuple[str, ...],
     lead_ms: int,
+    overlap: OverlapPolicy,
+    turn_judge: SmartTurn | WordsAndVoice,
+    phrases: tuple[Path, ...],
+    max_guesses: int,
     ice_servers: tuple[str, ...],
     udp_ports: range | None,
     advertised_address: str | None,
@@ -86,12 +126,15 @@ def serve(
         raise click.UsageError("give --tls-cert or --tls-self-signed, not both")
     if tls_key and not tls_cert:
         raise click.UsageError("--tls-key needs --tls-cert")
+    rules = TurnDetection(
+        overlap=overlap, is_finished=turn_judge, phrases=Phrasebook(*phrases), max_guesses=max_guesses
+    )
     webrtc = WebRtcConfig(ice_servers=ice_servers, udp_ports=udp_ports, advertised_address=advertised_address)
     hosts = _reachable_hosts(host, advertised_address)
     tls = Certificate(tls_cert, tls_key) if tls_cert else self_signed(hosts) if tls_self_signed else None
 
     async def serve_until_stopped() -> None:
-        models = models_from(lead=lead_ms / 1000, **options)
+        models = models_from(lead=lead_ms / 1000, turn_detection=rules, **options)
         async with serving(models, host, port, webrtc, tls, allowed_origins) as address:
             logger.info("Ready at %s", " and ".join(str(URL(address).with_host(each)) for each in hosts))
             await asyncio.Event().wait()

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import aiohttp
 
-from duplex.chat import Delta, Engine, Limits, Request, Sampling, ToolCall, Usage
+from duplex.chat import Delta, Engine, Limits, Request, Sampling, ToolCall, Usage, warm_cache
 from duplex.engines.content import Json, to_audio_urls, to_openai
 from duplex.engines.refusals import classify
 from duplex.engines.templates import load_chat_template
@@ -77,6 +77,12 @@ class HttpEngine(Engine):
                 return
             except _FieldRefusedError:
                 continue
+
+    async def prepare(self, request: Request) -> None:
+        if (
+            self.limits.context_tokens
+        ):  # as vLLM states it. Another server may have no cache, or charge for this
+            await warm_cache(self, request)
 
     async def tokenize(self, text: str) -> list[int]:
         body = {"model": self._model, "prompt": text, "add_special_tokens": False}

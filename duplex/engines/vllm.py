@@ -6,7 +6,7 @@ import uuid
 from collections.abc import AsyncGenerator, Iterator
 from typing import Any
 
-from duplex.chat import Delta, Engine, Limits, Request, Usage
+from duplex.chat import Delta, Engine, Limits, Request, Usage, warm_cache
 from duplex.engines.content import to_openai
 from duplex.engines.refusals import classify
 from duplex.engines.templates import load_chat_template
@@ -58,6 +58,9 @@ class VllmEngine(Engine):
 
     def __call__(self, request: Request) -> AsyncGenerator[Delta, None]:
         return with_tools_as_text(self._answer, request)
+
+    async def prepare(self, request: Request) -> None:
+        await warm_cache(self, request)
 
     async def tokenize(self, text: str) -> list[int]:
         self._check_running()

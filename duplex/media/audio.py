@@ -5,7 +5,7 @@ import wave
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import av
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from duplex.errors import InputError, describe
 
 Samples = NDArray[np.float32]
+Floats = NDArray[np.floating[Any]]
 
 SPEECH_RATE = 16_000  # what voice detectors, recognizers and audio models take
 NO_SAMPLES: Samples = np.zeros(0, np.float32)

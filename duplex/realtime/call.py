@@ -20,6 +20,7 @@ from duplex.realtime.settings import Json, Settings
 from duplex.realtime.writer import EventWriter, error_event
 from duplex.runtime.lanes import MEDIA_LANE
 from duplex.session.session import DuplexSession
+from duplex.turns.rules import TurnDetection
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +57,9 @@ class RealtimeCall:
         self._session = session
         self._send = send
         self._model = caller.model
-        self._settings = Settings(session.config, session.can_speak)
+        self._settings = Settings(
+            session.config, session.can_speak, session.config.turn_detection or TurnDetection()
+        )
         self._playback = Playback(speaker) if speaker else None
         self._writer = EventWriter(caller.extensions, self._playback)
         if caller.settings:

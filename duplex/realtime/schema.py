@@ -65,6 +65,7 @@ class Vad(Wire):
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
     prefix_padding_ms: Milliseconds | None = None
     silence_duration_ms: Milliseconds | None = None
+    idle_timeout_ms: Annotated[int, Field(ge=1000, le=3_600_000)] | None = None
     eagerness: Literal["low", "medium", "high", "auto"] | None = None
     create_response: bool | None = None
     interrupt_response: bool | None = None

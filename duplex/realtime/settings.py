@@ -10,12 +10,11 @@ from duplex.errors import InputError
 from duplex.realtime import schema
 from duplex.session.config import ReplyOptions, SessionConfig
 from duplex.speech import Voice
-from duplex.turns.rules import TurnDetection
+from duplex.turns.rules import LONGEST_WAIT_S, TurnDetection
 
 Json = dict[str, Any]
 T = TypeVar("T")
 
-_USUAL = TurnDetection()
 _CHOICES = ("auto", "none", "required")
 _PATIENCE = {"low": 2.0, "medium": 1.0, "auto": 1.0, "high": 0.6}  # times the usual silences
 
@@ -37,6 +36,7 @@ class Settings:
 
     config: SessionConfig
     can_speak: bool
+    usual_rules: TurnDetection  # the server's, which outlast a spell of manual turns
     input_format: AudioFormat = field(default_factory=AudioFormat)
     output_format: AudioFormat = field(default_factory=AudioFormat)
     transcription: schema.Transcription | None = field(default_factory=schema.Transcription)
@@ -119,12 +119,15 @@ class Settings:
     def _with_turn_detection(self, vad: schema.Vad | None) -> "Settings":
         if vad is None:
             return replace(self, config=replace(self.config, turn_detection=None), eagerness=None)
-        rules, eagerness = self.config.turn_detection or _USUAL, None
-        silence = _either(_seconds(vad.silence_duration_ms), (_USUAL if self.eagerness else rules).silence)
-        unfinished = _USUAL.unfinished_silence
+        usual = self.usual_rules
+        rules, eagerness = self.config.turn_detection or usual, None
+        silence = _either(_seconds(vad.silence_duration_ms), (usual if self.eagerness else rules).silence)
+        unfinished = usual.unfinished_silence
         if vad.type == "semantic_vad":
             eagerness = vad.eagerness or self.eagerness or "auto"
-            silence, unfinished = _USUAL.silence * _PATIENCE[eagerness], unfinished * _PATIENCE[eagerness]
+            silence, unfinished = (
+                min(wait * _PATIENCE[eagerness], LONGEST_WAIT_S) for wait in (usual.silence, unfinished)
+            )
         rules = replace(
             rules,
             threshold=_either(vad.threshold, rules.threshold),
@@ -134,6 +137,8 @@ class Settings:
             respond=_either(vad.create_response, rules.respond),
             interrupt=_either(vad.interrupt_response, rules.interrupt),
         )
+        if "idle_timeout_ms" in vad.model_fields_set or eagerness:  # semantic_vad has none
+            rules = replace(rules, idle_timeout=None if eagerness else _seconds(vad.idle_timeout_ms))
         return replace(self, config=replace(self.config, turn_detection=rules), eagerness=eagerness)
 
     def _turn_detection_json(self) -> Json | None:
@@ -147,6 +152,7 @@ class Settings:
             "threshold": rules.threshold,
             "prefix_padding_ms": round(rules.pre_roll * 1000),
             "silence_duration_ms": round(rules.silence * 1000),
+            "idle_timeout_ms": rules.idle_timeout and round(rules.idle_timeout * 1000),
             **shared,
         }
 

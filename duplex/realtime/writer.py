@@ -62,6 +62,13 @@ class EventWriter:
                     "item_id": item_id,
                     "audio_end_ms": _ms(at),
                 }
+            case events.IdleTimedOut(item_id, began, ended):
+                yield {
+                    "type": "input_audio_buffer.timeout_triggered",
+                    "item_id": item_id,
+                    "audio_start_ms": _ms(began),
+                    "audio_end_ms": _ms(ended),
+                }
             case events.ItemAdded(item, from_reply=True) if response and item.call:
                 response.calls.append(event)
             case events.ItemAdded(item, previous_id, from_reply=True) if response:

@@ -9,10 +9,9 @@ import contextlib
 from collections import deque
 from dataclasses import replace
 
-from duplex.adapter import Overlap
 from duplex.conversation import AgentSpeech, Item, ToolResult, UserSpeech
 from duplex.errors import InputError
-from duplex.events import ReplyStatus, Transcribed
+from duplex.events import IdleTimedOut, ReplyStatus, Transcribed
 from duplex.media import Audio
 from duplex.session import tick
 from duplex.session.config import ReplyOptions, SessionConfig
@@ -23,13 +22,13 @@ from duplex.session.reply import Reply
 from duplex.session.state import CallState
 from duplex.session.stopwatch import Stopwatch
 from duplex.session.transcripts import needs_transcript
+from duplex.session.umpire import Umpire
 from duplex.session.watcher import Watcher
 from duplex.speech import Synthesizer
 from duplex.turns import signals
 from duplex.turns.floor import Floor
-from duplex.turns.judges import has_words, is_aside
 from duplex.turns.rules import TurnDetection
-from duplex.turns.signals import Cue, Verdict
+from duplex.turns.signals import Cue
 
 _MANUAL = TurnDetection(respond=False)
 _TRUNCATE_SLACK_S = 0.5
@@ -47,11 +46,13 @@ class Driver:
         self._conversation, self._transcripts = state.conversation, state.transcripts
         self._synthesizer = None if state.capability.audio_out else synthesizer
         self._floor = Floor(state.config.turn_detection or _MANUAL)
+        self._umpire = Umpire(state, self._floor, self._dispatch)
         self._undispatched: deque[signals.Event] = deque()
         self._reply: Reply | None = None
         self._producing: asyncio.Task[None] | None = None
         self._request: ReplyOptions | None = None
         self._remark: Remark | None = None
+        self._idle_since = 0.0
         self._stop_ticking = tick.subscribe(self._tick)
 
     async def aclose(self) -> None:
@@ -168,16 +169,29 @@ class Driver:
 
     def _tick(self) -> None:
         if rules := self.state.config.turn_detection:
-            for change in self.microphone.listen(rules.threshold, self._floor.turn_began):
-                if isinstance(change, signals.VoiceStarted):
-                    self._transcripts.cancel(self.microphone.turn_id)
-                if change:
-                    self._dispatch(change)
-                elif (deadline := self._floor.deadline) is not None and self.microphone.now >= deadline:
-                    self._dispatch(Cue.TIME_PASSED)
+            self._listen(rules)
+            self._speak_up_if_idle(rules.idle_timeout)
         self._offer_remark()
         self._pump()
         self.watcher.hold(self._reply is not None and self._reply.keeps_user_waiting)
+
+    def _listen(self, rules: TurnDetection) -> None:
+        microphone, floor = self.microphone, self._floor
+        for change in microphone.listen(rules.threshold, floor.turn_began, self._may_guess):
+            if isinstance(change, signals.VoiceStarted):
+                self._umpire.forget_turn()
+                if not self._transcripts.is_quick:  # else it is worth finishing, as a partial transcript
+                    self._transcripts.cancel(microphone.turn_id)
+            has_stopped = isinstance(change, signals.VoiceStopped)
+            if floor.turn_began is not None and microphone.drop_if_echo(floor.turn_began, has_stopped):
+                self._dispatch(Cue.TURN_WITHDRAWN)
+            elif change:
+                self._dispatch(change)
+            elif (deadline := floor.deadline) is not None and microphone.now >= deadline:
+                self._dispatch(Cue.TIME_PASSED)
+
+    def _may_guess(self, now: float) -> bool:
+        return self._transcripts.is_quick and self._floor.may_guess(now)
 
     def _dispatch(self, event: signals.Event) -> None:
         """An event that an effect causes waits until the other effects are done."""
@@ -199,8 +213,7 @@ class Driver:
                 turn = self.microphone.take_turn(effect, self._floor.rules.pre_roll)
                 self._transcribe(turn, is_over=False)
             case signals.JudgeOverlap(spoken):
-                barges = self._barges_in(Overlap(seconds=spoken, transcript=None, is_aside=False))
-                self._dispatch(Cue.BARGE_IN if barges else Cue.CARRY_ON)
+                self._umpire.judge_long_overlap(spoken)
             case signals.CloseTurn(commit):
                 self._close_turn(commit)
             case signals.StartReply(number):
@@ -211,7 +224,8 @@ class Driver:
                 self._reply.play()
                 self._pump()
             case signals.PauseReply() if self._reply:
-                self._reply.playing = False
+                self._reply.give_way(duck=self._floor.rules.overlap == "duck")
+                self._pump()
             case signals.CancelReply(_, by_user_turn):
                 self._end_reply("interrupted" if by_user_turn else "cancelled")
 
@@ -221,44 +235,24 @@ class Driver:
         self._transcripts.start(item, self.state.config.language, self._on_transcript, is_over=is_over)
 
     def _on_transcript(self, item: Item, failure: Exception | None) -> None:
-        if item.id == self.microphone.turn_id:
+        if item.id == self.microphone.turn_id and self.microphone.voiced:
+            if item.text and not self._floor.contested:
+                self.state.hooks.call(lambda: self.state.adapter.on_partial(self.state.view(item)))
+        elif item.id == self.microphone.turn_id:
             self.microphone.hear(item, failure)
-            self._dispatch(self._judge(item, failure is not None))
+            (speech,) = item.content
+            assert isinstance(speech, UserSpeech)
+            self._umpire.judge_turn(speech, self.microphone.spoken, failure is not None, self._reply)
         elif item.id in self._conversation:
             self._conversation.replace(item)
             self._report_transcripts(item, failure)
             if self.state.capability.audio_in and not needs_transcript(item):
                 self.state.hooks.call(lambda: self.state.adapter.on_transcript(self.state.view(), item))
 
-    def _judge(self, turn: Item, failed: bool) -> Verdict:
-        (speech,) = turn.content
-        assert isinstance(speech, UserSpeech)
-        transcript = speech.transcript
-        if transcript is not None and not has_words(transcript):
-            return Verdict.NO_TURN
-        if self._floor.contested:
-            # Nobody acknowledges a reply that has made no sound yet.
-            audible = self._reply is not None and self._reply.item is not None
-            aside = audible and not failed and is_aside(self.microphone.spoken, transcript)
-            if self._barges_in(
-                Overlap(seconds=self.microphone.spoken, transcript=transcript, is_aside=aside)
-            ):
-                self._dispatch(Cue.BARGE_IN)
-            elif aside and not (transcript and self._reply and self._reply.nearly_over):
-                return Verdict.NO_TURN  # but a "yes" over a reply's last word is an answer to it
-        finished = self._floor.rules.is_finished(speech)
-        return Verdict.FINISHED if finished else Verdict.UNFINISHED
-
-    def _barges_in(self, overlap: Overlap) -> bool:
-        try:
-            return self.state.adapter.should_barge_in(self.state.view(), overlap)
-        except Exception as error:
-            self.state.outbox.fail("the adapter", error)
-            return not overlap.is_aside
-
     def _close_turn(self, commit: bool) -> None:
         microphone = self.microphone
         turn, failure = microphone.turn, microphone.failure
+        self._umpire.forget_turn()
         if not commit:
             self._transcripts.cancel(microphone.turn_id)
         microphone.close_turn(commit)
@@ -292,6 +286,20 @@ class Driver:
             self._remark = remark
             self._dispatch(Cue.REPLY_WANTED)
 
+    def _speak_up_if_idle(self, timeout: float | None) -> None:
+        microphone = self.microphone
+        if timeout is None or not self._floor.idle:
+            self._idle_since = microphone.now
+        elif microphone.now - self._idle_since >= timeout:
+            began, self._idle_since = self._idle_since, microphone.now
+            if any(item.role == "assistant" and item.text for item in self._conversation.items[-1:]):
+                silence = Item("user", (UserSpeech(None, ""),))
+                self.state.outbox.put(
+                    IdleTimedOut(silence.id, *map(microphone.as_sent, (began, microphone.now)))
+                )
+                self.state.append(silence, from_microphone=True)
+                self.request_reply(ReplyOptions())
+
     def _start_reply(self, number: int) -> None:
         cause, self._remark = self._remark or self._request, None
         self._reply = Reply(
@@ -313,7 +321,9 @@ class Driver:
 
     def _pump(self) -> None:
         """The only way out for a reply, and only for the current one: nothing stale can be played."""
-        if (reply := self._reply) and reply.pump(asyncio.get_running_loop().time()):
+        if (reply := self._reply) and reply.pump(
+            asyncio.get_running_loop().time(), self.microphone.note_played
+        ):
             self._end_reply("completed")
             self._dispatch(signals.ReplyFinished(reply.number))
 

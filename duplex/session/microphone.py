@@ -1,7 +1,7 @@
 """The user's sound, and the turn that is being made of it."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from duplex.conversation import Item, UserSpeech, new_id
@@ -18,6 +18,8 @@ from duplex.turns.vad import SileroDetector
 
 _SHORTEST_COMMIT_S = 0.1
 _RESAMPLER_LAG_S = 0.005
+_YOUNGEST_ECHO_S, _OLDEST_ECHO_S = 0.06, 1.2
+_ECHO_ONSET_S = 0.1
 
 
 class Microphone:
@@ -27,7 +29,7 @@ class Microphone:
         self._listener = Listener(SileroDetector(), sounds.push if listens else None)
         self._clock = asyncio.get_running_loop().time
         self._announced = False
-        self._turn_ends = 0.0
+        self._turn_ends = self._checked = 0.0
         self.turn_id = new_id("item")
         self.turn: Item | None = None  # the open turn, as of its last pause
         self.spoken = 0.0
@@ -38,20 +40,39 @@ class Microphone:
     def now(self) -> float:
         return self._listener.now
 
+    @property
+    def voiced(self) -> bool:
+        return self._listener.voiced
+
     def push(self, audio: Audio) -> None:
         self._listener.push(audio, self._clock())
 
     def listen(
-        self, threshold: float, turn_began: float | None
+        self, threshold: float, turn_began: float | None, may_guess: Callable[[float], bool]
     ) -> Iterator[VoiceStarted | VoiceStopped | None]:
         if turn_began is not None:
             self._listener.pad_if_stalled(self._clock())
         self._listener.forget_before((self.now if turn_began is None else turn_began) - LONGEST_WAIT_S)
-        return self._listener.step(threshold)
+        return self._listener.step(threshold, may_guess)
+
+    def note_played(self, audio: Audio) -> None:
+        self._listener.note_played(audio, self._clock())
+
+    def drop_if_echo(self, turn_began: float, has_stopped: bool) -> bool:
+        """Forgets a young turn's sound if it is all the agent's own. The checks come ever more seldom."""
+        age = self.now - turn_began
+        if age > _OLDEST_ECHO_S or not (
+            has_stopped or age >= max(_YOUNGEST_ECHO_S, 2 * (self._checked - turn_began))
+        ):
+            return False
+        self._checked = self.now
+        if is_echo := self._listener.is_all_echo(turn_began - _ECHO_ONSET_S):
+            self.clear()
+        return is_echo
 
     def announce(self, start: float) -> None:
         self._announced = True
-        self._outbox.put(SpeechStarted(self.turn_id, self._as_sent(start)))
+        self._outbox.put(SpeechStarted(self.turn_id, self.as_sent(start)))
 
     def take_turn(self, pause: Recognize, pre_roll: float) -> Item:
         self.stopwatch = Stopwatch(ago=self.now - pause.ended)
@@ -66,7 +87,7 @@ class Microphone:
 
     def close_turn(self, commit: bool) -> None:
         if self._announced:
-            self._outbox.put(SpeechStopped(self.turn_id, self._as_sent(self.now)))
+            self._outbox.put(SpeechStopped(self.turn_id, self.as_sent(self.now)))
         if commit:
             self._listener.forget_before(self._turn_ends)
             self._sounds.forget_before(self._listener.end)
@@ -100,5 +121,5 @@ class Microphone:
         speech = UserSpeech(self._listener.clip(start, end))
         return Item("user", (speech,), id=self.turn_id, sounds=self._sounds.recall(start))
 
-    def _as_sent(self, time: float) -> float:
+    def as_sent(self, time: float) -> float:
         return max(0.0, time - self._listener.padded)

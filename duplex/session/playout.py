@@ -2,12 +2,13 @@
 
 import asyncio
 import bisect
+import math
 
 import numpy as np
 
 from duplex.conversation import AgentSpeech
 from duplex.media import Audio
-from duplex.media.audio import Resampler
+from duplex.media.audio import Resampler, Samples
 from duplex.speech.timing import word_marks
 
 # The producer waits past these, which bounds both memory and the work lost to an interruption.
@@ -15,6 +16,7 @@ _MOST_SECONDS_AHEAD = 4.0
 _MOST_CHARACTERS_AHEAD = 2048
 _LONGEST_CHUNK_S = 1.0
 _SAMPLE_BYTES = 4
+_FADE_S = 0.008  # a sound that stops or starts at once is a click
 
 
 class Playout:
@@ -32,6 +34,7 @@ class Playout:
         self._marks: list[tuple[float, int]] = []
         self._open: tuple[float, int] | None = None  # where the unfinished piece starts, in sound and text
         self._taken = asyncio.Event()
+        self._gain = self.volume = 1.0  # at 0 the sound fades out, and then waits
 
     @property
     def seconds_ahead(self) -> float:
@@ -73,11 +76,15 @@ class Playout:
 
     def take(self, now: float) -> tuple[str, Audio | None]:
         """The sound that brings the listener's buffer up to the lead, and the words that it reaches."""
+        if not (self.volume or (self._unsent and self._gain and now < self._plays_until)):
+            self._gain = 0.0  # nothing is sounding, so there is nothing to fade
+            return "", None
         starts = max(now, self._plays_until)
-        size = max(0, int(min(now + self._lead - starts, _LONGEST_CHUNK_S) * self._rate)) * _SAMPLE_BYTES
+        due = max(0, int(min(now + self._lead - starts, _LONGEST_CHUNK_S) * self._rate))
+        size = (due if self.volume else math.ceil(_FADE_S * self._gain * self._rate)) * _SAMPLE_BYTES
         audio = None
         if size and self._unsent:
-            audio = Audio(np.frombuffer(self._unsent[:size], np.float32), self._rate)
+            audio = Audio(self._at_volume(np.frombuffer(self._unsent[:size], np.float32)), self._rate)
             del self._unsent[:size]
             self._sent, self._plays_until = self._sent + audio.seconds, starts + audio.seconds
         reached = bisect.bisect_right(self._marks, self._sent + 1e-6, key=lambda mark: mark[0])
@@ -88,6 +95,14 @@ class Playout:
     def played_out(self, now: float) -> bool:
         due = any(end > self._told and at <= self._sent + 1e-6 for at, end in self._marks[-1:])
         return not self._unsent and not due and now >= self._plays_until
+
+    def _at_volume(self, samples: Samples) -> Samples:
+        if self._gain == self.volume == 1:
+            return samples
+        reach = np.arange(1, len(samples) + 1) / (_FADE_S * self._rate)
+        gains = self._gain + np.clip(self.volume - self._gain, -reach, reach)
+        self._gain = self.volume if abs(gains[-1] - self.volume) < 1e-6 else float(gains[-1])
+        return np.asarray(samples * gains, np.float32)
 
     def _mark_open_piece(self, seconds: float | None) -> None:
         assert self._open

@@ -15,6 +15,7 @@ from duplex.events import (
     ReplyText,
     ReplyTimed,
 )
+from duplex.media import Audio
 from duplex.session.chunks import reading
 from duplex.session.config import ReplyOptions
 from duplex.session.delegations import Delegations
@@ -26,6 +27,7 @@ from duplex.session.stopwatch import Stopwatch
 from duplex.speech import Synthesizer
 
 _LAST_WORDS_S = 0.6
+_DUCKED_VOLUME = 0.2
 
 
 class Reply:
@@ -49,7 +51,7 @@ class Reply:
         self.number = number
         self.request = cause if isinstance(cause, ReplyOptions) else None
         self.remark = cause if isinstance(cause, Remark) else None
-        self.released = self.playing = False
+        self.released = False
         self.started = False  # whether the reader has been told of it
         self.asked_adapter = False
         self.item: Item | None = None
@@ -96,6 +98,10 @@ class Reply:
         self._on_output()
 
     @property
+    def heard_text(self) -> str:
+        return self._playout.heard.transcript
+
+    @property
     def nearly_over(self) -> bool:
         return self._produced and self._playout.seconds_ahead < _LAST_WORDS_S
 
@@ -104,19 +110,24 @@ class Reply:
         return self.remark is None and self.item is None and not self._produced
 
     def play(self) -> None:
-        self.released = self.playing = True
+        self.released, self._playout.volume = True, 1.0
         if self.request:
             self._start()
 
-    def pump(self, now: float) -> bool:
+    def give_way(self, duck: bool) -> None:
+        """Only a reply that is under way is ducked: one that has made no sound yet waits."""
+        self._playout.volume = _DUCKED_VOLUME if duck and self.item else 0.0
+
+    def pump(self, now: float, on_audio: Callable[[Audio], None]) -> bool:
         """Sends what is due, and returns whether the reply is over."""
         outbox = self._state.outbox
-        if self.playing and not outbox.backlogged:
+        if self.released and not outbox.backlogged:
             text, audio = self._playout.take(now)
             if text or audio:
                 self._open_item()
             if audio:
                 outbox.put(ReplyAudio(self.id, audio))
+                on_audio(audio)
             if text:
                 outbox.put(ReplyText(self.id, text))
             if self.item:

@@ -1,6 +1,7 @@
 """Recognition that is under way, by item."""
 
 import asyncio
+import weakref
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
@@ -12,6 +13,11 @@ from duplex.session.tasks import Tasks, stray_cancellation_as_error
 from duplex.speech import Recognizer
 
 _BUSY_ITEMS = 32
+_QUICK_S = 0.18
+_TIMED_CLIP_S = 10.0
+
+# Shared by all calls, so that guessing stops for all when their load slows the recognizer.
+_usual_seconds: weakref.WeakKeyDictionary[Recognizer, float] = weakref.WeakKeyDictionary()
 
 Transcribe = Callable[[Audio], Awaitable[str | None]]
 Done = Callable[[Item, Exception | None], None]
@@ -29,6 +35,11 @@ class Transcripts:
     def busy(self) -> bool:
         return len(self._running) >= _BUSY_ITEMS
 
+    @property
+    def is_quick(self) -> bool:
+        """Whether a needless recognition is over before it can hold up the next."""
+        return self.recognizer is not None and _usual_seconds.get(self.recognizer, _QUICK_S) < _QUICK_S
+
     def __contains__(self, item_id: str) -> bool:
         return item_id in self._running
 
@@ -40,7 +51,7 @@ class Transcripts:
 
         async def transcribe(audio: Audio) -> str | None:
             if self.recognizer:
-                return await self.recognizer.transcribe(audio, language)
+                return await _timed(self.recognizer, audio, language)
             if self._required:
                 raise DuplexError("speech cannot be heard with no recognizer", code="no_recognizer")
             return await self._adapter.transcribe(audio) if is_over else None
@@ -74,6 +85,16 @@ class Transcripts:
         if self._running.get(item.id) is asyncio.current_task():
             del self._running[item.id]
             done(replace(item, content=tuple(content)), failure)
+
+
+async def _timed(recognizer: Recognizer, audio: Audio, language: str | None) -> str:
+    clock = asyncio.get_running_loop().time
+    began = clock()
+    text = await recognizer.transcribe(audio, language)
+    if audio.seconds < _TIMED_CLIP_S:
+        took = clock() - began
+        _usual_seconds[recognizer] = (3 * _usual_seconds.get(recognizer, took) + took) / 4
+    return text
 
 
 def needs_transcript(item: Item) -> bool:

@@ -141,8 +141,11 @@ def _load(name: str) -> _Whisper:
 
 
 def _converted(source: Path) -> Path:
-    if (kind := json.loads((source / "config.json").read_text()).get("model_type")) != "whisper":
+    config = json.loads((source / "config.json").read_text())
+    if (kind := config.get("model_type")) != "whisper":
         raise ValueError(f"it is a '{kind}' model")
+    if "quantization_config" in config:  # the converter would take its integers for weights
+        raise ValueError("it is quantized: give the original, or serve this one with vLLM and give the URL")
     identity = sorted((str(file.resolve()), file.stat().st_mtime_ns) for file in source.iterdir())
     target = cache_folder() / f"whisper-int8-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
     if not target.exists():

@@ -32,8 +32,9 @@ from duplex.turns.signals import (
 )
 
 SHORTEST_SPEECH_S = 0.09  # less is a click or a tap
-LONG_OVERLAP_S = 1.0  # longer than an acknowledgment, so judge it without waiting for words
+LONG_OVERLAP_S = 1.4  # longer than an acknowledgment, so judge it without waiting for words
 ASIDE_SILENCE_S = 0.4  # "okay" may yet become "okay, but..."
+GUESSING_S = (0.25, 8.0)  # less is no turn yet; more is too dear to recognize again and again
 
 
 class _Reply(Enum):
@@ -51,6 +52,8 @@ class _Turn:
     spoken_before: float = 0.0  # seconds of voice up to `changed`
     announced: bool = False
     overlap_judged: bool = False
+    interrupted: bool = False  # it ended a reply
+    recognitions: int = 0
     verdict: Verdict | None = None
 
     def time_when_spoken(self, seconds: float) -> float:
@@ -64,6 +67,7 @@ class Floor:
         self._reply = _Reply.NONE
         self._reply_number = 0
         self._reply_owed = False
+        self._insistent_reply = 0
         self._effects: list[Effect] = []
 
     @property
@@ -80,6 +84,21 @@ class Floor:
         return self._turn is not None and not self._turn.announced and self._released and self.rules.interrupt
 
     @property
+    def yields(self) -> bool:
+        """Whether a voice can pause or end the reply."""
+        return self.rules.overlap != "never" and self._reply_number != self._insistent_reply
+
+    @property
+    def turn_interrupted(self) -> bool:
+        return self._turn is not None and self._turn.interrupted
+
+    def may_guess(self, now: float) -> bool:
+        """Whether the first hint of silence is worth a recognition, which is wasted if the voice goes on."""
+        if (turn := self._turn) is None or self.contested or turn.recognitions >= self.rules.max_guesses:
+            return False
+        return GUESSING_S[0] <= now - turn.began <= GUESSING_S[1]
+
+    @property
     def deadline(self) -> float | None:
         """When TIME_PASSED will next change something."""
         if (turn := self._turn) is None:
@@ -90,9 +109,7 @@ class Floor:
         self._apply(event)
         if self._turn:
             self._advance(now, self._turn)
-        if self._reply_owed and self.idle:
-            self._start_reply()
-            self._release_reply()
+        self._pay_owed_reply()
         effects, self._effects = self._effects, []
         return effects
 
@@ -101,7 +118,7 @@ class Floor:
         match event:
             case VoiceStarted(at) if turn is None:
                 self._turn = _Turn(began=at, changed=at)
-                if self.contested:
+                if self.contested and self.yields:
                     self._set_reply(_Reply.PAUSED, PauseReply(self._reply_number))
             case VoiceStarted(at) if turn and not turn.voiced:
                 turn.voiced, turn.changed, turn.verdict = True, at, None
@@ -110,14 +127,14 @@ class Floor:
                 self._fall_silent(turn, at)
             case Verdict() if turn and not turn.voiced and turn.verdict is None:
                 turn.verdict = event
-                if event is Verdict.NO_TURN:
+                if event in (Verdict.NO_TURN, Verdict.HUSH):
                     self._discard_held_reply()
-                else:
+                if event is not Verdict.NO_TURN:
                     self._resume_reply()  # words that did not barge in wait for the reply's end
             case Cue.BARGE_IN if turn and self.contested:
                 self._announce(turn)
                 self._cancel_reply(by_user_turn=True)
-                self._reply_owed |= self.rules.respond  # even if this turn comes to nothing
+                turn.interrupted = True
             case Cue.CARRY_ON:
                 self._resume_reply()
             case Cue.USER_ACTED if self._released and self.rules.interrupt:
@@ -125,7 +142,7 @@ class Floor:
             case Cue.USER_ACTED | Cue.CONTEXT_CHANGED:
                 self._discard_held_reply()
             case Cue.TURN_WITHDRAWN if turn:
-                self._drop_turn()
+                self._drop_turn(turn)
             case Cue.REPLY_WANTED:
                 self._reply_owed = True
                 self._discard_held_reply()
@@ -134,6 +151,8 @@ class Floor:
             case Cue.CANCEL_WANTED:
                 self._reply_owed = False
                 self._cancel_reply(by_user_turn=False)
+                if turn:
+                    turn.interrupted = False
             case ReplyFinished(number) if number == self._reply_number and self._released:
                 self._reply = _Reply.NONE
 
@@ -149,13 +168,13 @@ class Floor:
                 self._announce(turn)
         elif turn.verdict is Verdict.NO_TURN:
             if due:
-                self._drop_turn()
+                self._drop_turn(turn)
         elif not self.contested:
             self._announce(turn)
-            if self._reply is _Reply.NONE and (self.rules.respond or self._reply_owed):
+            if self._reply is _Reply.NONE and (self._wants_answer(turn) or self._reply_owed):
                 self._start_reply()
             if due:
-                self._commit_turn()
+                self._commit_turn(turn)
 
     def _due(self, turn: _Turn) -> float:
         """When the turn takes its next step, if nothing else happens."""
@@ -176,6 +195,7 @@ class Floor:
         if turn.spoken_before < SHORTEST_SPEECH_S:
             turn.verdict = Verdict.NO_TURN
         else:
+            turn.recognitions += 1
             self._effects.append(Recognize(turn.began, at, turn.spoken_before))
 
     def _announce(self, turn: _Turn) -> None:
@@ -183,32 +203,46 @@ class Floor:
             turn.announced = True
             self._effects.append(AnnounceTurn(turn.began))
 
-    def _commit_turn(self) -> None:
+    def _wants_answer(self, turn: _Turn) -> bool:
+        return self.rules.respond and turn.verdict is not Verdict.HUSH
+
+    def _commit_turn(self, turn: _Turn) -> None:
         self._turn = None
         self._effects.append(CloseTurn(commit=True))
         if self._reply is _Reply.HELD:
             self._release_reply()
         else:
-            self._reply_owed |= self.rules.respond
+            self._reply_owed |= self._wants_answer(turn)
             self._resume_reply()
 
-    def _drop_turn(self) -> None:
+    def _drop_turn(self, turn: _Turn) -> None:
         self._turn = None
+        self._reply_owed |= turn.interrupted and self.rules.respond  # or the agent stays silent for a noise
         self._effects.append(CloseTurn(commit=False))
         self._discard_held_reply()
         self._resume_reply()
 
     def _cut_turn(self, now: float, turn: _Turn) -> None:
-        """A turn at its longest is committed as it stands. A voice that goes on opens the next."""
+        """A turn at its longest is committed as it stands. A voice that goes on opens the next.
+
+        That voice may be a television's, so the reply is played through it.
+        """
         if still_speaking := turn.voiced:
             self._fall_silent(turn, now)
         if turn.verdict is Verdict.NO_TURN:
-            self._drop_turn()
+            self._drop_turn(turn)
         else:
             self._announce(turn)
-            self._commit_turn()
+            self._commit_turn(turn)
+        self._pay_owed_reply()
+        self._insistent_reply = self._reply_number
         if still_speaking:
             self._turn = _Turn(began=now, changed=now)
+
+    def _pay_owed_reply(self) -> None:
+        if self._reply_owed and self.idle:
+            self._start_reply()
+            self._release_reply()
 
     @property
     def _released(self) -> bool:

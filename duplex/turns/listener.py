@@ -7,6 +7,7 @@ import numpy as np
 from duplex.errors import InputError
 from duplex.media import SPEECH_RATE, Audio
 from duplex.media.audio import Resampler, Samples
+from duplex.turns.echo import EchoRejector
 from duplex.turns.gate import VoiceGate
 from duplex.turns.signals import VoiceStarted, VoiceStopped
 from duplex.turns.vad import WINDOW
@@ -26,6 +27,8 @@ class Listener:
     ) -> None:
         self._on_samples = on_samples
         self._gate = VoiceGate(detect)
+        self._echo = EchoRejector()
+        self._pushed_at = 0.0
         self._resampler = Resampler(SPEECH_RATE)
         self._buffer = bytearray()
         self._first = 0  # the index of the buffer's first sample
@@ -38,6 +41,10 @@ class Listener:
     def now(self) -> float:
         """How far the sound has been judged."""
         return self._judged / SPEECH_RATE
+
+    @property
+    def voiced(self) -> bool:
+        return self._gate.voiced
 
     @property
     def start(self) -> float:
@@ -55,6 +62,14 @@ class Listener:
             )
         self._append(self._resampler.push(audio))
         self._next_due, self._patience = clock + min(audio.seconds, 2.0), _STALL_S
+        self._pushed_at = clock
+
+    def note_played(self, audio: Audio, clock: float) -> None:
+        if (ahead := clock - self._pushed_at) < _STALL_S:  # a microphone that is off hears no echo
+            self._echo.play(audio, ahead)
+
+    def is_all_echo(self, since: float) -> bool:
+        return self._echo.is_all_echo(since)
 
     def pad_if_stalled(self, clock: float) -> None:
         """A microphone that was muted, or a file that ends on its last word, must still end its turn."""
@@ -62,13 +77,16 @@ class Listener:
             self._append(np.zeros(round(gap * SPEECH_RATE), np.float32))
             self._next_due, self._patience, self.padded = clock, 0.0, self.padded + gap
 
-    def step(self, threshold: float) -> Iterator[VoiceStarted | VoiceStopped | None]:
+    def step(
+        self, threshold: float, may_guess: Callable[[float], bool]
+    ) -> Iterator[VoiceStarted | VoiceStopped | None]:
         """Judges the windows that are waiting, and yields for each what changed, if anything."""
         for _ in range(_WINDOWS_PER_STEP):
-            window = self._samples(self._judged, self._judged + WINDOW)
-            if len(window) < WINDOW:
+            if self._judged + WINDOW > self._first + len(self._buffer) // _SAMPLE_BYTES:
                 return
+            window = self._samples(self._judged, self._judged + WINDOW)
             self._judged += WINDOW
+            self._gate.guessing = self._gate.voiced and may_guess(self.now)
             yield self._gate.judge(window, self.now, threshold)
 
     def clip(self, start: float, end: float) -> Audio:
@@ -88,6 +106,7 @@ class Listener:
         self._gate.voiced = False
 
     def _append(self, samples: Samples) -> None:
+        samples = self._echo.filter(samples)
         self._buffer += samples.tobytes()
         if self._on_samples:
             self._on_samples(samples)

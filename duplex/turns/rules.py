@@ -1,14 +1,18 @@
 """The settings of turn-taking."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Literal, get_args
 
 from duplex.conversation import UserSpeech
 from duplex.errors import InputError
-from duplex.turns.judges import sounds_finished
+from duplex.turns.ending import WordsAndVoice
+from duplex.turns.phrases import Phrasebook
 
 LONGEST_TURN_S = 60.0
 LONGEST_WAIT_S = 10.0
+
+OverlapPolicy = Literal["pause", "duck", "never"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,11 +21,15 @@ class TurnDetection:
 
     threshold: float = 0.4  # the voice detector's probability that counts as speech
     pre_roll: float = 0.5  # kept from before the detector noticed, as it is late on soft sounds
-    silence: float = 0.35  # ends a turn whose words sound finished
+    silence: float = 0.35  # ends a turn that sounds finished
     unfinished_silence: float = 1.2  # ends any other turn
-    is_finished: Callable[[UserSpeech], bool] = sounds_finished
+    is_finished: Callable[[UserSpeech], bool | Awaitable[bool]] = field(default_factory=WordsAndVoice)
     respond: bool = True  # a turn gets a reply without being asked
-    interrupt: bool = True  # the user can stop a reply
+    interrupt: bool = True  # False leaves it to the session's reader to stop a reply
+    overlap: OverlapPolicy = "pause"  # what a reply does while a voice over it is judged; or it never yields
+    phrases: Phrasebook = field(default_factory=Phrasebook.usual)
+    max_guesses: int = 6  # of a turn's end, at its first hint. Each wrong one costs a recognition
+    idle_timeout: float | None = None  # the agent speaks again after this much silence
 
     def __post_init__(self) -> None:
         if not 0 <= self.threshold <= 1:
@@ -29,3 +37,9 @@ class TurnDetection:
         for name in ("pre_roll", "silence", "unfinished_silence"):
             if not 0 <= getattr(self, name) <= LONGEST_WAIT_S:
                 raise InputError(f"{name} must be from 0 to {LONGEST_WAIT_S:g} seconds")
+        if self.overlap not in get_args(OverlapPolicy):
+            raise InputError(f"overlap must be pause, duck or never, not {self.overlap!r}")
+        if self.idle_timeout is not None and not self.idle_timeout >= 1:
+            raise InputError(f"idle_timeout must be at least a second, not {self.idle_timeout}")
+        if isinstance(self.is_finished, WordsAndVoice):
+            object.__setattr__(self, "is_finished", WordsAndVoice(self.phrases))

@@ -25,6 +25,7 @@ class Verdict(Enum):
     """The answer to Recognize."""
 
     NO_TURN = auto()  # a noise, or an acknowledgment over a reply
+    HUSH = auto()  # an interruption that needs no answer, such as "stop"
     UNFINISHED = auto()
     FINISHED = auto()
 
@@ -35,7 +36,7 @@ class Cue(Enum):
     CARRY_ON = auto()  # it is not
     USER_ACTED = auto()  # typed, or sent a recording
     CONTEXT_CHANGED = auto()  # the history or the settings, so a held reply is out of date
-    TURN_WITHDRAWN = auto()  # the client committed or cleared the audio itself
+    TURN_WITHDRAWN = auto()  # the client committed or cleared the audio itself, or it was echo
     REPLY_WANTED = auto()
     STOP_WANTED = auto()  # of this reply; a turn that waits behind it is still answered
     CANCEL_WANTED = auto()  # of this reply, and any that is owed

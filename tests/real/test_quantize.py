@@ -10,8 +10,7 @@ import signal
 import numpy as np
 import pytest
 
-from benchmarks.clips import load_clips, words
-from benchmarks.word_error import _edits
+from benchmarks.clips import load_clips, word_edits, words
 from duplex import Audio
 from duplex.errors import InputError, SetupError
 from duplex.quantize.recipe import Sample, find_recipe
@@ -101,7 +100,7 @@ def word_error(folder):
     for clip in HELD_OUT:
         inputs = processor(clip.audio.resampled(16_000).samples, sampling_rate=16_000, return_tensors="pt")
         tokens = network.generate(inputs.input_features, language="en", max_new_tokens=64)
-        errors += _edits(words(clip.text), words(processor.decode(tokens[0], skip_special_tokens=True)))
+        errors += word_edits(words(clip.text), words(processor.decode(tokens[0], skip_special_tokens=True)))
     return 100 * errors / sum(len(words(clip.text)) for clip in HELD_OUT)
 
 

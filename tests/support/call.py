@@ -78,21 +78,30 @@ class Call:
     def statuses(self):
         return [ended.status for ended in self.of(events.ReplyEnded)]
 
+    def at_microphone(self, chunk):
+        return chunk
+
+    def on_event(self, event):
+        pass
+
     async def _feed(self):
         while True:
             await asyncio.sleep(_CHUNK / RATE)
             chunk, self._unsent = self._unsent[:_CHUNK], self._unsent[_CHUNK:]
             if not self.muted:
-                self.session.push_audio(np.pad(chunk, (0, _CHUNK - len(chunk))), rate=RATE)
+                self.session.push_audio(
+                    self.at_microphone(np.pad(chunk, (0, _CHUNK - len(chunk)))), rate=RATE
+                )
 
     async def _read(self):
         async for event in self.session:
             self.log.append((now(), event))
+            self.on_event(event)
 
 
 def voiced_samples(clip):
     first, last = clip.voiced
-    return clip.audio.samples[round(first * RATE) : round(last * RATE)]
+    return clip.audio.resampled(RATE).samples[round(first * RATE) : round(last * RATE)]
 
 
 def check_replies(log):

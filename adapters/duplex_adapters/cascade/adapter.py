@@ -35,6 +35,7 @@ DEFAULT_INSTRUCTIONS = "You are a friendly voice assistant. Answer in one or two
 _DEFAULT_CONTEXT_TOKENS = 8192
 _FEWEST_TOKENS = 128
 _TOOL_RULES_TOKENS = 128
+_REWARM_CHARACTERS = 64  # about one of vLLM's cache blocks
 
 
 class CascadeAdapter(DuplexAdapter):
@@ -66,6 +67,7 @@ class CascadeAdapter(DuplexAdapter):
         self._cadence = Cadence(frame_seconds)
         self._sentry: Sentry | None = None
         self._revision = 0
+        self._warmed = ("", 0)
 
     def capabilities(self) -> DuplexCapability:
         return DuplexCapability(video_in=self._budget.images > 0, proactive=self._budget.images > 0)
@@ -78,6 +80,15 @@ class CascadeAdapter(DuplexAdapter):
         if item.frames:
             self._lookahead.forget_frames()  # the picture is newer than any of them
             self._lookahead.history_changed(session)
+
+    async def on_partial(self, session: SessionView) -> None:
+        """Has the engine read the prompt while the user speaks: once, and again as a long turn grows."""
+        turn, (warmed_id, warmed_length) = session.items[-1], self._warmed
+        if turn.id != warmed_id or len(turn.text) >= warmed_length + _REWARM_CHARACTERS:
+            self._warmed = (turn.id, len(turn.text))
+            # Elsewhere the turn will take a newer frame, so reading this one would be wasted.
+            frame = self._lookahead.frame_for(session) if self._engine.works_ahead else None
+            session.spawn(self._prepare(session, frame))
 
     async def watch(self, session: SessionView) -> AsyncIterator[OutputChunk]:
         instruction, frame = session.watch_instruction, session.frame

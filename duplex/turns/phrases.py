@@ -1,0 +1,136 @@
+"""The phrases by which words are judged. They are data: see the folder `languages`."""
+
+import functools
+import re
+import tomllib
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Self
+
+from duplex.errors import SetupError, describe
+
+Words = tuple[str, ...]
+
+_UNSPACED = re.compile("([\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff])")
+_LONGEST_PHRASE = 12
+
+
+def words_in(text: str) -> Words:
+    """Without case, punctuation or Latin accents. In unspaced scripts, each character is a word."""
+    plain = re.sub("['’\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.casefold()))
+    kept = (c if unicodedata.category(c)[0] in "LMN" else " " for c in unicodedata.normalize("NFC", plain))
+    return tuple(_UNSPACED.sub(r" \1 ", "".join(kept)).split())
+
+
+class Phrases(frozenset[Words]):
+    def start(self, words: Words) -> bool:
+        return any(words[:length] in self for length in _lengths(words))
+
+    def end(self, words: Words) -> int:
+        """The length of the longest that ends `words`, or 0."""
+        return max((length for length in _lengths(words) if words[-length:] in self), default=0)
+
+    def occur_in(self, words: Words) -> bool:
+        return any(self.start(words[first : first + _LONGEST_PHRASE]) for first in range(len(words)))
+
+    def make_up(self, words: Words) -> bool:
+        """Whether `words` are these phrases, one after another, and nothing else."""
+        reached = {0}
+        for first in range(len(words)):
+            if first in reached:
+                rest = words[first : first + _LONGEST_PHRASE]
+                reached |= {first + length for length in _lengths(rest) if rest[:length] in self}
+        return len(words) in reached
+
+
+_NONE = Phrases()
+
+
+@dataclass(frozen=True, repr=False)
+class Language:
+    acknowledgments: Phrases = _NONE
+    stops: Phrases = _NONE
+    objections: Phrases = _NONE
+    question_words: Phrases = _NONE
+    fillers: Phrases = _NONE
+    never_last: Phrases = _NONE
+    needs_more: Phrases = _NONE
+    hints: Phrases = _NONE
+    endings: Phrases = _NONE
+    opens_a_condition: Phrases = _NONE
+
+    def __or__(self, other: "Language") -> "Language":
+        return Language(**{kind: Phrases(own | other._lists[kind]) for kind, own in self._lists.items()})
+
+    @functools.cached_property
+    def vocabulary(self) -> frozenset[str]:
+        return frozenset(word for phrases in self._lists.values() for phrase in phrases for word in phrase)
+
+    @property
+    def _lists(self) -> dict[str, Phrases]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+class Phrasebook:
+    """The built-in languages, and those in `files`.
+
+    A file is named for its language, such as en.toml, and adds to what is known of it. Raises SetupError.
+    """
+
+    def __init__(self, *files: str | Path) -> None:
+        self._languages = dict(_built_in())
+        for file in (Path(file).expanduser() for file in files):
+            name = file.stem.lower()
+            self._languages[name] = self._languages.get(name, Language()) | _read(file)
+        # A listener's "okay" is in any language, and too short to tell which.
+        self.everywhere = functools.reduce(Language.__or__, self._languages.values())
+
+    @classmethod
+    @functools.cache
+    def usual(cls) -> Self:
+        return cls()
+
+    def language_of(self, words: Words) -> Language:
+        """The one that knows most of them; English in a tie."""
+        return max(self._languages.values(), key=lambda each: sum(map(each.vocabulary.__contains__, words)))
+
+
+@functools.cache
+def _built_in() -> Mapping[str, Language]:
+    files = sorted(
+        (Path(__file__).parent / "languages").glob("*.toml"), key=lambda file: (file.stem != "en", file)
+    )
+    return {file.stem: _read(file) for file in files}
+
+
+def _read(file: Path) -> Language:
+    try:
+        data = file.read_bytes()
+        lists = tomllib.loads(
+            data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        )
+    except OSError as error:
+        raise SetupError(f"cannot read the phrases in '{file}': {error.strerror}") from error
+    except ValueError as error:
+        raise SetupError(f"the phrases in '{file}' are not TOML in UTF-8: {describe(error)}") from error
+    kinds = [field.name for field in fields(Language)]
+    for kind, listed in lists.items():
+        if kind not in kinds:
+            raise SetupError(f"'{file}' has a list '{kind}': the lists are {', '.join(kinds)}")
+        if not (isinstance(listed, str | list) and all(isinstance(phrase, str) for phrase in listed)):
+            raise SetupError(f"'{kind}' in '{file}' must be text, or a list of texts")
+    return Language(
+        **{kind: _phrases([listed] if isinstance(listed, str) else listed) for kind, listed in lists.items()}
+    )
+
+
+def _phrases(texts: Iterable[str]) -> Phrases:
+    return Phrases(
+        filter(None, (words_in(phrase) for text in texts for phrase in re.split("[,，、\n]", text)))
+    )
+
+
+def _lengths(words: Words) -> range:
+    return range(1, min(len(words), _LONGEST_PHRASE) + 1)
