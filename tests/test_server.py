@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import time
 
 import aiohttp
 import pytest
+import uvloop
 from openai import AsyncOpenAI
 from starlette.applications import Starlette
 from starlette.routing import Mount
@@ -16,6 +18,7 @@ from duplex import DuplexError, Models, SetupError
 from duplex.client import RealtimeClient
 from duplex.server import create_app
 from duplex.server.run import serving
+from duplex.session import tick
 from tests.support.fakes import STORY, FakeModel, FakeRecognizer, fake_models
 from tests.support.hosting import eventually, hosting
 from tests.support.wire import b64
@@ -127,3 +130,17 @@ async def test_a_page_of_another_origin_calls_only_if_it_is_allowed(origin, allo
         with contextlib.nullcontext() if admitted else pytest.raises(InvalidStatus, match="403"):
             async with connect(f"ws{url[4:]}/v1/realtime", origin=origin, proxy=None) as call:
                 assert "session.created" in await call.recv()
+
+
+@pytest.mark.parametrize("new_loop", [asyncio.new_event_loop, uvloop.new_event_loop])
+def test_the_tick_goes_on_after_it_ran_late(new_loop):
+    async def five_ticks():
+        ticks = asyncio.Queue()
+        stop = tick.subscribe(lambda: ticks.put_nowait(time.sleep(3 * tick.TICK_S)))
+        try:
+            return [await asyncio.wait_for(ticks.get(), 10) for _ in range(5)]
+        finally:
+            stop()
+
+    with asyncio.Runner(loop_factory=new_loop) as runner:
+        assert len(runner.run(five_ticks())) == 5

@@ -23,11 +23,20 @@ def run(command: Coroutine[Any, Any, None], *, verbose: bool, status_when_stoppe
         await command
 
     try:
-        asyncio.run(stoppable())
+        with asyncio.Runner(loop_factory=_new_loop) as runner:
+            runner.run(stoppable())
     except (asyncio.CancelledError, KeyboardInterrupt):
         # All is closed, but a download or a model load cannot be cancelled, and a normal exit would wait.
         sys.stdout.flush()
         os._exit(status_when_stopped)
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":
+        return asyncio.new_event_loop()
+    import uvloop
+
+    return uvloop.new_event_loop()
 
 
 def configure_logging(verbose: bool) -> None:

@@ -116,8 +116,8 @@ def check_rate(rate: int) -> None:
 
 
 def _mono(frame: av.AudioFrame) -> Samples:
-    samples: Samples = frame.to_ndarray().reshape(frame.samples, -1).mean(axis=1, dtype=np.float32)
-    return samples
+    samples = np.asarray(frame.to_ndarray(), np.float32).reshape(frame.samples, -1)
+    return samples[:, 0] if samples.shape[1] == 1 else samples.mean(axis=1, dtype=np.float32)
 
 
 def _decode_mono(source: io.IOBase) -> list[tuple[Samples, int]]:

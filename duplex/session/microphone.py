@@ -53,7 +53,7 @@ class Microphone:
         if turn_began is not None:
             self._listener.pad_if_stalled(self._clock())
         self._listener.forget_before((self.now if turn_began is None else turn_began) - LONGEST_WAIT_S)
-        return self._listener.step(threshold, may_guess)
+        return self._listener.step(threshold, may_guess, is_urgent=turn_began is not None)
 
     def note_played(self, audio: Audio) -> None:
         self._listener.note_played(audio, self._clock())

@@ -15,6 +15,8 @@ from duplex.speech.timing import word_marks
 _MOST_SECONDS_AHEAD = 4.0
 _MOST_CHARACTERS_AHEAD = 2048
 _LONGEST_CHUNK_S = 1.0
+_USUAL_CHUNK_S = 0.04  # a message costs the same whatever its size
+_EARLY_TICK = 0.8
 _SAMPLE_BYTES = 4
 _FADE_S = 0.008  # a sound that stops or starts at once is a click
 
@@ -81,6 +83,8 @@ class Playout:
             return "", None
         starts = max(now, self._plays_until)
         due = max(0, int(min(now + self._lead - starts, _LONGEST_CHUNK_S) * self._rate))
+        if due < min(self._lead / 2, _USUAL_CHUNK_S) * self._rate * _EARLY_TICK and self._gain == self.volume:
+            due = 0
         size = (due if self.volume else math.ceil(_FADE_S * self._gain * self._rate)) * _SAMPLE_BYTES
         audio = None
         if size and self._unsent:

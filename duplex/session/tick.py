@@ -10,10 +10,12 @@ class _Ticker:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
         self.listeners: dict[Callable[[], None], None] = {}
-        self.timer = loop.call_later(TICK_S, self._tick)
+        self._due = loop.time() + TICK_S  # kept here, as not all of uvloop's timers tell theirs
+        self.timer = loop.call_at(self._due, self._tick)
 
     def _tick(self) -> None:
-        self.timer = self._loop.call_at(max(self.timer.when() + TICK_S, self._loop.time()), self._tick)
+        self._due = max(self._due + TICK_S, self._loop.time())
+        self.timer = self._loop.call_at(self._due, self._tick)
         for listener in list(self.listeners):
             try:
                 listener()

@@ -11,7 +11,10 @@ from duplex.session.state import CallState
 from duplex.turns import signals
 from duplex.turns.floor import Floor
 from duplex.turns.overlap import asks_for_silence, has_words, is_aside
+from duplex.turns.rules import SHORTEST_SPEECH_S
 from duplex.turns.signals import Cue, Verdict
+
+_AFTER_THE_REQUEST_S = 0.01  # a judge may hold the loop, and the held reply's request is more pressing
 
 
 class Umpire:
@@ -47,16 +50,17 @@ class Umpire:
     def _lets_pass(self, speech: UserSpeech, spoken: float, failed: bool, reply: Reply) -> bool:
         """Ends the reply if the speech is meant to. Else, whether that speech needs no answer."""
         # Nobody acknowledges a reply that has made no sound yet.
-        may_be_aside = reply.item is not None and not failed
+        may_be_aside = (reply.item is not None and not failed) or spoken < SHORTEST_SPEECH_S
         aside = may_be_aside and is_aside(speech, spoken, reply.heard_text, self._floor.rules.phrases)
         if self._barges_in(Overlap(seconds=spoken, transcript=speech.transcript, is_aside=aside)):
             self._dispatch(Cue.BARGE_IN)
             return False
         return aside and not (
-            speech.transcript and reply.nearly_over
+            spoken >= SHORTEST_SPEECH_S and speech.transcript and reply.nearly_over
         )  # a "yes" over its last word answers it
 
     async def _judge_end(self, speech: UserSpeech) -> None:
+        await asyncio.sleep(_AFTER_THE_REQUEST_S)
         try:
             finished = self._floor.rules.is_finished(speech)
             finished = await finished if inspect.isawaitable(finished) else finished

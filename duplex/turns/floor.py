@@ -12,7 +12,7 @@ the speech is judged an interruption; after a noise or an acknowledgment it play
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from duplex.turns.rules import LONGEST_TURN_S, TurnDetection
+from duplex.turns.rules import LONGEST_TURN_S, SHORTEST_SPEECH_S, TurnDetection
 from duplex.turns.signals import (
     AnnounceTurn,
     CancelReply,
@@ -31,9 +31,9 @@ from duplex.turns.signals import (
     VoiceStopped,
 )
 
-SHORTEST_SPEECH_S = 0.09  # less is a click or a tap
 LONG_OVERLAP_S = 1.4  # longer than an acknowledgment, so judge it without waiting for words
 ASIDE_SILENCE_S = 0.4  # "okay" may yet become "okay, but..."
+STILL_TALKING_S = 1.5  # a voice this soon after a turn has heard no reply
 GUESSING_S = (0.25, 8.0)  # less is no turn yet; more is too dear to recognize again and again
 
 
@@ -47,6 +47,7 @@ class _Reply(Enum):
 @dataclass
 class _Turn:
     began: float
+    limit: float  # when it is cut
     changed: float  # when the voice last started or stopped
     voiced: bool = True
     spoken_before: float = 0.0  # seconds of voice up to `changed`
@@ -68,6 +69,7 @@ class Floor:
         self._reply_number = 0
         self._reply_owed = False
         self._insistent_reply = 0
+        self._last_turn: _Turn | None = None
         self._effects: list[Effect] = []
 
     @property
@@ -103,7 +105,7 @@ class Floor:
         """When TIME_PASSED will next change something."""
         if (turn := self._turn) is None:
             return None
-        return min(self._due(turn), turn.began + LONGEST_TURN_S)
+        return min(self._due(turn), turn.limit)
 
     def handle(self, now: float, event: Event) -> list[Effect]:
         self._apply(event)
@@ -117,7 +119,7 @@ class Floor:
         turn = self._turn
         match event:
             case VoiceStarted(at) if turn is None:
-                self._turn = _Turn(began=at, changed=at)
+                self._turn = _Turn(began=at, limit=self._limit_for(at), changed=at)
                 if self.contested and self.yields:
                     self._set_reply(_Reply.PAUSED, PauseReply(self._reply_number))
             case VoiceStarted(at) if turn and not turn.voiced:
@@ -156,9 +158,16 @@ class Floor:
             case ReplyFinished(number) if number == self._reply_number and self._released:
                 self._reply = _Reply.NONE
 
+    def _limit_for(self, began: float) -> float:
+        """Talk that takes the floor back from each reply at once counts as one turn."""
+        last = self._last_turn
+        if last and self._released and self.yields and began - last.changed < STILL_TALKING_S:
+            return last.limit
+        return began + LONGEST_TURN_S
+
     def _advance(self, now: float, turn: _Turn) -> None:
         due = now >= self._due(turn)
-        if now >= turn.began + LONGEST_TURN_S:
+        if now >= turn.limit:
             self._cut_turn(now, turn)
         elif turn.voiced:
             if due and self.contested:
@@ -192,7 +201,8 @@ class Floor:
 
     def _fall_silent(self, turn: _Turn, at: float) -> None:
         turn.voiced, turn.changed, turn.spoken_before = False, at, turn.spoken_before + at - turn.changed
-        if turn.spoken_before < SHORTEST_SPEECH_S:
+        # Over a reply, the echo's filter may have left little of a "wait".
+        if turn.spoken_before < (SHORTEST_SPEECH_S / 3 if self.contested else SHORTEST_SPEECH_S):
             turn.verdict = Verdict.NO_TURN
         else:
             turn.recognitions += 1
@@ -207,7 +217,7 @@ class Floor:
         return self.rules.respond and turn.verdict is not Verdict.HUSH
 
     def _commit_turn(self, turn: _Turn) -> None:
-        self._turn = None
+        self._turn, self._last_turn = None, turn
         self._effects.append(CloseTurn(commit=True))
         if self._reply is _Reply.HELD:
             self._release_reply()
@@ -237,7 +247,7 @@ class Floor:
         self._pay_owed_reply()
         self._insistent_reply = self._reply_number
         if still_speaking:
-            self._turn = _Turn(began=now, changed=now)
+            self._turn = _Turn(began=now, limit=now + LONGEST_TURN_S, changed=now)
 
     def _pay_owed_reply(self) -> None:
         if self._reply_owed and self.idle:

@@ -6,9 +6,10 @@ import numpy as np
 
 from duplex.errors import InputError
 from duplex.media import SPEECH_RATE, Audio
-from duplex.media.audio import Resampler, Samples
+from duplex.media.audio import Resampler, Samples, join
 from duplex.turns.echo import EchoRejector
 from duplex.turns.gate import VoiceGate
+from duplex.turns.noise import NoiseFloor
 from duplex.turns.signals import VoiceStarted, VoiceStopped
 from duplex.turns.vad import WINDOW
 
@@ -17,6 +18,7 @@ MOST_BUFFERED_S = 360.0
 _SAMPLE_BYTES = 4
 _WINDOWS_PER_STEP = 16  # a file sent at once must not hold up the other calls' tick
 _STALL_S = 0.4
+_MOST_RAW_S = 0.2
 
 
 class Listener:
@@ -30,6 +32,11 @@ class Listener:
         self._echo = EchoRejector()
         self._pushed_at = 0.0
         self._resampler = Resampler(SPEECH_RATE)
+        # Converted in the tick: a few packets at once, and one call after another, is several times cheaper.
+        self._raw: list[Audio] = []
+        self._raw_seconds = 0.0
+        self._raw_noise = NoiseFloor()
+        self._has_news = False
         self._buffer = bytearray()
         self._first = 0  # the index of the buffer's first sample
         self._judged = 0
@@ -52,21 +59,29 @@ class Listener:
 
     @property
     def end(self) -> float:
-        return (self._first + len(self._buffer) // _SAMPLE_BYTES) / SPEECH_RATE
+        self._convert()
+        return self._converted / SPEECH_RATE
 
     def push(self, audio: Audio, clock: float) -> None:
-        if self.end - self.start + audio.seconds > MOST_BUFFERED_S:
+        if self._converted / SPEECH_RATE + self._raw_seconds + audio.seconds - self.start > MOST_BUFFERED_S:
             raise InputError(
                 f"the input buffer holds at most {MOST_BUFFERED_S:g} s of audio: commit or clear it",
                 code="input_audio_buffer_full",
             )
-        self._append(self._resampler.push(audio))
+        if self._raw and self._raw[0].rate != audio.rate:
+            self._convert()
+        self._raw.append(audio)
+        self._raw_seconds += audio.seconds
+        if self._raw_seconds > _MOST_RAW_S or not audio.seconds:
+            self._convert()
+        elif not self._raw_noise.covers(audio.samples, may_rise=not self.voiced):
+            self._has_news = True
         self._next_due, self._patience = clock + min(audio.seconds, 2.0), _STALL_S
         self._pushed_at = clock
 
     def note_played(self, audio: Audio, clock: float) -> None:
         if (ahead := clock - self._pushed_at) < _STALL_S:  # a microphone that is off hears no echo
-            self._echo.play(audio, ahead)
+            self._echo.play(audio, ahead + self._raw_seconds)
 
     def is_all_echo(self, since: float) -> bool:
         return self._echo.is_all_echo(since)
@@ -74,15 +89,22 @@ class Listener:
     def pad_if_stalled(self, clock: float) -> None:
         """A microphone that was muted, or a file that ends on its last word, must still end its turn."""
         if (gap := clock - self._next_due) > self._patience:
+            self._convert()
             self._append(np.zeros(round(gap * SPEECH_RATE), np.float32))
             self._next_due, self._patience, self.padded = clock, 0.0, self.padded + gap
 
     def step(
-        self, threshold: float, may_guess: Callable[[float], bool]
+        self, threshold: float, may_guess: Callable[[float], bool], is_urgent: bool
     ) -> Iterator[VoiceStarted | VoiceStopped | None]:
-        """Judges the windows that are waiting, and yields for each what changed, if anything."""
+        """Judges the windows that are waiting, and yields for each what changed, if anything.
+
+        Unless it `is_urgent`, mere noise is left to gather for a while.
+        """
+        fills_a_window = self._converted + self._raw_seconds * SPEECH_RATE >= self._judged + WINDOW
+        if fills_a_window and (is_urgent or self._has_news):
+            self._convert()
         for _ in range(_WINDOWS_PER_STEP):
-            if self._judged + WINDOW > self._first + len(self._buffer) // _SAMPLE_BYTES:
+            if self._judged + WINDOW > self._converted:
                 return
             window = self._samples(self._judged, self._judged + WINDOW)
             self._judged += WINDOW
@@ -96,7 +118,7 @@ class Listener:
         return Audio(np.pad(held, (max(0, self._first - first), 0)), SPEECH_RATE)
 
     def forget_before(self, time: float) -> None:
-        if (count := round(min(time, self.end) * SPEECH_RATE) - self._first) > 0:
+        if (count := min(round(time * SPEECH_RATE), self._converted) - self._first) > 0:
             del self._buffer[: count * _SAMPLE_BYTES]
             self._first += count
             self._judged = max(self._judged, self._first)
@@ -104,6 +126,16 @@ class Listener:
     def forget_voice(self) -> None:
         """A voice that goes on will be reported as starting again."""
         self._gate.voiced = False
+
+    @property
+    def _converted(self) -> int:
+        return self._first + len(self._buffer) // _SAMPLE_BYTES
+
+    def _convert(self) -> None:
+        if raw := self._raw:
+            self._raw, self._raw_seconds, self._has_news = [], 0.0, False
+            whole = raw[0] if len(raw) == 1 else Audio(join(each.samples for each in raw), raw[0].rate)
+            self._append(self._resampler.push(whole))
 
     def _append(self, samples: Samples) -> None:
         samples = self._echo.filter(samples)

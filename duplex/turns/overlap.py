@@ -6,6 +6,7 @@ import re
 from duplex.conversation import UserSpeech
 from duplex.turns.phrases import Language, Phrasebook, Phrases, Words, words_in
 from duplex.turns.prosody import Prosody
+from duplex.turns.rules import SHORTEST_SPEECH_S
 
 _HUM = re.compile(
     r"[hm]{2,}|[aeou]+h+[aeu]*|[uh]+m+|m+|h+u+h+|o{2,}h*|a{2,}h*|(?:h[ae])+h?|(?:uh|m+|hm+|huh){2,}"
@@ -35,7 +36,7 @@ def is_aside(speech: UserSpeech, seconds: float, last_heard: str, phrases: Phras
     if known.stops.occur_in(words) or known.objections.occur_in(words):
         return False
     # Recognizers write a hum or a cough as any words at all.
-    if _is_wordless(speech, seconds):
+    if seconds < SHORTEST_SPEECH_S or _is_wordless(speech, seconds):
         return True
     if known.question_words.occur_in(words) or speech.transcript.endswith(("?", "？")):
         return False

@@ -9,6 +9,7 @@ from duplex.errors import InputError
 from duplex.turns.ending import WordsAndVoice
 from duplex.turns.phrases import Phrasebook
 
+SHORTEST_SPEECH_S = 0.09  # less is a click or a tap
 LONGEST_TURN_S = 60.0
 LONGEST_WAIT_S = 10.0
 

@@ -1,7 +1,6 @@
 """Voice activity: Silero's model, loaded once and shared by every call."""
 
 import functools
-import math
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from duplex.errors import SetupError
 from duplex.media.audio import Samples
+from duplex.turns.noise import NoiseFloor
 
 WINDOW = 512  # samples at 16 kHz, fixed by the model
 _CONTEXT = 64
@@ -17,9 +17,6 @@ _CONTEXT = 64
 # Most of a call is the room's steady noise, and the model is the largest cost of a call.
 _CALM_PROBABILITY = 0.1
 _CALM_WINDOWS = 8
-_OVER_NOISE = 2.0
-_NOISE_RISE = 1.02  # for each calm window: about 3 dB a second
-_DIGITAL_SILENCE = 1e-9 * WINDOW
 
 
 def open_network(file: Path) -> Any:
@@ -44,17 +41,15 @@ class SileroDetector:
     def __init__(self) -> None:
         self._input = np.zeros((1, _CONTEXT + WINDOW), np.float32)
         self._hidden = self._cell = np.zeros((1, 1, 128), np.float32)
-        self._noise = math.inf
+        self._noise = NoiseFloor()
         self._calm = 0
 
     def __call__(self, window: Samples) -> float:
         self._input[0, :_CONTEXT] = self._input[0, -_CONTEXT:]
         self._input[0, _CONTEXT:] = window
-        energy = max(float(np.dot(window, window)), _DIGITAL_SILENCE)
-        is_only_noise = self._calm >= _CALM_WINDOWS and energy < self._noise * _OVER_NOISE
+        is_only_noise = self._noise.covers(window, may_rise=self._calm > 0) and self._calm >= _CALM_WINDOWS
         probability = 0.0 if is_only_noise else self._run()
         self._calm = self._calm + 1 if probability < _CALM_PROBABILITY else 0
-        self._noise = min(energy, self._noise * (_NOISE_RISE if self._calm else 1))
         return probability
 
     def _run(self) -> float:

@@ -29,10 +29,12 @@ def text_message(text, **fields):
 
 
 class Wire:
-    def __init__(self, model=None, extensions=False, bridge=None):
+    def __init__(self, model=None, extensions=False, bridge=None, config=None):
         self.model = FakeModel(model) if isinstance(model, str) else model or FakeModel()
         self.stt = FakeRecognizer("What was said.")
-        self.session = DuplexSession(CascadeAdapter(self.model), stt=self.stt, tts=FakeVoice(), bridge=bridge)
+        self.session = DuplexSession(
+            CascadeAdapter(self.model), stt=self.stt, tts=FakeVoice(), bridge=bridge, config=config
+        )
         self.events = []
         self._extensions = extensions
 

@@ -1,0 +1,236 @@
+"""When the user's turn is over."""
+
+import asyncio
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks.clips import SETS, load_clips
+from duplex import Audio, Engine, SessionConfig, SetupError, SmartTurn, TurnDetection, UserSpeech, events
+from duplex.turns.rules import LONGEST_TURN_S
+from duplex_adapters.cascade import CascadeAdapter
+from tests.support.call import RATE, Call, voiced_samples
+from tests.support.fakes import FakeModel, FakeRecognizer
+from tests.support.virtual_time import in_virtual_time, now
+from tests.support.wire import Wire, b64
+
+is_finished = TurnDetection().is_finished
+
+
+def rules(**settings):
+    return SessionConfig(turn_detection=TurnDetection(**settings))
+
+
+def vowel(semitones, decibels):
+    """A second of voice whose last 300 ms glide by so much in pitch and in level."""
+    glide = np.clip((np.arange(16_000) / 16_000 - 0.7) / 0.3, 0, 1)
+    phase = 2 * np.pi * np.cumsum(150 * 2 ** (semitones * glide / 12)) / 16_000
+    voice = sum(np.sin(harmonic * phase) / harmonic for harmonic in range(1, 12))
+    return Audio(np.pad(0.1 * voice * 10 ** (decibels * glide / 20), 4000), 16_000)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *["Who am I talking to?", "What is it for?", "Turn it on.", "Yes, it is.", "Me too.", "No, thanks."],
+        *["Set it to 5.", "It costs $200.", "Milk, eggs, and rice.", "If it rains, I'll stay.", "I know."],
+        *[
+            "今天天气怎么样？",
+            "¿Qué hora es?",
+            "Wie spät ist es?",
+            "Quelle heure est-il ?",
+            "こんにちは",
+            "मौसम कैसा है",
+        ],
+    ],
+)
+def test_words_that_sound_finished(text):
+    assert is_finished(UserSpeech(None, text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *["I want to fly to.", "Can you book a table for?", "I'd like the.", "It was, um.", "Well..."],
+        *[
+            "Could you tell me?",
+            "We need milk, eggs.",
+            "It is 4 7 1.",
+            "If it rains tomorrow.",
+            "Hello. My name is.",
+        ],
+        *[
+            "我想去北京，然后。",
+            "Quiero viajar con.",
+            "Ich brauche einen.",
+            "Je voudrais un.",
+            "東京から、えっと",
+            "मुझे चाय और",
+        ],
+    ],
+)
+def test_words_that_sound_unfinished(text):
+    assert not is_finished(UserSpeech(None, text))
+
+
+@pytest.mark.parametrize("text", ["Play some music.", "I would love to.", None])
+def test_where_the_words_do_not_tell_the_voice_does(text):
+    assert is_finished(UserSpeech(vowel(-4, -10), text)) and not is_finished(UserSpeech(vowel(0, 0), text))
+
+
+def test_a_hint_needs_a_falling_pitch_and_a_question_needs_none():
+    rising = vowel(4, -10)
+    assert not is_finished(UserSpeech(rising, "I would love to."))
+    assert is_finished(UserSpeech(rising, "Play some music.")) and is_finished(
+        UserSpeech(vowel(4, 0), "Is it?")
+    )
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ["I want to fly to.", "Boston."],
+        ["I need, um.", "a taxi."],
+        ["Add milk, eggs.", "rice, beans.", "and tea."],
+    ],
+)
+@in_virtual_time
+async def test_pauses_for_thought_give_one_reply_to_all_of_it(parts):
+    async with Call() as call:
+        for part in parts:
+            await call.say(replace(load_clips()["turn_03"], text=part))
+            await asyncio.sleep(0.9)
+        await asyncio.sleep(5)
+    assert call.history == [("user", " ".join(parts)), ("assistant", "Here is the answer.")]
+
+
+def talk(seconds):
+    """Two other people, who never both stop."""
+    voices = (load_clips()["agent_00"], load_clips(SETS["tuning"])["agent_00"])
+    return sum(np.resize(voiced_samples(clip), round(seconds * RATE)) for clip in voices) / 2**0.5
+
+
+@in_virtual_time
+async def test_a_request_over_softer_talk_is_answered_at_once_and_in_full():
+    request, sound = voiced_samples(load_clips()["turn_05"]), talk(20)
+    sound *= 10 ** (-18 / 20) * request.std() / sound.std()
+    sound[6 * RATE : 6 * RATE + len(request)] += request
+    async with Call(stt=FakeRecognizer("Is my internet down?")) as call:
+        ends = now() + 6 + len(request) / RATE
+        await call.play(sound)
+    assert call.statuses[-1] == "completed" and 0 < call.times(events.ReplyStarted)[-1] - ends < 1
+
+
+@in_virtual_time
+async def test_talk_as_loud_as_the_user_gets_a_whole_reply_at_the_longest_turn():
+    async with Call(stt=FakeRecognizer("Is my internet down?")) as call:
+        await call.play(talk(LONGEST_TURN_S + 6))
+        assert call.statuses[-1] == "completed" and ("assistant", "Here is the answer.") in call.history
+
+
+@in_virtual_time
+async def test_a_judge_may_be_slow_or_fail_and_a_stale_verdict_is_dropped():
+    verdicts = [True, ValueError("it broke")]
+
+    async def judge(speech):
+        verdict = verdicts.pop(0)
+        await asyncio.sleep(1.5)
+        if isinstance(verdict, Exception):
+            raise verdict
+        return verdict
+
+    async with Call(config=rules(is_finished=judge, max_guesses=0)) as call:
+        await call.say("back_00")
+        await asyncio.sleep(0.6)
+        _, ended = await call.say("back_03")
+        await call.until(events.ReplyEnded)
+    assert call.times(events.ReplyStarted)[0] - ended > 1.5 and call.history[0] == ("user", "Yeah. Right.")
+    assert "it broke" in str(call.of(events.Failure)[0].error)
+
+
+async def test_a_smart_turn_model_that_cannot_load_is_named(tmp_path):
+    (file := tmp_path / "judge.onnx").write_text("not a network")
+    for model in (file, tmp_path):
+        with pytest.raises(SetupError, match=tmp_path.name):
+            await SmartTurn(str(model)).start()
+
+
+class Warmed(Engine):
+    def __init__(self):
+        self.model, self.prepared = FakeModel(), []
+
+    def __call__(self, request):
+        return self.model(request)
+
+    async def prepare(self, request):
+        self.prepared.append((now(), request))
+
+
+@pytest.mark.parametrize(
+    ("delay", "max_guesses", "guesses"), [(0.1, 6, True), (0.1, 0, False), (0.3, 6, False)]
+)
+@in_virtual_time
+async def test_only_a_quick_recognizer_is_started_early_and_only_so_often(delay, max_guesses, guesses):
+    async with Call(stt=FakeRecognizer("", delay), config=rules(max_guesses=max_guesses)) as call:
+        await call.say("back_00")
+        await call.until(events.ReplyEnded)
+        await asyncio.sleep(2)
+        call.stt.clips.clear()
+        await call.say("turn_07")
+        await call.until(events.ReplyEnded, 2)
+    assert (3 < len(call.stt.clips) <= 3 + max_guesses) if guesses else len(call.stt.clips) <= 3
+    assert (call.of(events.ReplyTimed)[-1].stages["detection"] < 0.06) is guesses
+
+
+@in_virtual_time
+async def test_a_partial_transcript_warms_the_prompt_once_and_leaves_no_trace():
+    engine = Warmed()
+    async with Call(adapter=CascadeAdapter(engine)) as call:
+        await call.say("back_00")
+        await call.until(events.ReplyEnded)
+        await asyncio.sleep(2)
+        call.stt.otherwise = "Please"
+        _, ended = await call.say("turn_07")
+        await call.until(events.ReplyEnded, 2)
+    ((when, request),) = engine.prepared
+    assert when < ended and request.messages[:-1] == engine.model.requests[-1].messages[:-1]
+    assert len(call.of(events.Transcribed)) == 2 and len(call.history) == 4
+
+
+@in_virtual_time
+async def test_the_wires_settings_change_the_servers_rules_and_keep_its_judge():
+    def judge(speech):
+        return True
+
+    async def rules_after(vad):
+        await wire.update(audio={"input": {"turn_detection": vad}})
+        return wire.session.config.turn_detection
+
+    async with Wire(config=rules(is_finished=judge, overlap="duck")) as wire:
+        await rules_after(None)
+        low, high = [
+            await rules_after({"type": "semantic_vad", "eagerness": each}) for each in ("low", "high")
+        ]
+        fixed = await rules_after({"type": "server_vad", "silence_duration_ms": 800, "idle_timeout_ms": 5000})
+    assert low.silence > high.silence and low.unfinished_silence > high.unfinished_silence
+    assert (fixed.silence, fixed.idle_timeout, fixed.is_finished, fixed.overlap) == (0.8, 5, judge, "duck")
+
+
+@in_virtual_time
+async def test_with_an_idle_timeout_the_agent_speaks_again():
+    async def stay_silent(seconds):
+        for _ in range(seconds * 10):
+            await wire.send("input_audio_buffer.append", audio=b64(bytes(4800)))
+            await asyncio.sleep(0.1)
+
+    async with Wire() as wire:
+        await wire.update(audio={"input": {"turn_detection": {"idle_timeout_ms": 5000}}})
+        await stay_silent(7)
+        assert wire.of("response.created") == [], "nobody has spoken yet"
+        await wire.ask()
+        await stay_silent(10)
+    (timeout,) = wire.of("input_audio_buffer.timeout_triggered")
+    assert timeout["audio_end_ms"] - timeout["audio_start_ms"] == pytest.approx(5000, abs=150)
+    assert timeout["item_id"] == wire.of("input_audio_buffer.committed")[0]["item_id"]
+    assert [done["response"]["status"] for done in wire.of("response.done")] == ["completed"] * 2
