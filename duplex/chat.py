@@ -18,7 +18,7 @@ Role = Literal["system", "user", "assistant", "tool"]
 Part = str | Frame | Audio
 
 _CONTROL_TOKEN = re.compile(
-    r"<(?=[|｜]|/?(?:[^\W_]*_\w*|global-img|image|img|video|audio|s|bos|eos|pad|unk)>)|\[(?=/?INST]|IMG])"
+    r"<(?=[|｜]|/?(?:[^\W_]*_\w*|global-img|image|img|video|audio|s|bos|eos|pad|unk)>)|\[(?=(?:/?INST|IMG|BOS|EOS|UNK|PAD)])"
 )
 
 

@@ -328,6 +328,10 @@ async def test_a_sound_during_a_question_is_checked_after_it():
         ("Alert me if the machine is silent", True),
         ("Tell me when the train leaves.", False),
         ("Tell me if this sounds right.", False),
+        ("Tell me if a car alarm sounds.", True),
+        ("Can you tell me if you hear me?", False),
+        ("Listen for a second, what is that?", False),
+        ("Tell me when the store starts selling tickets.", False),
     ],
 )
 @in_virtual_time
@@ -335,6 +339,45 @@ async def test_a_question_is_not_an_instruction(text, stands):
     async with DuplexSession(Qwen2AudioAdapter(FakeModel()), stt=None, tts=None) as session:
         await ask(session, text)
         assert (session.watch_instruction == text) is stands
+
+
+@in_virtual_time
+async def test_a_late_transcript_does_not_undo_a_later_command():
+    stt = FakeRecognizer("Tell me if glass breaks.", delay=2)
+    async with DuplexSession(Qwen2AudioAdapter(FakeModel()), stt=stt, tts=None) as session:
+        session.add_item(Item("user", (spoken(1),)))
+        session.push_text("Stop listening")
+        await asyncio.sleep(5)
+        assert session.watch_instruction is None
+
+
+@pytest.mark.parametrize(("failures", "alerts"), [(1, 1), (99, 0)])
+@in_virtual_time
+async def test_a_check_that_fails_is_made_once_more(failures, alerts):
+    def answer(_):
+        if len(model.requests) <= failures:
+            raise RuntimeError("busy")
+        return "Yes"
+
+    async with Call(
+        model := FakeModel(answer), adapter=Qwen2AudioAdapter(model), stt=FakeRecognizer("")
+    ) as call:
+        call.session.set_watch("Tell me if glass breaks")
+        await call.play(np.pad(glass(), (RATE, 10 * RATE)))
+    assert (len(model.requests), len(call.of(events.SoundAlert))) == (2, alerts)
+
+
+@pytest.mark.parametrize("recording", [True, False])
+@in_virtual_time
+async def test_a_noise_does_not_displace_a_recording_and_can_be_left_out(recording):
+    model = FakeModel()
+    async with Call(model, adapter=AudioChatAdapter(model, noises=recording), stt=FakeRecognizer("")) as call:
+        if recording:
+            call.session.add_item(Item("user", (spoken(2, "Hello."),)))
+        await call.play(np.pad(glass(), RATE))
+        call.session.push_text("Is the speaker angry?")
+        await call.until(events.ReplyEnded)
+    assert [clip.seconds for clip in clips_in(model.requests[-1])] == [2] * recording
 
 
 @in_virtual_time

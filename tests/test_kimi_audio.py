@@ -141,6 +141,18 @@ async def test_prefills_take_turns_across_calls_and_answers_do_not():
     assert (engine.most_prefilling, engine.most_decoding) == (1, 4)
 
 
+@in_virtual_time
+async def test_at_most_one_background_prefill_is_ahead_of_a_reply():
+    engine = FakePort()
+
+    async def answer(priority):
+        request = Request([Message("user", Audio(tone(1, 16_000), 16_000))], priority=priority)
+        return [delta async for delta in Port(engine)(request)]
+
+    await asyncio.gather(*map(answer, [10, 10, 5, 0]))
+    assert [request.priority for request in engine.requests] == [10, 0, 10, 5]
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

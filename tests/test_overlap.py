@@ -39,7 +39,16 @@ def played(call):
 @pytest.mark.parametrize(
     "text",
     [
-        *["Mm-hm.", "Mhmmm", "Uh-huh!", "Oh, OK.", "Yeah, yeah, that’s true.", "Oh no.", "Sound spood."],
+        *[
+            "Mm-hm.",
+            "Mhmmm",
+            "Uh-huh!",
+            "Oh, OK.",
+            "Yeah, yeah, that’s true.",
+            "Oh no.",
+            "Well, yeah.",
+            "Sound spood.",
+        ],
         *["嗯", "嗯嗯，对对对。", "好的", "Ajá.", "Sí, claro.", "हाँ।", "अच्छा, ठीक है"],
         *[
             "Ja, genau.",
@@ -77,12 +86,32 @@ def test_an_interruption_is_no_aside_and_a_bare_stop_needs_no_answer(text, needs
     assert asks_for_silence(text, USUAL) is needs_no_answer
 
 
+@pytest.mark.parametrize(
+    "text",
+    "Incorrect.|I disagree.|I misunderstood.|Next.|Nine.|Yes, if|Okay, so|Huh?|Uh-uh."
+    "|啊？|没明白|ठीक है पर|Vale, y"
+    "|Don't stop.|Not enough.|Wait, is that right?|Wait, go on.|No pare.|Arrête pas.|रुको मत".split("|"),
+)
+def test_what_only_looks_like_an_acknowledgment_or_a_stop_is_answered(text):
+    assert not aside(text) and not asks_for_silence(text, USUAL)
+
+
+@in_virtual_time
+async def test_a_stop_phrase_over_the_end_of_a_question_is_its_answer():
+    async with Call(question := "For how long shall I set the timer?") as call:
+        await start_story(call, FakeVoice.seconds(question) - 0.4)
+        await call.say(saying("One minute."))
+        await call.until(events.ReplyEnded, 2)
+
+
 def test_a_hum_is_an_aside_whatever_words_it_came_back_as():
     assert aside("I'm home.", HUM) and not aside("I'm home.") and not aside("No.", HUM)
 
 
 def test_the_agents_own_words_read_back_are_an_aside_unless_questioned():
     assert aside("Gate twelve.", last_heard="It leaves from gate twelve, at")
+    assert not aside("Billing.", last_heard="You can say billing, support, or")
+    assert not aside("Next week.", last_heard="Today or next week? We also")
     assert not aside("Gate twelve?", last_heard="It leaves from gate twelve, at") and not aside(
         "Gate twelve."
     )

@@ -130,3 +130,16 @@ def test_the_folders_own_file_is_found_if_there_is_just_one(tmp_path):
     (tmp_path / "more.jsonl").touch()
     with pytest.raises(InputError, match="choose one with --transcripts"):
         find_transcripts(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("content", "first", "second"),
+    [
+        ("a.wav,It costs 1,000\nb.mp3,No", "It costs 1,000", "No"),
+        ("file,text\na.wav,Only 1,000 dollars, sir\nb.mp3,No", "Only 1,000 dollars, sir", "No"),
+        ('a.wav\t"Hello there\nb.mp3\tand goodbye"', '"Hello there', 'and goodbye"'),
+        ('{"a.wav": "Hello", "b.mp3": "there"}', "Hello", "there"),
+    ],
+)
+def test_no_text_is_cut_or_given_to_another_recording(read, content, first, second):
+    assert read(content) == {"a.wav": first, "b.mp3": second}

@@ -33,7 +33,21 @@ def vowel(semitones, decibels):
 @pytest.mark.parametrize(
     "text",
     [
-        *["Who am I talking to?", "What is it for?", "Turn it on.", "Yes, it is.", "Me too.", "No, thanks."],
+        *[
+            "Who am I talking to?",
+            "Who are you?",
+            "What is that?",
+            "Where am I?",
+            "Hi, good morning.",
+            "Qui est là ?",
+            "Es para mí.",
+            "明日の天気は？",
+            "What is it for?",
+            "Turn it on.",
+            "Yes, it is.",
+            "Me too.",
+            "No, thanks.",
+        ],
         *["Set it to 5.", "It costs $200.", "Milk, eggs, and rice.", "If it rains, I'll stay.", "I know."],
         *[
             "今天天气怎么样？",
@@ -52,7 +66,16 @@ def test_words_that_sound_finished(text):
 @pytest.mark.parametrize(
     "text",
     [
-        *["I want to fly to.", "Can you book a table for?", "I'd like the.", "It was, um.", "Well..."],
+        *[
+            "I want to.",
+            "Je m'appelle",
+            "我叫",
+            "I want to fly to.",
+            "Can you book a table for?",
+            "I'd like the.",
+            "It was, um.",
+            "Well...",
+        ],
         *[
             "Could you tell me?",
             "We need milk, eggs.",
@@ -120,6 +143,23 @@ async def test_a_request_over_softer_talk_is_answered_at_once_and_in_full():
         ends = now() + 6 + len(request) / RATE
         await call.play(sound)
     assert call.statuses[-1] == "completed" and 0 < call.times(events.ReplyStarted)[-1] - ends < 1
+
+
+@pytest.mark.parametrize("decibels", [-12, -16, 12])
+@in_virtual_time
+async def test_a_lone_speaker_whose_voice_drops_or_rises_is_heard_to_the_end(decibels):
+    speech = np.tile(voiced_samples(load_clips()["turn_05"]), 2) / 4
+    async with Call(stt=FakeRecognizer("Is my internet down?")) as call:
+        await call.play(np.concatenate([speech, speech * 10 ** (decibels / 20)]))
+        assert call.of(events.ReplyStarted) == []
+        assert (await call.until(events.Transcribed)).seconds > 2 * len(speech) / RATE
+
+
+@in_virtual_time
+async def test_a_recognizer_need_not_be_hashable():
+    async with Call(stt=type("Unhashable", (FakeRecognizer,), {"__hash__": None})()) as call:
+        await call.say("turn_00")
+        assert (await call.until(events.ReplyEnded)).status == "completed"
 
 
 @in_virtual_time

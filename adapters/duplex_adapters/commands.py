@@ -19,13 +19,14 @@ _SETS = re.compile(
     rf"(?:whenever|as soon as|every time|each time|(?:when|if|once) {_HAPPENS})|watch (?:out )?for\b)",
     re.I,
 )
+_NOT_A_SOUND = r"(?!(?:me|it|this|that|what|my voice|an? (?:accent|difference|second|sec|moment|minute))\b)"
 _SOUNDS = (
-    r"(?:you hear\b|(?:[\w']+ ){1,4}?(?:breaks|shatters|rings|barks|cries|beeps|buzzes|knocks|coughs|screams"
-    r"|shouts|whistles|slams|bangs|goes off|(?:starts|stops) \w+ing)\b"
-    r"|there(?: is|'s) an? (?:knock|noise|bang))"
+    rf"(?:you hear {_NOT_A_SOUND}|there(?: is|'s) an? (?:knock|noise|bang)|(?:[\w']+ ){{1,4}}?"
+    r"(?:breaks|shatters|rings|barks|cries|beeps|buzzes|knocks|coughs|screams|shouts|whistles|slams|bangs"
+    r"|goes off|(?:sounds|(?:starts|stops) \w+ing)\W*$)(?!\w))"
 )
 _SETS_FOR_SOUND = re.compile(
-    rf"{_POLITE}(?:(?:alert|notify|warn) me\W+(?:when|if|once)\b|listen (?:out )?for\b"
+    rf"{_POLITE}(?:(?:alert|notify|warn) me\W+(?:when|if|once)\b|listen (?:out )?for {_NOT_A_SOUND}"
     rf"|(?:tell me|let me know|(?:alert|notify|warn) me)\W+"
     rf"(?:whenever|as soon as|every time|each time|(?:when|if|once) {_SOUNDS}))",
     re.I,
@@ -54,8 +55,13 @@ def obey(session: SessionView, item: Item) -> None:
         session.set_watch(None)
 
 
-def obey_about_sounds(session: SessionView, item: Item) -> None:
-    if item.role == "user" and len(item.text) <= _LONGEST_COMMAND and _SETS_FOR_SOUND.match(item.text):
+def obey_about_sounds(session: SessionView, item: Item) -> bool:
+    """Returns whether the item was a command."""
+    is_short = item.role == "user" and len(item.text) <= _LONGEST_COMMAND
+    if is_short and _SETS_FOR_SOUND.match(item.text):
         session.set_watch(item.text)
-    elif clears_watch(session, item):
+        return True
+    clears = is_short and bool(_CLEARS.match(item.text))
+    if clears and session.watch_instruction:
         session.set_watch(None)
+    return clears

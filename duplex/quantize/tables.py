@@ -28,20 +28,28 @@ def read_table(file: Path, is_key: Callable[[str], bool]) -> Table:
     """JSON's keys become the first row. A CSV's delimiter is the one that sets apart most `is_key` cells."""
     text = _decode(file)
     if re.search(r'^[ \t\[]*\{\s*"', text, re.MULTILINE):
-        return Table(_json_rows(file, text))
+        keys, *records = rows = _json_rows(file, text)
+        if len(records) == 1 and any(map(is_key, keys.cells)) and not any(map(is_key, records[0].cells)):
+            pairs = zip(keys.cells, records[0].cells, strict=True)  # one object, from names to texts
+            rows = [Row(0, ["file", "text"]), *(Row(records[0].line, list(pair)) for pair in pairs)]
+        return Table(rows)
 
     def keyed_lines(delimiter: str) -> int:
         lines = (line.split(delimiter) for line in text.splitlines() if delimiter in line)
         return sum(any(is_key(cell.strip().strip('"')) for cell in cells) for cells in lines)
 
     delimiter = max(_DELIMITERS, key=keyed_lines)
+    readings = []
     try:
-        return Table(list(_csv_rows(file, text, delimiter, csv.QUOTE_MINIMAL)), delimiter)
+        readings.append(list(_csv_rows(file, text, delimiter, csv.QUOTE_MINIMAL)))
     except InputError:
         if delimiter in ",;":
             raise
-        # Common Voice (tabs) and LJ Speech (bars) leave quotation marks as they were said.
-        return Table(list(_csv_rows(file, text, delimiter, csv.QUOTE_NONE)), delimiter)
+    if (
+        delimiter not in ",;"
+    ):  # Common Voice (tabs) and LJ Speech (bars) leave quotation marks as they were said
+        readings.append(list(_csv_rows(file, text, delimiter, csv.QUOTE_NONE)))
+    return Table(max(readings, key=lambda rows: sum(any(map(is_key, row.cells)) for row in rows)), delimiter)
 
 
 def _decode(file: Path) -> str:

@@ -80,16 +80,15 @@ def _entries(file: Path, table: Table, names: RecordingNames) -> Iterator[tuple[
             f"cannot tell which column of '{file}' holds the transcripts: "
             f"name the columns 'file' and 'text', {'in a header row' if table.delimiter else 'as keys'}"
         )
+    width = len(header) or max(min(len(row.cells) for row in rows), text_columns[0] + 1)
+    is_last = text_columns == [width - 1]
     for row in rows:
-        text = _first(row, text_columns)
-        if (
-            header
-            and table.delimiter
-            and (extra := [cell for cell in row.cells[len(header) :] if cell.strip()])
-        ):
-            if text_columns != [len(header) - 1]:
-                raise InputError(f"'{file}', line {row.line}: more cells than the header has: quote the text")
-            text = f"{table.delimiter} ".join([text, *extra])  # a typed file seldom quotes its commas
+        text, extra = _first(row, text_columns), [cell for cell in row.cells[width:] if cell.strip()]
+        if extra and table.delimiter and header and not is_last:
+            raise InputError(f"'{file}', line {row.line}: more cells than the header has: quote the text")
+        for cell in extra if is_last else ():  # a typed file seldom quotes its commas
+            is_thousands = text[-1:].isdigit() and re.match(r"\d{3}\b", cell)
+            text += table.delimiter + ("" if is_thousands else " ") + cell
         yield row.line, _first(row, [file_column, *file_columns]), " ".join(text.split())
 
 

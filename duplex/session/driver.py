@@ -270,7 +270,8 @@ class Driver:
         self.state.append(item, after, from_microphone=from_microphone)
 
     def _report_transcripts(self, item: Item, failure: Exception | None) -> None:
-        error = self.state.outbox.fail("the recognizer", failure) if failure else None
+        culprit = "the recognizer" if self._transcripts.recognizer else "transcription"
+        error = self.state.outbox.fail(culprit, failure) if failure else None
         for index, part in enumerate(item.content):
             if isinstance(part, UserSpeech) and part.audio and (error or part.transcript is not None):
                 self.state.outbox.put(

@@ -102,6 +102,10 @@ class Reply:
         return self._playout.heard.transcript
 
     @property
+    def whole_text(self) -> str:
+        return self.heard_text + self._playout.unheard
+
+    @property
     def nearly_over(self) -> bool:
         return self._produced and self._playout.seconds_ahead < _LAST_WORDS_S
 

@@ -17,7 +17,7 @@ _QUICK_S = 0.18
 _TIMED_CLIP_S = 10.0
 
 # Shared by all calls, so that guessing stops for all when their load slows the recognizer.
-_usual_seconds: weakref.WeakKeyDictionary[Recognizer, float] = weakref.WeakKeyDictionary()
+_usual_seconds: dict[int, float] = {}  # by id, as a recognizer need not be hashable
 
 Transcribe = Callable[[Audio], Awaitable[str | None]]
 Done = Callable[[Item, Exception | None], None]
@@ -38,7 +38,7 @@ class Transcripts:
     @property
     def is_quick(self) -> bool:
         """Whether a needless recognition is over before it can hold up the next."""
-        return self.recognizer is not None and _usual_seconds.get(self.recognizer, _QUICK_S) < _QUICK_S
+        return self.recognizer is not None and _usual_seconds.get(id(self.recognizer), _QUICK_S) < _QUICK_S
 
     def __contains__(self, item_id: str) -> bool:
         return item_id in self._running
@@ -92,8 +92,10 @@ async def _timed(recognizer: Recognizer, audio: Audio, language: str | None) -> 
     began = clock()
     text = await recognizer.transcribe(audio, language)
     if audio.seconds < _TIMED_CLIP_S:
-        took = clock() - began
-        _usual_seconds[recognizer] = (3 * _usual_seconds.get(recognizer, took) + took) / 4
+        took, key = clock() - began, id(recognizer)
+        if key not in _usual_seconds:
+            weakref.finalize(recognizer, _usual_seconds.pop, key)
+        _usual_seconds[key] = (3 * _usual_seconds.get(key, took) + took) / 4
     return text
 
 

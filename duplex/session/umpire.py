@@ -11,6 +11,7 @@ from duplex.session.state import CallState
 from duplex.turns import signals
 from duplex.turns.floor import Floor
 from duplex.turns.overlap import asks_for_silence, has_words, is_aside
+from duplex.turns.phrases import is_question
 from duplex.turns.rules import SHORTEST_SPEECH_S
 from duplex.turns.signals import Cue, Verdict
 
@@ -32,12 +33,20 @@ class Umpire:
         """Dispatches a Verdict, now or later. `failed` is whether the recognizer did."""
         self.forget_turn()
         transcript, phrases = speech.transcript, self._floor.rules.phrases
+        may_answer_it = (
+            reply is not None and reply.nearly_over and is_question(reply.whole_text)
+        )  # "For how long?" "One minute."
         has_no_words = transcript is not None and not has_words(transcript)
         if has_no_words or (
             reply and self._floor.contested and self._lets_pass(speech, spoken, failed, reply)
         ):
             self._dispatch(Verdict.NO_TURN)
-        elif self._floor.turn_interrupted and transcript and asks_for_silence(transcript, phrases):
+        elif (
+            self._floor.turn_interrupted
+            and not may_answer_it
+            and transcript
+            and asks_for_silence(transcript, phrases)
+        ):
             self._dispatch(Verdict.HUSH)
         else:
             self._deciding = self._state.tasks.spawn(self._judge_end(speech))

@@ -12,6 +12,7 @@ from duplex.media import Frame
 from duplex.session.chunks import call_in, reading
 from duplex.session.delegations import Delegations
 from duplex.session.remarks import Remark
+from duplex.session.sounds import Sound
 from duplex.session.state import CallState
 
 _THUMBNAIL_PIXELS = 320 * 240
@@ -28,6 +29,7 @@ class Watcher:
         self._remark: Remark | None = None
         self._failure: Exception | None = None
         self._reported = -math.inf
+        self._failed_sound: Sound | None = None  # it is tried once more
 
     def show(self, frame: Frame) -> None:
         self._state.video.show(frame)
@@ -95,8 +97,10 @@ class Watcher:
         sound, view = self._state.sounds.unchecked.popleft(), self._state.view()
         try:
             text = await self._read(self._state.adapter.listen(view, sound.audio), view, sound.began)
-        except asyncio.CancelledError:
-            if self._state.watch_revision == view.watch_revision:
+        except BaseException as stop:
+            gives_up = isinstance(stop, Exception) and sound is self._failed_sound
+            self._failed_sound = sound if isinstance(stop, Exception) else self._failed_sound
+            if not gives_up and self._state.watch_revision == view.watch_revision:
                 self._state.sounds.unchecked.appendleft(sound)
             raise
         if text:

@@ -1,11 +1,12 @@
 """The default judge of whether a turn is over: by its words, and where they do not tell, by its voice."""
 
+import itertools
 import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from duplex.conversation import UserSpeech
-from duplex.turns.phrases import Language, Phrasebook, Words, words_in
+from duplex.turns.phrases import Language, Phrasebook, Phrases, Words, clauses_in, is_question, words_in
 from duplex.turns.prosody import Prosody
 
 _LAST_CHARACTERS = 300
@@ -40,33 +41,38 @@ class WordsAndVoice:
             return _Wording.OPEN
         language = self.phrases.language_of(words_in(text))
         sentence = [part for part in _SENTENCE_END.split(text) if part.strip()][-1:] or [text]
-        words, asks = words_in(sentence[0]), text.endswith(("?", "？"))
+        words, asks = words_in(sentence[0]), is_question(text)
         if language.acknowledgments.make_up(words) or language.stops.make_up(words):
             return _Wording.COMPLETE
         # The longest phrase decides: "want to" says less than "to".
         lists = (language.endings, language.never_last, language.hints, language.needs_more)
         last = max(lists, key=lambda phrases: phrases.end(words))
         if not last.end(words):
-            return _Wording.COMPLETE if asks else _shape(sentence[0], words, language)
+            return _Wording.COMPLETE if asks else _shape(sentence[0], language)
         if last is language.endings:
             return _Wording.COMPLETE
         if last is language.never_last:
             return _Wording.OPEN
-        if language.question_words.occur_in(words) and asks:
-            return _Wording.PLAIN  # "Who am I talking to?"
+        if asks and (last is language.hints or language.question_words.occur_in(words)):
+            # "Who am I talking to?" is whole, and "What is the capital of?" may not be.
+            return _Wording.DOUBTFUL if language.never_last.start(words[-3:-2]) else _Wording.PLAIN
         is_short_answer = len(words) <= _SHORT_ANSWER_WORDS and _answers(words, language)  # "Yes, it is."
         may_stand = is_short_answer or language.question_words.start(words) or len(words) == 1
         return _Wording.DOUBTFUL if last is language.hints or may_stand else _Wording.OPEN
 
 
-def _shape(sentence: str, words: Words, language: Language) -> _Wording:
-    *earlier, item = map(words_in, re.split("[,，、]", sentence))
-    in_a_list = bool(earlier) and len(item) <= _LIST_ITEM_WORDS and not language.never_last.start(item)
-    if (in_a_list and not _answers(words, language)) or _DICTATED_DIGITS.search(sentence):
-        return _Wording.OPEN
-    if language.opens_a_condition.start(words) and not earlier:
-        return _Wording.OPEN
-    return _Wording.PLAIN
+def _shape(sentence: str, language: Language) -> _Wording:
+    small_talk = Phrases(language.acknowledgments | language.objections | language.stops | language.fillers)
+    clauses = list(itertools.dropwhile(small_talk.make_up, clauses_in(sentence)))
+    in_a_list = (
+        len(clauses) > 1
+        and len(item := clauses[-1]) <= _LIST_ITEM_WORDS
+        and not language.never_last.start(item)
+    )
+    is_a_condition = len(clauses) == 1 and language.opens_a_condition.start(clauses[0])
+    return (
+        _Wording.OPEN if in_a_list or is_a_condition or _DICTATED_DIGITS.search(sentence) else _Wording.PLAIN
+    )
 
 
 def _answers(words: Words, language: Language) -> bool:

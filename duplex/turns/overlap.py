@@ -4,7 +4,7 @@ import difflib
 import re
 
 from duplex.conversation import UserSpeech
-from duplex.turns.phrases import Language, Phrasebook, Phrases, Words, words_in
+from duplex.turns.phrases import Language, Phrasebook, Phrases, Words, clauses_in, is_question, words_in
 from duplex.turns.prosody import Prosody
 from duplex.turns.rules import SHORTEST_SPEECH_S
 
@@ -16,6 +16,7 @@ _LONGEST_WORDLESS_ASIDE_S = 0.6
 _LONGEST_GARBLED_ASIDE_S = 1.2
 _MOST_ASIDE_WORDS = 16
 _MOST_GARBLED_WORDS = 3
+_FEWEST_GARBLED_LETTERS = 7
 _SOUNDS_ALIKE = 0.75
 _RECENT_CHARACTERS = 80
 
@@ -31,30 +32,39 @@ def is_aside(speech: UserSpeech, seconds: float, last_heard: str, phrases: Phras
     known, words = phrases.everywhere, words_in(speech.transcript)
     if len(words) > _MOST_ASIDE_WORDS:
         return False
-    if Phrases(known.acknowledgments | _hums_in(words)).make_up(words):
+    asks = is_question(speech.transcript)
+    if words in known.objections or (asks and words in known.repairs and not _is_wordless(speech, seconds)):
+        return False
+    nods = Phrases(known.acknowledgments | _hums_in(words))
+    if nods.end(words) and Phrases(nods | known.fillers).make_up(words):
         return True
     if known.stops.occur_in(words) or known.objections.occur_in(words):
         return False
     # Recognizers write a hum or a cough as any words at all.
     if seconds < SHORTEST_SPEECH_S or _is_wordless(speech, seconds):
         return True
-    if known.question_words.occur_in(words) or speech.transcript.endswith(("?", "？")):
+    if asks or known.question_words.occur_in(words):
         return False
-    # The user reads the agent's words back, or they leaked into the microphone.
-    if Phrases([words]).occur_in(words_in(last_heard[-_RECENT_CHARACTERS:])):
-        return True
-    return seconds < _LONGEST_GARBLED_ASIDE_S and _is_garbled_acknowledgment(
-        words, phrases.language_of(words)
+    return _repeats(words, last_heard[-_RECENT_CHARACTERS:]) or (
+        seconds < _LONGEST_GARBLED_ASIDE_S and _is_garbled_acknowledgment(words, phrases.language_of(words))
     )
 
 
 def asks_for_silence(transcript: str, phrases: Phrasebook) -> bool:
-    """A bare "stop" or "okay, hold on", which needs no answer."""
+    """A bare "stop" or "no, hold on", which needs no answer. "Don't stop" does."""
     known, words = phrases.everywhere, words_in(transcript)
-    if len(words) > _MOST_ASIDE_WORDS or not known.stops.occur_in(words):
+    if len(words) > _MOST_ASIDE_WORDS or is_question(transcript):
         return False
-    around = known.fillers | known.acknowledgments | known.objections | _hums_in(words)
-    return Phrases(known.stops | around).make_up(words)
+    clauses = [clause for clause in clauses_in(transcript) if not known.fillers.make_up(clause)]
+    harmless = Phrases(known.stops | known.fillers | known.acknowledgments | _hums_in(words))
+    return any(map(known.stops.occur_in, clauses[-1:])) and all(
+        harmless.make_up(clause) or known.objections.make_up(clause) for clause in clauses
+    )
+
+
+def _repeats(words: Words, said: str) -> bool:
+    """They are read back, or leaked in. But one word, or any after a question, may be a choice."""
+    return len(words) > 1 and not re.search("[?？]", said) and Phrases([words]).occur_in(words_in(said))
 
 
 def _hums_in(words: Words) -> set[Words]:
@@ -70,10 +80,14 @@ def _is_wordless(speech: UserSpeech, seconds: float) -> bool:
 
 
 def _is_garbled_acknowledgment(words: Words, language: Language) -> bool:
-    def likeness(phrases: Phrases) -> float:
-        spellings = ["".join(phrase) for phrase in phrases]
-        closest = difflib.get_close_matches(spelled, spellings, n=1, cutoff=_SOUNDS_ALIKE)
-        return difflib.SequenceMatcher(None, closest[0], spelled).ratio() if closest else 0.0
-
+    """Misheard in its middle. With another start or more at its end, it tends to mean something else."""
     spelled = "".join(words)
-    return len(words) <= _MOST_GARBLED_WORDS and likeness(language.acknowledgments) > likeness(language.stops)
+    if len(words) > _MOST_GARBLED_WORDS or len(spelled) < _FEWEST_GARBLED_LETTERS:
+        return False
+    return any(
+        difflib.SequenceMatcher(None, meant, spelled).ratio() >= _SOUNDS_ALIKE
+        for meant in map("".join, language.acknowledgments)
+        if meant[0] == spelled[0]
+        and abs(len(meant) - len(spelled)) <= 1
+        and not spelled[:-1].startswith(meant)
+    )

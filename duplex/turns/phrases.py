@@ -18,10 +18,18 @@ _LONGEST_PHRASE = 12
 
 
 def words_in(text: str) -> Words:
-    """Without case, punctuation or Latin accents. In unspaced scripts, each character is a word."""
-    plain = re.sub("['’\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.casefold()))
-    kept = (c if unicodedata.category(c)[0] in "LMN" else " " for c in unicodedata.normalize("NFC", plain))
+    """Without case or punctuation. In unspaced scripts, each character is a word."""
+    plain = re.sub("['’]", "", unicodedata.normalize("NFKC", text.casefold()))
+    kept = (c if unicodedata.category(c)[0] in "LMN" else " " for c in plain)
     return tuple(_UNSPACED.sub(r" \1 ", "".join(kept)).split())
+
+
+def clauses_in(text: str) -> list[Words]:
+    return [words for clause in re.split(r"[,.](?!\d)|[，、。!！;।]", text) if (words := words_in(clause))]
+
+
+def is_question(text: str) -> bool:
+    return text.rstrip().endswith(("?", "？"))
 
 
 class Phrases(frozenset[Words]):
@@ -53,6 +61,7 @@ class Language:
     acknowledgments: Phrases = _NONE
     stops: Phrases = _NONE
     objections: Phrases = _NONE
+    repairs: Phrases = _NONE
     question_words: Phrases = _NONE
     fillers: Phrases = _NONE
     never_last: Phrases = _NONE

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import pytest_asyncio
 
-from duplex import Message, Request, Sampling
+from duplex import Message, Request, Sampling, literal
 from duplex_adapters.kimi_audio import KimiAudioAdapter
 from duplex_adapters.kimi_audio.port import Port
 from tests.real import engines
@@ -87,3 +87,9 @@ async def test_each_end_token_stops_the_answer(engine, stop):
     request = Request([Message("user", "Hello")], Sampling(max_tokens=8, logit_bias={stop: 50}))
     deltas = [delta async for delta in Port(engine)(request)]
     assert "".join(delta.text for delta in deltas) == "" and deltas[-1].usage.output_tokens == 1
+
+
+async def test_a_users_text_holds_no_control_token(engine):
+    from tests.real.tiny_kimi_audio import SPECIAL
+
+    assert max(await engine.tokenize(literal(" ".join(SPECIAL.values())))) < 256

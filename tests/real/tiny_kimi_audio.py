@@ -7,7 +7,7 @@ import safetensors.torch
 import torch
 import transformers
 
-_SPECIAL = {
+SPECIAL = {
     151643: "[BOS]",
     151644: "[EOS]",
     151645: "<|im_msg_end|>",
@@ -25,7 +25,7 @@ def build(folder):
     """Text is a token for each byte. Only those are likely, as the tokenizer cannot decode the unused ids."""
     ranks = (f"{base64.b64encode(bytes([byte])).decode()} {byte}\n" for byte in range(256))
     (folder / "tiktoken.model").write_text("".join(ranks))
-    special = {token: {"content": text, "special": True} for token, text in _SPECIAL.items()}
+    special = {token: {"content": text, "special": True} for token, text in SPECIAL.items()}
     (folder / "tokenizer_config.json").write_text(json.dumps({"added_tokens_decoder": special}))
 
     torch.manual_seed(0)

@@ -1,7 +1,9 @@
 """The adapter for a chat model that hears."""
 
+import asyncio
 import contextlib
 import functools
+import itertools
 import math
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from dataclasses import replace
@@ -43,6 +45,7 @@ DEFAULT_INSTRUCTIONS = (
 )
 
 _FEWEST_TOKENS = 128
+_AFTER_THE_REQUEST_S = 0.25  # a client that commits by hand asks for its reply a moment later
 
 
 class AudioChatAdapter(DuplexAdapter):
@@ -65,6 +68,7 @@ class AudioChatAdapter(DuplexAdapter):
         clip_seconds: float | None = None,
         tokens_per_second: float | None = None,
         context_tokens: int | None = None,
+        noises: bool = True,
         sampling: Sampling | None = None,
         policy: AudioChatPolicy | None = None,
     ) -> None:
@@ -88,6 +92,8 @@ class AudioChatAdapter(DuplexAdapter):
         tokens = context - min(self.sampling.max_tokens, context // 2)
         self.clip_seconds = min(self.clip_seconds, max(3.0, tokens / 2 / self.tokens_per_second))
         self._budget = Budget(tokens, self.max_clips, self.tokens_per_second)
+        self._noises = noises
+        self._obeyed: str | None = None
         self._window = Window()
         self._scribe = Scribe(self._engine, self.clip_seconds)
         self._sentry: tuple[int, Sentry] | None = None
@@ -97,14 +103,15 @@ class AudioChatAdapter(DuplexAdapter):
 
     async def on_input(self, session: SessionView, item: Item | Frame) -> None:
         if isinstance(item, Item):
-            commands.obey_about_sounds(session, item)
+            self._obey(session, item)
             room = self._room(self._system(session), self._budget)
             self._window = self._window.fitted(self._turns(session.items), room)
 
     async def on_transcript(self, session: SessionView, item: Item) -> None:
-        commands.obey_about_sounds(session, item)
+        self._obey(session, item)
 
     async def transcribe(self, audio: Audio) -> str:
+        await asyncio.sleep(_AFTER_THE_REQUEST_S)
         return await self._scribe.by_model(audio, BACKGROUND_PRIORITY)
 
     def should_respond(self, session: SessionView) -> bool:
@@ -147,8 +154,14 @@ class AudioChatAdapter(DuplexAdapter):
             async for delta in deltas:
                 yield OutputChunk(delta.text, usage=delta.usage)
 
+    def _obey(self, session: SessionView, item: Item) -> None:
+        """A transcript may come after a later turn's command, which then stands."""
+        later = itertools.takewhile(lambda each: each.id != item.id, reversed(session.items))
+        if all(each.id != self._obeyed for each in later) and commands.obey_about_sounds(session, item):
+            self._obeyed = item.id
+
     def _turns(self, items: Sequence[Item]) -> list[Turn]:
-        return turns_in(items, self.clip_seconds)
+        return turns_in(items, self.clip_seconds, self._noises)
 
     def _system(self, session: SessionView) -> str:
         instructions = DEFAULT_INSTRUCTIONS if session.instructions is None else session.instructions

@@ -1,5 +1,6 @@
 """Writes a window of turns as chat messages."""
 
+import asyncio
 import itertools
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -22,9 +23,10 @@ async def build_prompt(
     first, heard = window.places(turns)
     parts = [await _as_text(turn, transcribe) for turn in turns[first:heard]]
     surplus = _surplus([each for turn in turns[heard:] for each in turn.clips], budget)
+    written = dict(zip(surplus, await asyncio.gather(*map(transcribe, surplus)), strict=True))
     for turn in turns[heard:]:
         forgotten = [await _words(part, transcribe) for part in turn.speech if part.audio is None]
-        sounds = [await transcribe(each) if each in surplus else each for each in turn.clips]
+        sounds = [written.get(each, each) for each in turn.clips]
         parts.append([*forgotten, *sounds, turn.typed])
 
     messages = [Message("system", literal(system))] if system else []

@@ -8,7 +8,7 @@ from duplex import Audio, Generate, OutputChunk
 from duplex_adapters.awaited import clause_in, statement
 from duplex_adapters.yes_no import YesNoQuestion
 
-_SAME_EVENT_S = 10.0  # an alarm that rings on is one alert
+_SAME_EVENT_S, _REMIND_S = 10.0, 30.0  # a dog that barks on is one alert, for a while
 
 
 class Sentry:
@@ -24,11 +24,13 @@ class Sentry:
             question = f'The user said: "{text}" Is this the sound that they are waiting for?'
             self._alert = f"Alert: {text}"
         self._question = YesNoQuestion(generate, question, affinity)
-        self._heard_at = -math.inf
+        self._heard_at = self._alerted_at = -math.inf
 
     async def listen(self, sound: Audio) -> OutputChunk:
         score, usage = await self._question.ask(sound)
         if score <= 0:
             return OutputChunk(usage=usage)
-        before, self._heard_at = self._heard_at, asyncio.get_running_loop().time()
-        return OutputChunk(self._alert if self._heard_at - before > _SAME_EVENT_S else "", usage=usage)
+        now = asyncio.get_running_loop().time()
+        is_news = now - self._heard_at > _SAME_EVENT_S or now - self._alerted_at > _REMIND_S
+        self._heard_at, self._alerted_at = now, now if is_news else self._alerted_at
+        return OutputChunk(self._alert if is_news else "", usage=usage)

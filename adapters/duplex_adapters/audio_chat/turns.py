@@ -14,6 +14,7 @@ SHORTEST_CLIP_S = 0.08  # less holds no word, and some processors fail on it
 class Turn:
     def __init__(self, item: Item, clip_seconds: float) -> None:
         self.item = item
+        self.sounds = item.sounds
         self.is_users = item.role != "assistant"
         self.speech = [part for part in item.content if isinstance(part, UserSpeech) and not _is_blip(part)]
         typed = "\n".join(part for part in item.content if isinstance(part, str))
@@ -24,16 +25,21 @@ class Turn:
     def clips(self) -> list[Audio]:
         """The sounds before the turn share its first clip, as far as they fit, and so cost no clip."""
         clips = [clip for part in self.speech if part.audio for clip in split(part.audio, self._clip_seconds)]
-        if sounds := self.item.sounds:
+        if sounds := self.sounds:
             first = clips.pop(0).samples if clips else join([])
             samples = join([sounds.resampled(SPEECH_RATE).samples, first])
             clips.insert(0, Audio(samples[-int(self._clip_seconds * SPEECH_RATE) :], SPEECH_RATE))
         return clips
 
 
-def turns_in(items: Sequence[Item], clip_seconds: float) -> list[Turn]:
-    turns = (Turn(item, clip_seconds) for item in items if item.role != "system")
-    return [turn for turn in turns if turn.speech or turn.typed]
+def turns_in(items: Sequence[Item], clip_seconds: float, with_noises: bool) -> list[Turn]:
+    every = (Turn(item, clip_seconds) for item in items if item.role != "system")
+    turns = [turn for turn in every if turn.speech or turn.typed]
+    for before, turn in zip([None, *turns], turns, strict=False):
+        # Text that follows a recording is about it, and a noise must not take its place.
+        if not with_noises or (before and before.speech and not turn.speech):
+            turn.sounds = None
+    return turns
 
 
 def unanswered(turns: Sequence[Turn]) -> Sequence[Turn]:

@@ -31,6 +31,7 @@ class KimiAudioAdapter(AudioChatAdapter):
         output: Output | None = None,
         max_clips: int | None = None,
         context_tokens: int | None = None,
+        noises: bool = True,
         sampling: Sampling | None = None,
         policy: AudioChatPolicy | None = None,
     ) -> None:
@@ -48,6 +49,7 @@ class KimiAudioAdapter(AudioChatAdapter):
             Port(model) if isinstance(model, Engine) else functools.partial(write, model),
             max_clips=max_clips,
             context_tokens=context_tokens,
+            noises=noises,
             sampling=sampling,
             policy=policy,
         )

@@ -13,7 +13,7 @@ from duplex_adapters.kimi_audio.prompt import STOP_TOKENS, build_prompt, flatten
 _MOST_TEXTS = 1024
 
 # The port gives the first clip's features to every prompt that it reads in one step, whoever's they are.
-_prefills: weakref.WeakKeyDictionary[Engine, asyncio.Lock] = weakref.WeakKeyDictionary()
+_prefills: weakref.WeakKeyDictionary[Engine, tuple[asyncio.Lock, asyncio.Lock]] = weakref.WeakKeyDictionary()
 
 
 class Port(Engine):
@@ -28,9 +28,13 @@ class Port(Engine):
         prompt = flatten(build_prompt(messages, tokens.__getitem__, lambda _: ()))
         sampling = replace(request.sampling, stop_tokens=(*STOP_TOKENS, *request.sampling.stop_tokens))
         stream = self._engine(replace(request, messages=(), sampling=sampling, tokens=prompt))
-        prefill = _prefills.setdefault(self._engine, asyncio.Lock()) if prompt.clips else None
+        prefill, background = _prefills.setdefault(self._engine, (asyncio.Lock(), asyncio.Lock()))
+        # Background requests queue among themselves first, so at most one is ever ahead of a reply.
+        locks = [background] * (request.priority > 0) + [prefill] if prompt.clips else []
         async with contextlib.aclosing(stream) as deltas:
-            async with prefill or contextlib.nullcontext():
+            async with contextlib.AsyncExitStack() as turn:
+                for lock in locks:
+                    await turn.enter_async_context(lock)
                 first = await anext(deltas, None)
             if first:
                 yield first
