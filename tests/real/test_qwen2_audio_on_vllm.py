@@ -77,6 +77,13 @@ async def test_different_audio_gives_different_scores(engine):
     assert other != pytest.approx(first, abs=1e-4)
 
 
+async def test_a_prompt_that_was_prepared_is_cached(engine):
+    words = "Said before the turn was over. " * 12
+    await engine.prepare(Request([Message("user", words)]))
+    _, usage = await first_scores(engine, Request([Message("user", words + "And after.")], SCORED))
+    assert usage.cached_tokens >= len(words) // 128 * 128
+
+
 async def test_a_second_of_sound_is_25_tokens(engine):
     async def tokens(seconds):
         return (await first_scores(engine, Request([Message("user", sound("agent_00", seconds))], SCORED)))[1]
