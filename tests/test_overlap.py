@@ -46,6 +46,7 @@ def played(call):
             "Oh, OK.",
             "Yeah, yeah, that’s true.",
             "Oh no.",
+            "Bow right.",
             "Well, yeah.",
             "Sound spood.",
         ],
@@ -88,7 +89,7 @@ def test_an_interruption_is_no_aside_and_a_bare_stop_needs_no_answer(text, needs
 
 @pytest.mark.parametrize(
     "text",
-    "Incorrect.|I disagree.|I misunderstood.|Next.|Nine.|Yes, if|Okay, so|Huh?|Uh-uh."
+    "Incorrect.|I disagree.|I misunderstood.|Next.|Nine.|Yes, if|Okay, so|Huh?|You sure?|Turn right.|Uh-uh."
     "|啊？|没明白|ठीक है पर|Vale, y"
     "|Don't stop.|Not enough.|Wait, is that right?|Wait, go on.|No pare.|Arrête pas.|रुको मत".split("|"),
 )

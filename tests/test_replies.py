@@ -13,7 +13,7 @@ from tests.support.fakes import STORY, FakeModel, FakeVoice
 from tests.support.virtual_time import in_virtual_time
 
 
-@pytest.mark.parametrize("clip", ["turn_00", "turn_04", "turn_08", "quiz_00", "quiz_03"])
+@pytest.mark.parametrize("clip", ["turn_00", "turn_07", "turn_08", "quiz_00", "quiz_03"])
 @in_virtual_time
 async def test_the_models_work_while_the_silence_is_waited_out(clip):
     async with Call() as call:

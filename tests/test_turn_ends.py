@@ -102,12 +102,18 @@ def test_where_the_words_do_not_tell_the_voice_does(text):
     assert is_finished(UserSpeech(vowel(-4, -10), text)) and not is_finished(UserSpeech(vowel(0, 0), text))
 
 
-def test_a_hint_needs_a_falling_pitch_and_a_question_needs_none():
-    rising = vowel(4, -10)
-    assert not is_finished(UserSpeech(rising, "I would love to."))
-    assert is_finished(UserSpeech(rising, "Play some music.")) and is_finished(
-        UserSpeech(vowel(4, 0), "Is it?")
-    )
+def test_a_rising_voice_leaves_a_hint_unfinished_a_statement_in_doubt_and_a_question_finished():
+    texts = ["I would love to.", "Play some music.", "Is it?"]
+    assert [is_finished(UserSpeech(vowel(4, -10), text)) for text in texts] == [False, None, True]
+
+
+@pytest.mark.parametrize(("verdict", "wait"), [(True, 0.35), (None, 0.9), (False, 1.2)])
+@in_virtual_time
+async def test_the_wait_follows_the_verdict(verdict, wait):
+    async with Call(FakeModel(first_delay=0, step=0), config=rules(is_finished=lambda _: verdict)) as call:
+        _, ended = await call.say("turn_03")
+        await call.until(events.ReplyEnded)
+    assert call.times(events.ReplyStarted)[0] - ended == pytest.approx(wait, abs=0.1)
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,9 @@ class Umpire:
             self._state.outbox.fail("the judge of a turn's end", error)
             finished = True
         self._deciding = None
-        self._dispatch(Verdict.FINISHED if finished else Verdict.UNFINISHED)
+        self._dispatch(
+            Verdict.FINISHED if finished else Verdict.UNSURE if finished is None else Verdict.UNFINISHED
+        )
 
     def _barges_in(self, overlap: Overlap) -> bool:
         if not self._floor.yields:

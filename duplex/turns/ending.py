@@ -27,12 +27,14 @@ class _Wording(Enum):
 class WordsAndVoice:
     phrases: Phrasebook = field(default_factory=Phrasebook.usual)
 
-    def __call__(self, speech: UserSpeech) -> bool:
+    def __call__(self, speech: UserSpeech) -> bool | None:
         wording = self._wording(speech.transcript) if speech.transcript else _Wording.PLAIN
         if wording in (_Wording.COMPLETE, _Wording.OPEN) or speech.audio is None:
             return wording is not _Wording.OPEN
         voice = Prosody(speech.audio)
-        return not voice.is_held and (wording is _Wording.PLAIN or voice.has_fallen)
+        if voice.has_fallen and not voice.is_held:
+            return True
+        return None if wording is _Wording.PLAIN else False
 
     def _wording(self, transcript: str) -> _Wording:
         """A period proves nothing, and a question mark little: recognizers put them after half a sentence."""
@@ -48,14 +50,16 @@ class WordsAndVoice:
         lists = (language.endings, language.never_last, language.hints, language.needs_more)
         last = max(lists, key=lambda phrases: phrases.end(words))
         if not last.end(words):
-            return _Wording.COMPLETE if asks else _shape(sentence[0], language)
+            return _Wording.COMPLETE if asks else _shape(sentence[0], language)  # a question may well rise
         if last is language.endings:
             return _Wording.COMPLETE
         if last is language.never_last:
             return _Wording.OPEN
-        if asks and (last is language.hints or language.question_words.occur_in(words)):
+        if asks and last is language.hints:
+            return _Wording.COMPLETE
+        if asks and language.question_words.occur_in(words):
             # "Who am I talking to?" is whole, and "What is the capital of?" may not be.
-            return _Wording.DOUBTFUL if language.never_last.start(words[-3:-2]) else _Wording.PLAIN
+            return _Wording.DOUBTFUL if language.never_last.occur_in(words[-3:-1]) else _Wording.PLAIN
         is_short_answer = len(words) <= _SHORT_ANSWER_WORDS and _answers(words, language)  # "Yes, it is."
         may_stand = is_short_answer or language.question_words.start(words) or len(words) == 1
         return _Wording.DOUBTFUL if last is language.hints or may_stand else _Wording.OPEN

@@ -34,6 +34,7 @@ from duplex.turns.signals import (
 LONG_OVERLAP_S = 1.4  # longer than an acknowledgment, so judge it without waiting for words
 ASIDE_SILENCE_S = 0.4  # "okay" may yet become "okay, but..."
 STILL_TALKING_S = 1.5  # a voice this soon after a turn has heard no reply
+PATIENCE = {Verdict.UNFINISHED: 1.0, Verdict.UNSURE: 0.75}
 GUESSING_S = (0.25, 8.0)  # less is no turn yet; more is too dear to recognize again and again
 
 
@@ -196,7 +197,7 @@ class Floor:
             return turn.changed + ASIDE_SILENCE_S
         if turn.verdict is None or self.contested:
             return never
-        patience = self.rules.unfinished_silence if turn.verdict is Verdict.UNFINISHED else 0.0
+        patience = self.rules.unfinished_silence * PATIENCE.get(turn.verdict, 0.0)
         return turn.changed + max(self.rules.silence, patience)
 
     def _fall_silent(self, turn: _Turn, at: float) -> None:

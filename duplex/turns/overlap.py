@@ -11,7 +11,7 @@ from duplex.turns.rules import SHORTEST_SPEECH_S
 _HUM = re.compile(
     r"[hm]{2,}|[aeou]+h+[aeu]*|[uh]+m+|m+|h+u+h+|o{2,}h*|a{2,}h*|(?:h[ae])+h?|(?:uh|m+|hm+|huh){2,}"
 )
-_LONGEST_HUM = 12  # letters
+_LONGEST_HUM, _LONGEST_STRAY = 12, 4  # letters
 _LONGEST_WORDLESS_ASIDE_S = 0.6
 _LONGEST_GARBLED_ASIDE_S = 1.2
 _MOST_ASIDE_WORDS = 16
@@ -30,8 +30,8 @@ def is_aside(speech: UserSpeech, seconds: float, last_heard: str, phrases: Phras
     if speech.transcript is None:
         return seconds < _LONGEST_WORDLESS_ASIDE_S or _is_wordless(speech, seconds)
     known, words = phrases.everywhere, words_in(speech.transcript)
-    if len(words) > _MOST_ASIDE_WORDS:
-        return False
+    if not 0 < len(words) <= _MOST_ASIDE_WORDS:
+        return not words
     asks = is_question(speech.transcript)
     if words in known.objections or (asks and words in known.repairs and not _is_wordless(speech, seconds)):
         return False
@@ -43,7 +43,13 @@ def is_aside(speech: UserSpeech, seconds: float, last_heard: str, phrases: Phras
     # Recognizers write a hum or a cough as any words at all.
     if seconds < SHORTEST_SPEECH_S or _is_wordless(speech, seconds):
         return True
-    if asks or known.question_words.occur_in(words):
+    if known.question_words.occur_in(words):
+        return False
+    # The "oh" or "ah" before an acknowledgment comes back as any short word.
+    has_stray_start = len(words[0]) <= _LONGEST_STRAY and words[1:] in known.acknowledgments
+    if has_stray_start and seconds < _LONGEST_GARBLED_ASIDE_S and (len(words) > 3 or not asks):
+        return True
+    if asks:
         return False
     return _repeats(words, last_heard[-_RECENT_CHARACTERS:]) or (
         seconds < _LONGEST_GARBLED_ASIDE_S and _is_garbled_acknowledgment(words, phrases.language_of(words))

@@ -13,6 +13,7 @@ SHORTEST_SPEECH_S = 0.09  # less is a click or a tap
 LONGEST_TURN_S = 60.0
 LONGEST_WAIT_S = 10.0
 
+Judge = Callable[[UserSpeech], bool | Awaitable[bool | None] | None]  # None is unsure
 OverlapPolicy = Literal["pause", "duck", "never"]
 
 
@@ -23,8 +24,8 @@ class TurnDetection:
     threshold: float = 0.4  # the voice detector's probability that counts as speech
     pre_roll: float = 0.5  # kept from before the detector noticed, as it is late on soft sounds
     silence: float = 0.35  # ends a turn that sounds finished
-    unfinished_silence: float = 1.2  # ends any other turn
-    is_finished: Callable[[UserSpeech], bool | Awaitable[bool]] = field(default_factory=WordsAndVoice)
+    unfinished_silence: float = 1.2  # ends one that does not; three quarters of it, one that may be
+    is_finished: Judge = field(default_factory=WordsAndVoice)
     respond: bool = True  # a turn gets a reply without being asked
     interrupt: bool = True  # False leaves it to the session's reader to stop a reply
     overlap: OverlapPolicy = "pause"  # what a reply does while a voice over it is judged; or it never yields

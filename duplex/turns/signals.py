@@ -27,6 +27,7 @@ class Verdict(Enum):
     NO_TURN = auto()  # a noise, or an acknowledgment over a reply
     HUSH = auto()  # an interruption that needs no answer, such as "stop"
     UNFINISHED = auto()
+    UNSURE = auto()
     FINISHED = auto()
 
 
