@@ -32,21 +32,13 @@ class Umpire:
     def judge_turn(self, speech: UserSpeech, spoken: float, failed: bool, reply: Reply | None) -> None:
         """Dispatches a Verdict, now or later. `failed` is whether the recognizer did."""
         self.forget_turn()
-        transcript, phrases = speech.transcript, self._floor.rules.phrases
-        may_answer_it = (
-            reply is not None and reply.nearly_over and is_question(reply.whole_text)
-        )  # "For how long?" "One minute."
+        transcript = speech.transcript
         has_no_words = transcript is not None and not has_words(transcript)
         if has_no_words or (
             reply and self._floor.contested and self._lets_pass(speech, spoken, failed, reply)
         ):
             self._dispatch(Verdict.NO_TURN)
-        elif (
-            self._floor.turn_interrupted
-            and not may_answer_it
-            and transcript
-            and asks_for_silence(transcript, phrases)
-        ):
+        elif transcript and self._is_bare_stop(transcript, reply):
             self._dispatch(Verdict.HUSH)
         else:
             self._deciding = self._state.tasks.spawn(self._judge_end(speech))
@@ -64,9 +56,14 @@ class Umpire:
         if self._barges_in(Overlap(seconds=spoken, transcript=speech.transcript, is_aside=aside)):
             self._dispatch(Cue.BARGE_IN)
             return False
-        return aside and not (
-            spoken >= SHORTEST_SPEECH_S and speech.transcript and reply.nearly_over
-        )  # a "yes" over its last word answers it
+        # A "yes" over its last word answers it.
+        answers_it = spoken >= SHORTEST_SPEECH_S and speech.transcript and reply.nearly_over
+        return aside and not answers_it
+
+    def _is_bare_stop(self, transcript: str, reply: Reply | None) -> bool:
+        if reply and reply.nearly_over and is_question(reply.whole_text):
+            return False  # "For how long?" "One minute."
+        return self._floor.turn_interrupted and asks_for_silence(transcript, self._floor.rules.phrases)
 
     async def _judge_end(self, speech: UserSpeech) -> None:
         await asyncio.sleep(_AFTER_THE_REQUEST_S)

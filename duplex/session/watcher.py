@@ -97,14 +97,20 @@ class Watcher:
         sound, view = self._state.sounds.unchecked.popleft(), self._state.view()
         try:
             text = await self._read(self._state.adapter.listen(view, sound.audio), view, sound.began)
-        except BaseException as stop:
-            gives_up = isinstance(stop, Exception) and sound is self._failed_sound
-            self._failed_sound = sound if isinstance(stop, Exception) else self._failed_sound
-            if not gives_up and self._state.watch_revision == view.watch_revision:
-                self._state.sounds.unchecked.appendleft(sound)
+        except asyncio.CancelledError:
+            self._put_back(sound, view)
+            raise
+        except Exception:
+            if sound is not self._failed_sound:
+                self._failed_sound = sound
+                self._put_back(sound, view)
             raise
         if text:
             self._state.outbox.put(SoundAlert(sound.began, text, sound.audio))
+
+    def _put_back(self, sound: Sound, view: SessionView) -> None:
+        if self._state.watch_revision == view.watch_revision:
+            self._state.sounds.unchecked.appendleft(sound)
 
     async def _read(self, finding: AsyncIterator[OutputChunk], view: SessionView, time: float) -> str:
         """Returns the alert's text, which may already be being spoken."""
