@@ -6,6 +6,11 @@ from typing import Self
 class Resource:
     """Start it once, with `async with`, and share it between calls."""
 
+    @property
+    def trouble(self) -> str | None:
+        """Why this cannot serve right now, though it has started. Anyone may read it, at /health."""
+        return None
+
     async def start(self) -> None:
         """Loads or reaches the model. Raises SetupError."""
 
