@@ -75,6 +75,12 @@ class Models(Resource):
     def __post_init__(self) -> None:
         self._cleanup = contextlib.AsyncExitStack()
         self._make_session: Callable[[SessionConfig], DuplexSession] | None = None
+        self._engine: Engine | None = None
+
+    @property
+    def trouble(self) -> str | None:  # type: ignore[override]
+        """Why the started models cannot serve right now, if so."""
+        return self._engine.trouble if self._engine else None
 
     async def start(self) -> None:
         """Loads every model and runs it once, so that a wrong one fails here and the first call is quick."""
@@ -93,6 +99,7 @@ class Models(Resource):
                 await self._cleanup.enter_async_context(part)
         if self.config.language is None and isinstance(tts, PiperSynthesizer):
             self.config = replace(self.config, language=tts.language)  # a guess is slower, and often wrong
+        self._engine = engine
         self._make_session = lambda config: DuplexSession(
             make_adapter(engine), stt=stt, tts=tts, bridge=bridge, config=config
         )
@@ -102,7 +109,7 @@ class Models(Resource):
             raise SetupError(f"a model failed its first request: {error}") from error
 
     async def aclose(self) -> None:
-        self._make_session = None
+        self._make_session = self._engine = None
         await self._cleanup.aclose()
 
     def session(self, config: SessionConfig | None = None) -> DuplexSession:
