@@ -78,7 +78,7 @@ class Models(Resource):
         self._engine: Engine | None = None
 
     @property
-    def trouble(self) -> str | None:  # type: ignore[override]
+    def trouble(self) -> str | None:
         """Why the started models cannot serve right now, if so."""
         return self._engine.trouble if self._engine else None
 
