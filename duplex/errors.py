@@ -1,4 +1,7 @@
-"""The errors that Duplex raises on purpose. Each message is written to be shown as it is."""
+"""The errors that Duplex raises on purpose.
+
+Each message is written to be shown as it is. It quotes others' words only after a colon, where logs stop.
+"""
 
 
 class DuplexError(Exception):

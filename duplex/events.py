@@ -1,7 +1,7 @@
 """What a session reports. Times are seconds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from duplex.chat import ToolCall, Usage
@@ -76,10 +76,11 @@ class ReplyText:
 
 @dataclass(frozen=True)
 class ReplyAudio:
-    """Play it on arrival: it is already paced."""
+    """Play it on arrival: it is already paced. If you play less of it, truncate the item."""
 
     reply_id: str
     audio: Audio
+    item_id: str = field(default="", kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from duplex.bridge import ASK, Delegation, DelegationBridge
 from duplex.chat import ToolCall, arguments_of
 from duplex.conversation import Item, ToolResult
-from duplex.errors import BridgeError, DuplexError, InputError, describe
+from duplex.errors import BridgeError, InputError, describe
 from duplex.events import TaskChanged, TaskState
+from duplex.logs import log_failure
 from duplex.media import Frame
 from duplex.session.remarks import Remark
 from duplex.session.state import CallState
@@ -100,9 +101,9 @@ class Delegations:
                 raise BridgeError("the answer was empty")
             outcome: tuple[TaskState, str] = ("done", answer.strip()[:_LONGEST_RESULT])
         except Exception as error:
-            outcome = ("failed", f"it took over {seconds:g} s" if limit.expired() else describe(error))
-            expected = limit.expired() or isinstance(error, DuplexError)
-            logger.warning("a task failed: %r", outcome[1], exc_info=None if expected else error)
+            failure = BridgeError(f"it took over {seconds:g} s") if limit.expired() else error
+            log_failure(logger, "a task failed", failure)
+            outcome = ("failed", describe(failure))
         if task.call.id in self._running:  # a bridge may swallow its cancellation
             self._end(task, *outcome)
 

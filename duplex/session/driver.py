@@ -136,6 +136,12 @@ class Driver:
         self._request = None
         self._dispatch(Cue.STOP_WANTED if reply else Cue.CANCEL_WANTED)
 
+    def interrupt(self) -> None:
+        self._request = None
+        self.state.remarks.note_talk()
+        self._dispatch(Cue.USER_ACTED)
+        self._dispatch(Cue.CANCEL_WANTED)  # one that was owed, or that the rules let no voice stop
+
     def truncate(self, item_id: str, seconds: float) -> None:
         if seconds < 0:
             raise InputError("an item cannot be truncated before its start")
@@ -289,7 +295,7 @@ class Driver:
 
     def _speak_up_if_idle(self, timeout: float | None) -> None:
         microphone = self.microphone
-        if timeout is None or not self._floor.idle:
+        if timeout is None or not self._floor.idle or self.state.remarks.held:
             self._idle_since = microphone.now
         elif microphone.now - self._idle_since >= timeout:
             began, self._idle_since = self._idle_since, microphone.now

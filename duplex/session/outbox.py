@@ -6,6 +6,7 @@ from collections import deque
 
 from duplex.errors import DuplexError, describe
 from duplex.events import Failure, SessionEvent
+from duplex.logs import log_failure
 
 logger = logging.getLogger(__name__)
 
@@ -32,10 +33,8 @@ class Outbox:
 
     def fail(self, culprit: str, error: Exception) -> DuplexError:
         """Logs and reports `error`, and returns it as one of ours."""
-        if isinstance(error, DuplexError):
-            logger.warning("%s failed: %r", culprit, str(error))
-        else:
-            logger.error("%s failed", culprit, exc_info=error)
+        log_failure(logger, f"{culprit} failed", error)
+        if not isinstance(error, DuplexError):
             error = DuplexError(f"{culprit} failed: {describe(error)}")
         self.put(Failure(error))
         return error

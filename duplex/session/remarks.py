@@ -47,6 +47,7 @@ class Remarks:
         self._waiting: list[Remark] = []
         self._clock = asyncio.get_running_loop().time
         self._gap_begins = 0.0
+        self.held = False
 
     @property
     def full_of_results(self) -> bool:
@@ -69,4 +70,5 @@ class Remarks:
         self._gap_begins = max(self._gap_begins, self._clock() + pause)
 
     def due(self) -> Remark | None:
-        return self._waiting[0] if self._waiting and self._clock() >= self._gap_begins else None
+        has_gap = self._waiting and not self.held and self._clock() >= self._gap_begins
+        return self._waiting[0] if has_gap else None

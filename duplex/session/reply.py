@@ -127,12 +127,12 @@ class Reply:
         outbox = self._state.outbox
         if self.released and not outbox.backlogged:
             text, audio = self._playout.take(now)
-            if text or audio:
-                self._open_item()
             if audio:
-                outbox.put(ReplyAudio(self.id, audio))
+                item = self._open_item()
+                outbox.put(ReplyAudio(self.id, audio, item_id=item.id))
                 on_audio(audio)
             if text:
+                self._open_item()
                 outbox.put(ReplyText(self.id, text))
             if self.item:
                 self._delegate()
@@ -170,7 +170,7 @@ class Reply:
             self.started = True
             self._state.outbox.put(ReplyStarted(self.id, self.spoken, self._options.metadata))
 
-    def _open_item(self) -> None:
+    def _open_item(self) -> Item:
         if self.item is None:
             conversation, outbox = self._state.conversation, self._state.outbox
             self._settle_remark()
@@ -182,6 +182,7 @@ class Reply:
             if self.remark is None:  # nobody was waiting for a remark
                 self._stopwatch.lap("hold")
                 outbox.put(ReplyTimed(self.id, dict(self._stopwatch.stages)))
+        return self.item
 
     def _place(self) -> str:
         """What came while it was being made goes after it, and so still counts as unanswered."""

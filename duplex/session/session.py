@@ -1,6 +1,7 @@
 """A call, with no server: push sound, pictures and text in, and read events out."""
 
 import contextlib
+import contextvars
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from duplex.bridge import DelegationBridge, bridge_for
 from duplex.conversation import Conversation, Item, new_id
 from duplex.errors import DuplexError, InputError
 from duplex.events import SessionEvent
+from duplex.logs import SESSION_ID
 from duplex.media import Audio, Frame
 from duplex.media.audio import check_rate
 from duplex.media.frame import Picture
@@ -64,13 +66,17 @@ class DuplexSession:
                 bridge = await stack.enter_async_context(bridge_for(bridge))
             if not vad.load_model.cache_info().currsize:
                 await MEDIA_LANE.run(vad.load_model)
-            state = CallState(
-                self.id, self._adapter, stt, bridge, self._config, self._conversation, self._outbox
-            )
-            self._open = Driver(state, tts)
+            self._open = contextvars.copy_context().run(self._drive, stt, tts, bridge)
             stack.push_async_callback(self._open.aclose)
             self._cleanup = stack.pop_all()
         return self
+
+    def _drive(
+        self, stt: Recognizer | None, tts: Synthesizer | None, bridge: DelegationBridge | None
+    ) -> Driver:
+        SESSION_ID.set(self.id)  # the tick and the tasks keep this context
+        state = CallState(self.id, self._adapter, stt, bridge, self._config, self._conversation, self._outbox)
+        return Driver(state, tts)
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
@@ -114,6 +120,11 @@ class DuplexSession:
     @property
     def watch_instruction(self) -> str | None:
         return self._driver.state.watch_instruction
+
+    @property
+    def frames_dropped(self) -> int:
+        """How many frames were replaced by a newer one before the adapter had got to them."""
+        return self._driver.watcher.dropped
 
     def configure(self, config: SessionConfig) -> None:
         """A reply that is already playing keeps its settings."""
@@ -189,6 +200,14 @@ class DuplexSession:
 
     def cancel_reply(self, reply_id: str | None = None) -> None:
         self._driver.cancel_reply(reply_id)
+
+    def interrupt(self) -> None:
+        """The user has taken the floor: a reply that is playing or being made stops, if there is one."""
+        self._driver.interrupt()
+
+    def hold_remarks(self, held: bool) -> None:
+        """While they are held, alerts and the results of tasks wait, and nothing is said unasked."""
+        self._driver.state.remarks.held = held
 
     @property
     def _driver(self) -> Driver:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from typing import Any
@@ -27,12 +28,13 @@ def stray_cancellation_as_error() -> Iterator[None]:
 class Tasks:
     def __init__(self, outbox: Outbox) -> None:
         self._outbox = outbox
+        self._context = contextvars.copy_context()
         self._running: set[asyncio.Task[None]] = set()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
+        task = asyncio.create_task(work, context=self._context.copy())
         self._running.add(task)
-        task.add_done_callback(self._reap)
+        task.add_done_callback(self._reap, context=self._context)
         return task
 
     async def aclose(self) -> None:

@@ -1,6 +1,7 @@
 """One timer for all the calls on an event loop. Waking each call by itself costs more than its work."""
 
 import asyncio
+import contextvars
 from collections.abc import Callable
 
 TICK_S = 0.02
@@ -9,16 +10,16 @@ TICK_S = 0.02
 class _Ticker:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
-        self.listeners: dict[Callable[[], None], None] = {}
+        self.listeners: dict[Callable[[], None], contextvars.Context] = {}
         self._due = loop.time() + TICK_S  # kept here, as not all of uvloop's timers tell theirs
         self.timer = loop.call_at(self._due, self._tick)
 
     def _tick(self) -> None:
         self._due = max(self._due + TICK_S, self._loop.time())
         self.timer = self._loop.call_at(self._due, self._tick)
-        for listener in list(self.listeners):
+        for listener, context in list(self.listeners.items()):
             try:
-                listener()
+                context.run(listener)
             except Exception as error:  # one call's fault must not silence the others
                 self._loop.call_exception_handler(
                     {"message": "a call failed in its tick", "exception": error}
@@ -32,7 +33,7 @@ def subscribe(listener: Callable[[], None]) -> Callable[[], None]:
     """Calls `listener` on every tick, until the function that this returns is called."""
     loop = asyncio.get_running_loop()
     ticker = _tickers[loop] = _tickers.get(loop) or _Ticker(loop)
-    ticker.listeners[listener] = None
+    ticker.listeners[listener] = contextvars.copy_context()  # or every call would run in the first one's
 
     def unsubscribe() -> None:
         del ticker.listeners[listener]

@@ -30,8 +30,11 @@ class Watcher:
         self._failure: Exception | None = None
         self._reported = -math.inf
         self._failed_sound: Sound | None = None  # it is tried once more
+        self.dropped = 0
 
     def show(self, frame: Frame) -> None:
+        if self._state.video.frame and (self._unshown or self._unwatched):
+            self.dropped += 1
         self._state.video.show(frame)
         if not self._unshown:
             self._unshown = True
