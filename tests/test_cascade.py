@@ -20,7 +20,8 @@ from duplex import (
 )
 from duplex.engines.content import media_of
 from duplex_adapters.cascade import CascadeAdapter
-from duplex_adapters.cascade.prompt import Budget, build_prompt, measure
+from duplex_adapters.cascade.prompt import build_prompt, measure
+from duplex_adapters.fitting import Budget
 from tests.support.call import Call
 from tests.support.fakes import FakeModel
 from tests.support.virtual_time import in_virtual_time, now
@@ -207,5 +208,5 @@ def test_any_history_gives_alternating_roles_inside_the_budget(picture):
         messages = build_prompt("Be kind.", items, chance.choice([None, picture]), budget)
         roles = [message.role for message in messages]
         assert roles == ["system", *["user", "assistant"] * (len(roles) // 2 - 1), "user"], seed
-        assert measure(messages).images <= budget.images, seed
+        assert measure(messages).media <= budget.media, seed
         assert measure(messages).tokens <= budget.tokens * 1.02, seed

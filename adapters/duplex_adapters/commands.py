@@ -5,6 +5,9 @@ import re
 from duplex import Item, SessionView
 
 _POLITE = r"\W*(?:(?:hey|hi|okay|ok|now|and|please|just|(?:can|could|will|would) you)\W+)*"
+_ALERT_ME = r"(?:alert|notify|warn) me\W+(?:when|if|once)\b"
+_TELL_ME = r"(?:tell me|let me know|(?:alert|notify|warn) me)\W+"
+_WHENEVER = r"whenever|as soon as|every time|each time"
 # "Tell me when the train leaves" and "let me know if this fits" are questions. Taking one for an
 # instruction loses it, so each opening needs as much more as makes it sure.
 _HAPPENS = (
@@ -14,9 +17,8 @@ _HAPPENS = (
     r"|the room is empty)"
 )
 _SETS = re.compile(
-    rf"{_POLITE}(?:(?:alert|notify|warn) me\W+(?:when|if|once)\b|let me know\W+(?:once\b|when (?!the next))"
-    rf"|(?:tell me|let me know|(?:alert|notify|warn) me)\W+"
-    rf"(?:whenever|as soon as|every time|each time|(?:when|if|once) {_HAPPENS})|watch (?:out )?for\b)",
+    rf"{_POLITE}(?:{_ALERT_ME}|let me know\W+(?:once\b|when (?!the next))"
+    rf"|{_TELL_ME}(?:{_WHENEVER}|(?:when|if|once) {_HAPPENS})|watch (?:out )?for\b)",
     re.I,
 )
 _NOT_A_SOUND = r"(?!(?:me|it|this|that|what|my voice|an? (?:accent|difference|second|sec|moment|minute))\b)"
@@ -26,9 +28,8 @@ _SOUNDS = (
     r"|goes off|(?:sounds|(?:starts|stops) \w+ing)\W*$)(?!\w))"
 )
 _SETS_FOR_SOUND = re.compile(
-    rf"{_POLITE}(?:(?:alert|notify|warn) me\W+(?:when|if|once)\b|listen (?:out )?for {_NOT_A_SOUND}"
-    rf"|(?:tell me|let me know|(?:alert|notify|warn) me)\W+"
-    rf"(?:whenever|as soon as|every time|each time|(?:when|if|once) {_SOUNDS}))",
+    rf"{_POLITE}(?:{_ALERT_ME}|listen (?:out )?for {_NOT_A_SOUND}"
+    rf"|{_TELL_ME}(?:{_WHENEVER}|(?:when|if|once) {_SOUNDS}))",
     re.I,
 )
 _CLEARS = re.compile(
@@ -39,13 +40,12 @@ _LONGEST_COMMAND = 300
 
 
 def sets_watch(session: SessionView, item: Item) -> bool:
-    is_short = item.role == "user" and len(item.text) <= _LONGEST_COMMAND
-    return is_short and session.frame is not None and bool(_SETS.match(item.text))
+    return session.frame is not None and _says(item, _SETS)
 
 
 def clears_watch(session: SessionView, item: Item) -> bool:
     may_be_watching = session.frame is not None or session.watch_instruction is not None
-    return may_be_watching and item.role == "user" and bool(_CLEARS.match(item.text[:_LONGEST_COMMAND]))
+    return may_be_watching and _says(item, _CLEARS)
 
 
 def obey(session: SessionView, item: Item) -> None:
@@ -57,11 +57,14 @@ def obey(session: SessionView, item: Item) -> None:
 
 def obey_about_sounds(session: SessionView, item: Item) -> bool:
     """Returns whether the item was a command."""
-    is_short = item.role == "user" and len(item.text) <= _LONGEST_COMMAND
-    if is_short and _SETS_FOR_SOUND.match(item.text):
+    if _says(item, _SETS_FOR_SOUND):
         session.set_watch(item.text)
         return True
-    clears = is_short and bool(_CLEARS.match(item.text))
+    clears = _says(item, _CLEARS)
     if clears and session.watch_instruction:
         session.set_watch(None)
     return clears
+
+
+def _says(item: Item, command: re.Pattern[str]) -> bool:
+    return item.role == "user" and len(item.text) <= _LONGEST_COMMAND and bool(command.match(item.text))

@@ -14,10 +14,11 @@ _CERTAIN = 10.0
 
 
 class YesNoQuestion:
-    def __init__(self, generate: Generate, question: str, affinity: str) -> None:
+    def __init__(self, generate: Generate, question: str, session_id: str) -> None:
         self._generate = generate
         self._question = literal(question)
-        self._affinity = affinity
+        # These prompts share no prefix with the call's, and must not push that out of an engine's cache.
+        self._affinity = f"{session_id}-watch"
 
     async def ask(self, subject: Frame | Audio) -> tuple[float, Usage]:
         """The log-odds of a yes."""
@@ -34,7 +35,7 @@ class YesNoQuestion:
             if word := re.match(r"\W*(yes|no)\b", text, re.I):
                 return _CERTAIN if word[1].lower() == "yes" else -_CERTAIN, usage
             if self._question.endswith(_INSIST):
-                raise ModelError(f"the model answers {text.strip()!r}, where watching needs a yes or a no")
+                raise ModelError(f"watching needs a yes or a no, and the model answers: {text.strip()!r}")
             self._question += _INSIST
 
 

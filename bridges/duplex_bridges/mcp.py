@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from duplex import BridgeError, Frame, SetupError, Tool
 from duplex.errors import describe
+from duplex.logs import log_failure
 from duplex.runtime.endpoint import origin_of
 from duplex.runtime.extras import require
 from duplex_bridges.limits import START_TIMEOUT_S
@@ -78,7 +79,7 @@ class McpBridge(ToolBridge):
             raise BridgeError(f"the MCP server {self._name} failed: {describe(error)}") from error
         text = "\n".join(map(_as_text, result.content))
         if result.is_error:
-            raise BridgeError(text or f"{tool} failed")
+            raise BridgeError(f"{tool} failed: {text.strip() or 'it gave no reason'}")
         return text or json.dumps(result.structured_content or "done", ensure_ascii=False)
 
     async def _client(self) -> "Client":
@@ -91,7 +92,7 @@ class McpBridge(ToolBridge):
             await self.aclose()
             raise BridgeError(f"it did not answer in {START_TIMEOUT_S:g} s") from error
         if isinstance(client, Exception):
-            raise BridgeError(describe(client)) from client
+            raise BridgeError(f"the connection failed: {describe(client)}") from client
         return client
 
     async def _keep(self, connected: "asyncio.Future[Client | Exception]") -> None:
@@ -102,7 +103,7 @@ class McpBridge(ToolBridge):
                 await asyncio.Event().wait()
         except Exception as error:
             if connected.done():
-                logger.warning("the MCP server %s was lost: %r", self._name, describe(error))
+                log_failure(logger, f"the connection to the MCP server {self._name} ended", error)
             else:
                 connected.set_result(error)
 

@@ -48,7 +48,8 @@ class DescribedFunction:
             checked = self._arguments.model_validate(arguments)
         except pydantic.ValidationError as refusal:
             error = refusal.errors()[0]
-            raise BridgeError(f"{'.'.join(map(str, error['loc']))}: {error['msg']}") from refusal
+            place = ".".join(map(str, error["loc"]))
+            raise BridgeError(f"an argument is wrong: {place}: {error['msg']}") from refusal
         values = {"frames": frames} | {field.removeprefix("field_"): value for field, value in checked}
         by_place = [values[p.name] for p in self._parameters if p.kind is p.POSITIONAL_ONLY]
         by_name = {p.name: values[p.name] for p in self._parameters if p.kind is not p.POSITIONAL_ONLY}

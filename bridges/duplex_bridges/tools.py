@@ -32,11 +32,8 @@ class ToolBridge(DelegationBridge):
         if self._question_tool and not parameter:
             raise SetupError(f"question_tool '{self._question_tool}' is not a tool that takes one string")
         if parameter:
-            self.takes_questions, self._question_tool, self._question_parameter = (
-                True,
-                named[0].name,
-                parameter,
-            )
+            self.takes_questions = True
+            self._question_tool, self._question_parameter = named[0].name, parameter
         # A lone tool that takes a "question" answers in words, which need no model to rephrase them.
         self.tools = () if len(tools) == 1 and parameter == "question" else tuple(tools)
 

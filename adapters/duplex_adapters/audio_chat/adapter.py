@@ -11,16 +11,13 @@ from dataclasses import replace
 from duplex import (
     Audio,
     ChatFunction,
-    ContextOverflowError,
     DuplexAdapter,
     DuplexCapability,
     Frame,
     Generate,
     InputError,
     Item,
-    MediaLimitError,
     Message,
-    ModelError,
     OutputChunk,
     Overlap,
     Request,
@@ -36,15 +33,16 @@ from duplex_adapters.audio_chat.prompt import build_prompt
 from duplex_adapters.audio_chat.scribe import Scribe
 from duplex_adapters.audio_chat.sentry import Sentry
 from duplex_adapters.audio_chat.turns import Turn, turns_in, unanswered
-from duplex_adapters.audio_chat.window import Budget, Window
+from duplex_adapters.audio_chat.window import SoundBudget, Window
+from duplex_adapters.fitting import FEWEST_TOKENS, Budget, Fitter
 from duplex_adapters.tokens import clip, text_tokens
+from duplex_adapters.wording import system_text
 
 DEFAULT_INSTRUCTIONS = (
     "You are a friendly voice assistant. Answer in one or two short, plain sentences. "
     "If you are asked to listen out for a sound, just agree."
 )
 
-_FEWEST_TOKENS = 128
 _AFTER_THE_REQUEST_S = 0.25  # a client that commits by hand asks for its reply a moment later
 
 
@@ -80,9 +78,7 @@ class AudioChatAdapter(DuplexAdapter):
         if limits.clips == 0:
             raise SetupError("this adapter needs a model that takes audio, and this model takes none")
         clips = int(_number("max_clips", max_clips, self.max_clips, least=1))
-        context = int(
-            _number("context_tokens", context_tokens, self.context_tokens, least=2 * _FEWEST_TOKENS)
-        )
+        context = int(_number("context_tokens", context_tokens, self.context_tokens, least=2 * FEWEST_TOKENS))
         self.max_clips = min(clips, limits.clips or clips)
         self.context_tokens = context = min(context, limits.context_tokens or context)
         self.clip_seconds = _number("clip_seconds", clip_seconds, self.clip_seconds, least=3)
@@ -91,7 +87,8 @@ class AudioChatAdapter(DuplexAdapter):
         )
         tokens = context - min(self.sampling.max_tokens, context // 2)
         self.clip_seconds = min(self.clip_seconds, max(3.0, tokens / 2 / self.tokens_per_second))
-        self._budget = Budget(tokens, self.max_clips, self.tokens_per_second)
+        budget = SoundBudget(tokens, self.max_clips, self.tokens_per_second)
+        self._fitter = Fitter(self._ask, budget, context, fewest_media=1)
         self._noises = noises
         self._obeyed: str | None = None
         self._window = Window()
@@ -104,7 +101,7 @@ class AudioChatAdapter(DuplexAdapter):
     async def on_input(self, session: SessionView, item: Item | Frame) -> None:
         if isinstance(item, Item):
             self._obey(session, item)
-            room = self._room(self._system(session), self._budget)
+            room = _room(self._system(session), self._fitter.budget)
             self._window = self._window.fitted(self._turns(session.items), room)
 
     async def on_transcript(self, session: SessionView, item: Item) -> None:
@@ -120,36 +117,24 @@ class AudioChatAdapter(DuplexAdapter):
     def should_barge_in(self, session: SessionView, overlap: Overlap) -> bool:
         return self.policy.should_barge_in(overlap)
 
-    async def respond(self, session: SessionView) -> AsyncIterator[OutputChunk]:
-        system, turns, budget = self._system(session), self._turns(session.items), self._budget
+    def respond(self, session: SessionView) -> AsyncIterator[OutputChunk]:
+        system, turns = self._system(session), self._turns(session.items)
         transcribe = functools.partial(self._scribe.now, session)
-        most_tokens = min(session.max_output_tokens or self.sampling.max_tokens, self.context_tokens)
-        while True:
-            room, answering = self._room(system, budget), False
+
+        async def write(budget: SoundBudget) -> tuple[Request, Budget]:
+            room = _room(system, budget)
             messages = await build_prompt(system, turns, self._window.fitted(turns, room), room, transcribe)
-            used = _measure(messages, budget)
-            max_tokens = min(most_tokens, self.context_tokens - min(used.tokens, budget.tokens))
-            request = Request(messages, replace(self.sampling, max_tokens=max_tokens), affinity=session.id)
-            try:
-                async with contextlib.aclosing(self._answer(request)) as chunks:
-                    async for chunk in chunks:
-                        self._budget = budget  # a fact about the model, even if this reply is thrown away
-                        text = chunk.text if answering else chunk.text.lstrip()
-                        answering |= bool(text or chunk.audio)
-                        yield replace(chunk, text=text)
-                return
-            except (ContextOverflowError, MediaLimitError) as refusal:
-                if answering or not (smaller := _shrink(budget, refusal, used)):
-                    raise
-                budget, most_tokens = smaller, min(most_tokens, self.sampling.max_tokens)
+            return Request(messages, self.sampling, affinity=session.id), _measure(messages, budget)
+
+        return self._fitter.answer(write, session.max_output_tokens)
 
     async def listen(self, session: SessionView, sound: Audio) -> AsyncIterator[OutputChunk]:
         if self._sentry is None or self._sentry[0] != session.watch_revision:
-            sentry = Sentry(self._engine, session.watch_instruction or "", f"{session.id}-watch")
+            sentry = Sentry(self._engine, session.watch_instruction or "", session.id)
             self._sentry = (session.watch_revision, sentry)
         yield await self._sentry[1].listen(sound)
 
-    async def _answer(self, request: Request) -> AsyncGenerator[OutputChunk, None]:
+    async def _ask(self, request: Request) -> AsyncGenerator[OutputChunk, None]:
         async with contextlib.aclosing(self._engine(request)) as deltas:
             async for delta in deltas:
                 yield OutputChunk(delta.text, usage=delta.usage)
@@ -165,12 +150,7 @@ class AudioChatAdapter(DuplexAdapter):
 
     def _system(self, session: SessionView) -> str:
         instructions = DEFAULT_INSTRUCTIONS if session.instructions is None else session.instructions
-        notes = [instructions, *(item.text for item in session.items if item.role == "system")]
-        return clip("\n\n".join(filter(None, notes)), self._budget.tokens // 3)
-
-    @staticmethod
-    def _room(system: str, budget: Budget) -> Budget:
-        return replace(budget, tokens=budget.tokens - text_tokens(system))
+        return clip(system_text(instructions, session.items), self._fitter.budget.tokens // 3)
 
 
 def _number(name: str, given: float | None, default: float, least: int) -> float:
@@ -180,14 +160,11 @@ def _number(name: str, given: float | None, default: float, least: int) -> float
     return value
 
 
-def _measure(messages: Sequence[Message], budget: Budget) -> Budget:
+def _room(system: str, budget: SoundBudget) -> SoundBudget:
+    return replace(budget, tokens=budget.tokens - text_tokens(system))
+
+
+def _measure(messages: Sequence[Message], budget: SoundBudget) -> Budget:
     clips = [part for message in messages for part in message.parts if isinstance(part, Audio)]
     tokens = sum(text_tokens(message.text) for message in messages) + sum(map(budget.cost, clips))
-    return replace(budget, tokens=tokens, clips=len(clips))
-
-
-def _shrink(budget: Budget, refusal: ModelError, refused: Budget) -> Budget | None:
-    if isinstance(refusal, MediaLimitError):
-        return replace(budget, clips=refused.clips - 1) if refused.clips > 1 else None
-    tokens = min(budget.tokens, refused.tokens) * 3 // 4
-    return replace(budget, tokens=tokens) if tokens >= _FEWEST_TOKENS else None
+    return Budget(tokens, len(clips))

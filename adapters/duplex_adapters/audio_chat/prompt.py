@@ -6,8 +6,9 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from duplex import Audio, Message, UserSpeech, literal
 from duplex_adapters.audio_chat.turns import Turn
-from duplex_adapters.audio_chat.window import Budget, Window
-from duplex_adapters.tokens import YOUR_TURN, clip
+from duplex_adapters.audio_chat.window import SoundBudget, Window
+from duplex_adapters.tokens import clip
+from duplex_adapters.wording import YOUR_TURN
 
 Transcribe = Callable[[Audio], Awaitable[str]]
 
@@ -17,7 +18,7 @@ _MOST_SOUND = 0.6  # of the budget, for a turn that cannot have all that it need
 
 
 async def build_prompt(
-    system: str, turns: Sequence[Turn], window: Window, budget: Budget, transcribe: Transcribe
+    system: str, turns: Sequence[Turn], window: Window, budget: SoundBudget, transcribe: Transcribe
 ) -> list[Message]:
     """Roles alternate, and begin and end with the user. `transcribe` gives any words that are missing."""
     first, heard = window.places(turns)
@@ -49,13 +50,13 @@ def _content(parts: Sequence[str | Audio], room: int) -> list[str | Audio]:
     return content
 
 
-def _surplus(clips: Sequence[Audio], budget: Budget) -> Sequence[Audio]:
+def _surplus(clips: Sequence[Audio], budget: SoundBudget) -> Sequence[Audio]:
     """The start of a turn that is too long for one prompt."""
-    if len(clips) <= budget.clips and sum(map(budget.cost, clips)) <= budget.tokens:
+    if len(clips) <= budget.media and sum(map(budget.cost, clips)) <= budget.tokens:
         return []
     totals = itertools.accumulate(map(budget.cost, reversed(clips)))
     fitting = sum(total <= budget.tokens * _MOST_SOUND for total in totals)
-    return clips[: -max(1, min(fitting, budget.clips))]
+    return clips[: -max(1, min(fitting, budget.media))]
 
 
 async def _as_text(turn: Turn, transcribe: Transcribe) -> list[str | Audio]:

@@ -5,6 +5,7 @@ import logging
 import weakref
 
 from duplex import Audio, Generate, Message, Request, Sampling, SessionView
+from duplex.logs import log_failure
 from duplex_adapters.audio_chat.turns import SHORTEST_CLIP_S, split
 
 logger = logging.getLogger(__name__)
@@ -25,7 +26,7 @@ class Scribe:
             try:
                 self._known[audio] = (await session.recognize(audio)).strip()
             except Exception as error:
-                logger.warning("The recognizer failed, so the chat model transcribes a clip: %s", error)
+                log_failure(logger, "the chat model transcribes a clip, as the recognizer failed", error)
         return await self.by_model(audio, priority=0)
 
     async def by_model(self, audio: Audio, priority: int) -> str:

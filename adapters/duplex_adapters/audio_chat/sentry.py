@@ -12,7 +12,7 @@ _SAME_EVENT_S, _REMIND_S = 10.0, 30.0  # a dog that barks on is one alert, for a
 
 
 class Sentry:
-    def __init__(self, generate: Generate, instruction: str, affinity: str) -> None:
+    def __init__(self, generate: Generate, instruction: str, session_id: str) -> None:
         text = " ".join(instruction.split())
         clause, is_marked = clause_in(text)
         if thing := re.fullmatch(r"you (?:can )?hear (.+)", clause, re.I):
@@ -23,7 +23,7 @@ class Sentry:
         else:
             question = f'The user said: "{text}" Is this the sound that they are waiting for?'
             self._alert = f"Alert: {text}"
-        self._question = YesNoQuestion(generate, question, affinity)
+        self._question = YesNoQuestion(generate, question, session_id)
         self._heard_at = self._alerted_at = -math.inf
 
     async def listen(self, sound: Audio) -> OutputChunk:

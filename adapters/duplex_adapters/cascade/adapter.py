@@ -1,19 +1,18 @@
 """The cascade adapter."""
 
 import contextlib
-from collections.abc import AsyncIterator
+import functools
+from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import replace
 
 from duplex import (
     ChatFunction,
-    ContextOverflowError,
     DuplexAdapter,
     DuplexCapability,
     Frame,
     Generate,
     InputError,
     Item,
-    MediaLimitError,
     ModelError,
     Outcome,
     OutputChunk,
@@ -24,16 +23,16 @@ from duplex import (
 )
 from duplex_adapters import commands
 from duplex_adapters.cadence import Cadence
-from duplex_adapters.cascade.calls import may_call
+from duplex_adapters.cascade.calls import literal_tool, may_call, named_as_offered
 from duplex_adapters.cascade.lookahead import Lookahead
-from duplex_adapters.cascade.prompt import Budget, build_prompt, measure
+from duplex_adapters.cascade.prompt import build_prompt, measure
 from duplex_adapters.cascade.sentry import Sentry
+from duplex_adapters.fitting import FEWEST_TOKENS, Budget, Fitter
 from duplex_adapters.tokens import text_tokens
 
 DEFAULT_INSTRUCTIONS = "You are a friendly voice assistant. Answer in one or two short, plain sentences."
 
 _DEFAULT_CONTEXT_TOKENS = 8192
-_FEWEST_TOKENS = 128
 _TOOL_RULES_TOKENS = 128
 _REWARM_CHARACTERS = 64  # about one of vLLM's cache blocks
 
@@ -60,9 +59,10 @@ class CascadeAdapter(DuplexAdapter):
         self._engine = as_engine(generate)
         self._sampling = sampling or Sampling()
         limits = self._engine.limits
-        self._context = context = context_tokens or limits.context_tokens or _DEFAULT_CONTEXT_TOKENS
+        context = context_tokens or limits.context_tokens or _DEFAULT_CONTEXT_TOKENS
         images = max_images if limits.images is None else min(max_images, limits.images)
-        self._budget = Budget(context - min(self._sampling.max_tokens, context // 2), images)
+        budget = Budget(context - min(self._sampling.max_tokens, context // 2), images)
+        self._fitter = Fitter(self._ask, budget, context, fewest_media=0)
         self._lookahead = Lookahead(self._prepare if self._engine.works_ahead else None)
         self._cadence = Cadence(frame_seconds)
         self._sentry: Sentry | None = None
@@ -70,7 +70,8 @@ class CascadeAdapter(DuplexAdapter):
         self._warmed = ("", 0)
 
     def capabilities(self) -> DuplexCapability:
-        return DuplexCapability(video_in=self._budget.images > 0, proactive=self._budget.images > 0)
+        sees = self._fitter.budget.media > 0
+        return DuplexCapability(video_in=sees, proactive=sees)
 
     async def on_input(self, session: SessionView, item: Item | Frame) -> None:
         if isinstance(item, Frame):
@@ -97,7 +98,7 @@ class CascadeAdapter(DuplexAdapter):
             return
         if self._sentry is None or self._revision != session.watch_revision:
             self._revision = session.watch_revision
-            self._sentry = Sentry(self._engine, instruction, f"{session.id}-watch")
+            self._sentry = Sentry(self._engine, instruction, session.id)
         elif not self._cadence.is_due(session.time):
             return
         finding = await self._sentry.look(frame, session.time)
@@ -114,43 +115,34 @@ class CascadeAdapter(DuplexAdapter):
         if confirmation := _confirm_command(session):
             yield OutputChunk(confirmation)
             return
-        frame, budget = self._lookahead.frame_for(session), self._budget
-        while True:
-            request, answering = self._request(session, frame, budget), False
-            try:
-                async with contextlib.aclosing(self._engine(request)) as deltas:
-                    async for delta in deltas:
-                        self._budget = budget  # a fact about the model, even if this reply is thrown away
-                        text = delta.text if answering else delta.text.lstrip()
-                        answering |= bool(text or delta.call)
-                        yield OutputChunk(text, call=delta.call, usage=delta.usage)
-                return
-            except (ContextOverflowError, MediaLimitError) as refusal:
-                if answering:
-                    raise
-                asks_for_more = request.sampling.max_tokens > self._sampling.max_tokens
-                if asks_for_more and isinstance(refusal, ContextOverflowError):
-                    session = replace(session, max_output_tokens=None)
-                elif smaller := _shrink(budget, refusal, measure(request.messages)):
-                    budget = smaller
-                else:
-                    raise
+        write = functools.partial(self._write, session, self._lookahead.frame_for(session))
+        async with contextlib.aclosing(self._fitter.answer(write, session.max_output_tokens)) as chunks:
+            async for chunk in chunks:
+                yield (
+                    replace(chunk, call=named_as_offered(chunk.call, session.tools)) if chunk.call else chunk
+                )
 
-    def _request(self, session: SessionView, frame: Frame | None, budget: Budget) -> Request:
+    async def _ask(self, request: Request) -> AsyncGenerator[OutputChunk, None]:
+        async with contextlib.aclosing(self._engine(request)) as deltas:
+            async for delta in deltas:
+                yield OutputChunk(delta.text, call=delta.call, usage=delta.usage)
+
+    async def _write(
+        self, session: SessionView, frame: Frame | None, budget: Budget
+    ) -> tuple[Request, Budget]:
         instructions = DEFAULT_INSTRUCTIONS if session.instructions is None else session.instructions
-        tools = session.tools if may_call(session.items) else ()
+        tools = tuple(map(literal_tool, session.tools)) if may_call(session.items) else ()
         offer = sum(text_tokens(repr(tool)) for tool in tools) + _TOOL_RULES_TOKENS * bool(tools)
-        for_talk = replace(budget, tokens=max(budget.tokens - offer, _FEWEST_TOKENS))
+        for_talk = replace(budget, tokens=max(budget.tokens - offer, FEWEST_TOKENS))
         messages = build_prompt(instructions, session.items, frame, for_talk)
-        room = self._context - min(measure(messages).tokens + offer, budget.tokens)
-        max_tokens = min(session.max_output_tokens or self._sampling.max_tokens, room)
-        sampling = replace(self._sampling, max_tokens=max_tokens)
-        must_call = session.must_call and bool(tools)
-        return Request(messages, sampling, tools=tools, must_call=must_call, affinity=session.id)
+        must_call, talk = session.must_call and bool(tools), measure(messages)
+        request = Request(messages, self._sampling, tools=tools, must_call=must_call, affinity=session.id)
+        return request, replace(talk, tokens=talk.tokens + offer)
 
     async def _prepare(self, session: SessionView, frame: Frame | None) -> None:
+        request, _ = await self._write(session, frame, self._fitter.budget)
         with contextlib.suppress(ModelError):  # the next reply meets the same error, and reports it
-            await self._engine.prepare(self._request(session, frame, self._budget))
+            await self._engine.prepare(request)
 
 
 def _confirm_command(session: SessionView) -> str:
@@ -161,10 +153,3 @@ def _confirm_command(session: SessionView) -> str:
         if commands.clears_watch(session, item):
             return "Okay, I have stopped watching."
     return ""
-
-
-def _shrink(budget: Budget, refusal: ModelError, refused: Budget) -> Budget | None:
-    if isinstance(refusal, MediaLimitError):
-        return replace(budget, images=refused.images - 1) if refused.images else None
-    tokens = min(budget.tokens, refused.tokens) * 3 // 4
-    return replace(budget, tokens=tokens) if tokens >= _FEWEST_TOKENS else None

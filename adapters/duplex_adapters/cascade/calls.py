@@ -1,10 +1,11 @@
 """Fits tool calls, whose results come whenever they do, to a chat, where each must follow its call."""
 
 import itertools
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 
-from duplex import Item, ToolCall, ToolResult, literal
+from duplex import Item, Tool, ToolCall, ToolResult, literal
 from duplex.chat import arguments_of
 from duplex_adapters.tokens import clip
 
@@ -33,7 +34,23 @@ def pair_results(turns: Sequence[Item], history: Sequence[Item], result_tokens: 
 
 def replayable(call: ToolCall) -> ToolCall:
     """Servers parse the arguments in a history, and would refuse every later prompt for a bad one."""
-    return replace(call, arguments="{}" if arguments_of(call) is None else literal(call.arguments))
+    arguments = arguments_of(call)
+    text = "{}" if arguments is None else _literal_json(arguments) or literal(call.arguments)
+    return ToolCall(literal(call.name), text, id=literal(call.id))
+
+
+def literal_tool(tool: Tool) -> Tool:
+    schema = _literal_json(dict(tool.parameters))
+    return Tool(
+        literal(tool.name), literal(tool.description), json.loads(schema) if schema else tool.parameters
+    )
+
+
+def named_as_offered(call: ToolCall, tools: Sequence[Tool]) -> ToolCall:
+    """The model knows a tool by its literal name."""
+    return replace(
+        call, name=next((tool.name for tool in tools if literal(tool.name) == call.name), call.name)
+    )
 
 
 def may_call(history: Sequence[Item]) -> bool:
@@ -41,6 +58,12 @@ def may_call(history: Sequence[Item]) -> bool:
     since_user = itertools.takewhile(lambda item: item.role != "user", reversed(history))
     roles = (item.role for item in since_user if item.call or item.result)
     return sum(role == "assistant" for role, _ in itertools.groupby(roles)) < _MOST_ROUNDS
+
+
+def _literal_json(value: object) -> str | None:
+    """None if it needs no change. It starts from the value, as JSON's escapes can hide a control token."""
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    return safe if (safe := literal(text)) != text else None
 
 
 def _result(call_id: str, text: str) -> Item:

@@ -6,24 +6,19 @@ So each prompt extends the one before, which is what a prefix cache needs, with 
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from duplex import Frame, Item, Message, literal
 from duplex.chat import Role
 from duplex_adapters.cascade.calls import pair_results, replayable
-from duplex_adapters.tokens import YOUR_TURN, clip, count_images, text_tokens
+from duplex_adapters.fitting import Budget
+from duplex_adapters.tokens import clip, count_images, text_tokens
+from duplex_adapters.wording import YOUR_TURN, system_text
 
 _TOKENS_PER_IMAGE = 256
 _FULL_AFTER_REPLY = 0.85  # moving the window after a reply lets an engine read it before the next turn
 _KEPT_WHEN_FULL = 0.45
 _RESULTS_IN_ROOM = 3
 _UNSEEN_IMAGE = "[an image that you cannot see]"
-
-
-@dataclass(frozen=True)
-class Budget:
-    tokens: int
-    images: int
 
 
 def build_prompt(
@@ -33,17 +28,16 @@ def build_prompt(
 
     Roles alternate, and begin and end with the user, since many chat templates refuse anything else.
     """
-    notes = [instructions, *(item.text for item in items if item.role == "system")]
-    system = clip("\n\n".join(filter(None, notes)), budget.tokens * 3 // 4)
+    system = clip(system_text(instructions, items), budget.tokens * 3 // 4)
     turns = [
         item for item in items if item.role != "system" and (item.characters or item.frames or item.result)
     ]
     unanswered = itertools.takewhile(lambda item: item.role == "user" or not item.text, reversed(turns))
-    if not budget.images or any(item.frames for item in unanswered):
+    if not budget.media or any(item.frames for item in unanswered):
         frame = None
     room = budget.tokens - text_tokens(system) - _TOKENS_PER_IMAGE * bool(frame)
     turns = pair_results(turns[_window_start(turns, room) :], items, room // _RESULTS_IN_ROOM)
-    shown = _frames_to_show(turns, budget.images - bool(frame))
+    shown = _frames_to_show(turns, budget.media - bool(frame))
 
     messages = [Message("system", literal(system))] if system else []
     if turns and turns[0].role == "assistant":
@@ -101,7 +95,7 @@ def _frames_to_show(turns: Sequence[Item], most: int) -> list[Frame]:
 def _messages(role: Role, run: Sequence[Item], shown: Sequence[Frame], room: int) -> list[Message]:
     if role == "tool":
         results = (item.result for item in run if item.result)
-        return [Message(role, literal(result.text), call_id=result.call_id) for result in results]
+        return [Message(role, literal(result.text), call_id=literal(result.call_id)) for result in results]
     parts = [part for item in run for part in _parts(item, shown, room)]
     calls = [replayable(item.call) for item in run if item.call]
     return [Message(role, parts, calls=calls)]

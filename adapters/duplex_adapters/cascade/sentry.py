@@ -14,9 +14,9 @@ _RECHECK_S, _BLIND_RECHECK_S = 3.0, 2.0
 
 
 class Sentry:
-    def __init__(self, engine: Engine, instruction: str, affinity: str) -> None:
+    def __init__(self, engine: Engine, instruction: str, session_id: str) -> None:
         self._condition = read_condition(instruction)
-        self._question = YesNoQuestion(engine, self._condition.question, affinity)
+        self._question = YesNoQuestion(engine, self._condition.question, session_id)
         self._belief = Belief()
         self._asked_at = -math.inf
 

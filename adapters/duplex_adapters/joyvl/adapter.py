@@ -34,6 +34,7 @@ from duplex_adapters.joyvl.policy import JoyVLPolicy
 from duplex_adapters.joyvl.prompter import Layout, Prompter
 from duplex_adapters.joyvl.repeats import Repeats
 from duplex_adapters.tokens import clip
+from duplex_adapters.wording import system_text
 
 _SAMPLING = Sampling(temperature=0.8, top_p=0.9, top_k=40, repetition_penalty=1.1, presence_penalty=1.5)
 _RECENT_ITEMS = 64  # among which a question can still be waiting
@@ -234,8 +235,8 @@ class JoyVLDuplexAdapter(DuplexAdapter):
         """Yields whenever `output` may have grown."""
         delegates = session.can_delegate and self._persona != "silent"
         role = self._system_prompt or persona_prompt(self._persona, delegates)
-        notes = [session.instructions, *(item.text for item in session.items if item.role == "system")]
-        system = "\n\n".join(filter(None, [role, plain(self._fitted("\n\n".join(filter(None, notes))))]))
+        notes = plain(self._fitted(system_text(session.instructions, session.items)))
+        system = "\n\n".join(filter(None, [role, notes]))
         sampling = replace(self._sampling, max_tokens=session.max_output_tokens or self._sampling.max_tokens)
         async with contextlib.aclosing(
             self._prompter.run(session, system, tick, sampling, priority)

@@ -28,7 +28,7 @@ class Tick:
 
     @functools.cached_property
     def shown(self) -> Message:
-        return Message("user", (*_query(self.query), time_marker(self.time), *self.frames))
+        return Message("user", (*_query(self.query), _time_marker(self.time), *self.frames))
 
     @functools.cached_property
     def output(self) -> Message:
@@ -55,16 +55,16 @@ def append_only(history: str, query: str | None, ticks: Sequence[Tick]) -> list[
 
 def sampled(history: str, query: str | None, ticks: Sequence[Tick], num_frames: int) -> list[Message]:
     """One message, for a server that takes few images. Little of it can be cached."""
-    shown = timed_frames(ticks, num_frames) or [time_marker(ticks[-1].time)]
+    shown = timed_frames(ticks, num_frames) or [_time_marker(ticks[-1].time)]
     return [Message("user", (*filter(None, [history]), *_query(ticks[-1].query or query), *shown))]
 
 
 def timed_frames(ticks: Sequence[Tick], count: int) -> list[str | Frame]:
     chosen = sample_frames([(tick.time, frame) for tick in ticks for frame in tick.frames], count)
-    return [part for time, frame in chosen for part in (time_marker(time), frame)]
+    return [part for time, frame in chosen for part in (_time_marker(time), frame)]
 
 
-def time_marker(time: float) -> str:
+def _time_marker(time: float) -> str:
     return f"<{time:.1f} seconds>"
 
 

@@ -31,6 +31,9 @@ class Note:
         return f"<{self.start:.1f}-{self.end:.1f} seconds>\n{plain(clip(self.text, _NOTE_TOKENS))}"
 
 
+Sources = Sequence[Tick] | Sequence[Note]  # what a note is written from
+
+
 @dataclass
 class _Exchange:
     number: int
@@ -91,10 +94,10 @@ class Memory:
                     lines[lines.index(whole)] = _line("Response", tick.time, heard)
                 return
 
-    def roll_over(self) -> list[tuple[Note, Sequence[Tick] | Sequence[Note]]]:
-        """Empties the chunk. Returns the new notes, each with what the model should write it from."""
+    def roll_over(self) -> list[tuple[Note, Sources]]:
+        """Empties the chunk. Returns the new notes, for the model to write."""
         ticks, self.chunk = self.chunk, []
-        unwritten: list[tuple[Note, Sequence[Tick] | Sequence[Note]]] = []
+        unwritten: list[tuple[Note, Sources]] = []
         if any(tick.frames for tick in ticks):
             said = " ".join(tick.said for tick in ticks if tick.said)
             note = Note(ticks[0].time, ticks[-1].time, f"You said: {said}" if said else "You said nothing.")

@@ -57,5 +57,5 @@ class KimiAudioAdapter(AudioChatAdapter):
     def capabilities(self) -> DuplexCapability:
         return replace(super().capabilities(), audio_out=self._voice is not None)
 
-    def _answer(self, request: Request) -> AsyncGenerator[OutputChunk, None]:
-        return speak(self._voice, request) if self._voice else super()._answer(request)
+    def _ask(self, request: Request) -> AsyncGenerator[OutputChunk, None]:
+        return speak(self._voice, request) if self._voice else super()._ask(request)

@@ -9,16 +9,16 @@ from duplex import Audio, InputError, TokenPrompt
 
 Output = Literal["text", "both"]  # "both" is text with speech
 
-END_OF_SEQUENCE = 151644
-MESSAGE_END = 151645
-MEDIA_BEGIN = 151661
-MEDIA_END = 151663
-BLANK = 151666
-TEXT_END = 151667
-ROLE_STARTS = {"user": 151670, "assistant": 151671}
-SELECTORS = {"text": 151675, "both": 151676}
-CODE_OFFSET = 152064
-STOP_TOKENS = (END_OF_SEQUENCE, MESSAGE_END, TEXT_END)
+_END_OF_SEQUENCE = 151644
+_MESSAGE_END = 151645
+_MEDIA_BEGIN = 151661
+_MEDIA_END = 151663
+_BLANK = 151666
+_TEXT_END = 151667
+_ROLE_STARTS = {"user": 151670, "assistant": 151671}
+_SELECTORS = {"text": 151675, "both": 151676}
+_CODE_OFFSET = 152064
+STOP_TOKENS = (_END_OF_SEQUENCE, _MESSAGE_END, _TEXT_END)
 
 
 @dataclass(frozen=True)
@@ -50,27 +50,27 @@ def build_prompt(
 
     `end_text` ends the assistant's text with a token, as releases after May 2025 do.
     """
-    if output not in SELECTORS:
+    if output not in _SELECTORS:
         raise InputError(f"the output is 'text' or 'both', not {output!r}")
 
     def positions() -> Iterator[tuple[int, int, bool]]:
         for role, run in itertools.groupby(messages, lambda message: message.role):
-            if role not in ROLE_STARTS:
+            if role not in _ROLE_STARTS:
                 raise InputError(f"Kimi-Audio has only the roles user and assistant, not {role!r}")
-            yield ROLE_STARTS[role], BLANK, False
+            yield _ROLE_STARTS[role], _BLANK, False
             contents = [message.content for message in run]
             for content in contents:
                 if isinstance(content, str):
-                    end = [TEXT_END] * (end_text and role == "assistant")
-                    yield from ((BLANK, token, False) for token in (*tokenize_text(content), *end))
+                    end = [_TEXT_END] * (end_text and role == "assistant")
+                    yield from ((_BLANK, token, False) for token in (*tokenize_text(content), *end))
                 else:
-                    yield MEDIA_BEGIN, BLANK, False
-                    yield from ((code + CODE_OFFSET, BLANK, True) for code in tokenize_audio(content))
-                    yield MEDIA_END, BLANK, False
+                    yield _MEDIA_BEGIN, _BLANK, False
+                    yield from ((code + _CODE_OFFSET, _BLANK, True) for code in tokenize_audio(content))
+                    yield _MEDIA_END, _BLANK, False
             if isinstance(contents[-1], Audio):
-                yield SELECTORS[output], BLANK, False
-            yield MESSAGE_END, BLANK, False
-        yield ROLE_STARTS["assistant"], BLANK, False
+                yield _SELECTORS[output], _BLANK, False
+            yield _MESSAGE_END, _BLANK, False
+        yield _ROLE_STARTS["assistant"], _BLANK, False
 
     audio, text, continuous = zip(*positions(), strict=True)
     clips = tuple(message.content for message in messages if isinstance(message.content, Audio))
@@ -85,8 +85,8 @@ def flatten(prompt: KimiPrompt) -> TokenPrompt:
         raise InputError(f"vLLM's Kimi-Audio takes one clip in a prompt, not {len(prompt.clips)}")
     ids: list[int] = []
     for audio, text, continuous in zip(prompt.audio, prompt.text, prompt.continuous, strict=True):
-        if audio == MEDIA_BEGIN:
-            ids += [MEDIA_BEGIN, BLANK]
-        elif not continuous and audio != SELECTORS["text"]:
-            ids.append(text if audio == BLANK else audio)
+        if audio == _MEDIA_BEGIN:
+            ids += [_MEDIA_BEGIN, _BLANK]
+        elif not continuous and audio != _SELECTORS["text"]:
+            ids.append(text if audio == _BLANK else audio)
     return TokenPrompt(ids, prompt.clips)
