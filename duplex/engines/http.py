@@ -1,5 +1,6 @@
 """A chat model at an OpenAI-compatible URL."""
 
+import asyncio
 import contextlib
 import json
 import logging
@@ -11,12 +12,14 @@ from urllib.parse import quote
 import aiohttp
 
 from duplex.chat import Delta, Engine, Limits, Request, Sampling, ToolCall, Usage, warm_cache
+from duplex.engines.affinity import rank_for
 from duplex.engines.content import Json, to_audio_urls, to_openai
 from duplex.engines.refusals import classify
 from duplex.engines.templates import load_chat_template
 from duplex.engines.tools import describe_tool, with_tools_as_text
-from duplex.errors import ModelError
-from duplex.runtime.endpoint import DEFAULT_TIMEOUT_S, Endpoint, error_message
+from duplex.errors import ModelError, SetupError
+from duplex.runtime import bodies
+from duplex.runtime.endpoint import DEFAULT_TIMEOUT_S, Endpoint
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +30,7 @@ _DISPENSABLE = {
     "tool": ("tools", "tool_choice"),  # the prompt's text then offers them
 }
 _TOOLS_UNSUPPORTED = re.compile(r"tool[-_ ]call[-_ ]parser|tools? .*requires|not support.* tools?\b", re.I)
+_RANK_HEADER = "X-data-parallel-rank"
 
 
 class _FieldRefusedError(Exception):
@@ -34,7 +38,10 @@ class _FieldRefusedError(Exception):
 
 
 class HttpEngine(Engine):
-    """`model` defaults to the first that the server lists. `extra_body` is added to every request."""
+    """`model` defaults to the first that the server lists. `extra_body` is added to every request.
+
+    `data_parallel_size`, here or in `extra_body`, is that of a vLLM server. Each call then keeps to one rank.
+    """
 
     def __init__(
         self,
@@ -45,11 +52,16 @@ class HttpEngine(Engine):
         timeout: float = DEFAULT_TIMEOUT_S,
         chat_template: str | None = None,
         extra_body: Mapping[str, object] | None = None,
+        data_parallel_size: int = 1,
     ) -> None:
         self._endpoint = Endpoint(url, api_key, timeout)
         self._model = model
         self._chat_template = chat_template
         self._extra_body = dict(extra_body or {})
+        ranks = self._extra_body.pop("data_parallel_size", data_parallel_size)
+        if type(ranks) is not int or ranks < 1:
+            raise SetupError(f"data_parallel_size must be a whole number from 1, not {ranks!r}")
+        self._ranks = ranks
         self._started = False
         self._refused: set[str] = set()
 
@@ -79,30 +91,35 @@ class HttpEngine(Engine):
                 continue
 
     async def prepare(self, request: Request) -> None:
-        if (
-            self.limits.context_tokens
-        ):  # as vLLM states it. Another server may have no cache, or charge for this
+        # Only vLLM states its context. Another server may have no cache, or charge for this.
+        if self.limits.context_tokens:
             await warm_cache(self, request)
 
     async def tokenize(self, text: str) -> list[int]:
         body = {"model": self._model, "prompt": text, "add_special_tokens": False}
         async with self._endpoint.request("POST", "../tokenize", body=body) as reply:
             try:
-                return [int(token) for token in json.loads(await reply.read())["tokens"]]
-            except (ValueError, LookupError, TypeError) as error:
+                return [int(token) for token in json.loads(await bodies.whole(reply))["tokens"]]
+            except bodies.MALFORMED as error:
                 raise ModelError(f"{self._endpoint.name} sent something that is not token ids") from error
 
     async def _answer(self, request: Request) -> AsyncGenerator[Delta, None]:
         body = await self._body(request)
-        headers = {"X-Session-ID": quote(request.affinity)} if request.affinity else None
-        answer = _Answer(self._endpoint.name)
+        headers = {"X-Session-ID": quote(request.affinity)} if request.affinity else {}
+        if (rank := rank_for(request.affinity, self._ranks)) is not None:
+            headers[_RANK_HEADER] = str(rank)
+        answer = _Answer(self._endpoint)
         path = "../inference/v1/generate" if request.tokens else "chat/completions"
         try:
             async with self._endpoint.request("POST", path, body=body, headers=headers) as reply:
-                async for data in _events(reply):
+                async for data in _each_within(self._endpoint.timeout, _events(reply, self._endpoint)):
                     for delta in answer.read(data):
                         yield delta
         except ModelError as error:
+            if rank is not None and "data_parallel_rank" in str(error):
+                logger.warning("%s has no rank %d, so requests go without one", self._endpoint.name, rank)
+                self._ranks = 1
+                raise _FieldRefusedError from error
             refusal = classify(str(error))
             if error.code in ("http_400", "http_422") and type(refusal) is ModelError:
                 self._give_up_a_field(body, str(error))
@@ -163,23 +180,33 @@ def _sampling_fields(sampling: Sampling) -> Json:
     return fields
 
 
-async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[str]:
+async def _events(response: aiohttp.ClientResponse, server: Endpoint) -> AsyncIterator[str]:
     """The data of each server-sent event; or the whole body, from a server that does not stream."""
     if response.content_type == "application/json":
-        yield await response.text(errors="replace")
+        yield (await bodies.whole(response)).decode(errors="replace")
         return
-    async for line in response.content:
-        field, _, value = line.decode(errors="replace").partition(":")
+    async for line in bodies.lines(response):
+        field, _, value = line.partition(":")
         if field == "data" and value.strip():
             yield value.strip()
         elif field == "error":  # llama.cpp
-            yield json.dumps({"error": error_message(value)})
+            yield json.dumps({"error": server.complaint(value)})
+
+
+async def _each_within(seconds: float, events: AsyncIterator[str]) -> AsyncIterator[str]:
+    """A proxy's keep-alive comments would hide a hang from the socket's own time limit."""
+    while True:
+        async with asyncio.timeout(seconds):
+            data = await anext(events, None)
+        if data is None:
+            return
+        yield data
 
 
 class _Answer:
     """Reads one completion's chunks, and notices when they stop short."""
 
-    def __init__(self, server: str) -> None:
+    def __init__(self, server: Endpoint) -> None:
         self._server = server
         self._usage = Usage()
         self._ended = False
@@ -192,14 +219,16 @@ class _Answer:
         try:
             chunk = json.loads(data)
             if chunk.get("error") or chunk.get("object") == "error":
-                raise ModelError(f"{self._server} failed while answering: {error_message(data)}")
+                raise ModelError(
+                    f"{self._server.name} failed while answering: {self._server.complaint(data)}"
+                )
             return list(self._deltas(chunk))
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise ModelError(f"{self._server} sent something that is not a chat completion") from error
+        except bodies.MALFORMED as error:
+            raise ModelError(f"{self._server.name} sent something that is not a chat completion") from error
 
     def finish(self) -> Iterator[Delta]:
         if not self._ended:
-            raise ModelError(f"{self._server} stopped before the end of its answer")
+            raise ModelError(f"{self._server.name} stopped before the end of its answer")
         whole = list(self._calls.values())[: -1 if self._usage.hit_max_tokens else None]
         for call in whole:
             yield Delta(call=ToolCall(call["name"], call["arguments"] or "{}"))

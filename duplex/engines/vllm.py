@@ -1,12 +1,16 @@
 """vLLM in this process."""
 
+import asyncio
 import contextlib
+import gc
+import logging
 import os
 import uuid
 from collections.abc import AsyncGenerator, Iterator
 from typing import Any
 
 from duplex.chat import Delta, Engine, Limits, Request, Usage, warm_cache
+from duplex.engines.affinity import rank_for
 from duplex.engines.content import to_openai
 from duplex.engines.refusals import classify
 from duplex.engines.templates import load_chat_template
@@ -15,9 +19,16 @@ from duplex.errors import ModelError, SetupError, describe
 from duplex.runtime.extras import require
 from duplex.runtime.lanes import GPU_LANE
 
+logger = logging.getLogger(__name__)
+
+_CHECK_EVERY_S = 0.5
+_RESTART_PAUSES_S = (0, 5, 30)  # a GPU's memory may take a while to come back
+_RESTARTING = "the vLLM engine has stopped, and is restarting"
+_GIVEN_UP = "the vLLM engine has stopped, and would not start again: restart Duplex"
+
 
 class VllmEngine(Engine):
-    """`engine_args` go to vLLM's AsyncEngineArgs as they are.
+    """`engine_args` go to vLLM's AsyncEngineArgs as they are. If vLLM's core dies, it is started again.
 
     vLLM spawns a process, so a script that starts this needs the `if __name__ == "__main__"` guard.
     """
@@ -28,13 +39,20 @@ class VllmEngine(Engine):
         self._chat_template = chat_template
         self._engine_args = {"scheduling_policy": "priority"} | engine_args  # turns go ahead of looks
         self._llm: Any = None
+        self._keeper: asyncio.Task[None] | None = None
+
+    @property
+    def trouble(self) -> str | None:
+        if self._keeper is None or (self._llm is not None and not self._llm.errored):
+            return None
+        return _GIVEN_UP if self._keeper.done() else _RESTARTING
 
     async def start(self) -> None:
         self._chat_template = await load_chat_template(self._chat_template)
         os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
         os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")  # forking beside threads can hang
         try:
-            self._llm = await GPU_LANE.run(self._load)
+            self._llm = await GPU_LANE.run(self._load_unless_cancelled)
         except Exception as error:
             raise SetupError(f"vLLM cannot start '{self._model}': {describe(error)}") from error
         config = self._llm.model_config
@@ -44,6 +62,14 @@ class VllmEngine(Engine):
         self.limits = Limits(
             context_tokens=config.max_model_len, images=allowed.get("image", 0), clips=allowed.get("audio", 0)
         )
+        self._keeper = asyncio.create_task(self._keep_alive())
+
+    def _load_unless_cancelled(self) -> Any:
+        with contextlib.ExitStack() as unwanted:
+            unwanted.callback((llm := self._load()).shutdown)
+            GPU_LANE.give_way()
+            unwanted.pop_all()
+        return llm
 
     def _load(self) -> Any:
         from vllm.engine.arg_utils import AsyncEngineArgs
@@ -51,8 +77,42 @@ class VllmEngine(Engine):
 
         return AsyncLLM.from_engine_args(AsyncEngineArgs(model=self._model, **self._engine_args))
 
+    async def _keep_alive(self) -> None:
+        while self._llm is not None:
+            await asyncio.sleep(_CHECK_EVERY_S)  # vLLM tells only the requests that are under way
+            if self._llm.errored:
+                await self._restart()
+
+    async def _restart(self) -> None:
+        logger.error("The vLLM engine has stopped, and is restarting")
+        self._fail_requests()
+        try:
+            await GPU_LANE.run(self._llm.shutdown)
+        except Exception as error:
+            logger.warning("vLLM did not shut down cleanly (%s)", type(error).__name__)
+        self._llm = None
+        for pause in _RESTART_PAUSES_S:
+            await asyncio.sleep(pause)
+            await GPU_LANE.run(gc.collect)  # the last engine's caches and sockets are held in cycles
+            try:
+                self._llm = await GPU_LANE.run(self._load_unless_cancelled)
+            except Exception as error:
+                logger.error("vLLM did not start again: %s", describe(error))
+            else:
+                logger.info("The vLLM engine is running again")
+                return
+
+    def _fail_requests(self) -> None:
+        """Shutting down cancels the task that would tell them, so they would wait for ever."""
+        self._llm.output_processor.propagate_error(self._llm.dead_error)
+
     async def aclose(self) -> None:
+        if keeper := self._keeper:
+            self._keeper = None
+            keeper.cancel()
+            await asyncio.wait([keeper])
         if self._llm is not None:
+            self._fail_requests()
             self._llm.shutdown()
             self._llm = None
 
@@ -63,25 +123,28 @@ class VllmEngine(Engine):
         await warm_cache(self, request)
 
     async def tokenize(self, text: str) -> list[int]:
-        self._check_running()
         try:
-            return list(self._llm.renderer.get_tokenizer().encode(text, add_special_tokens=False))
+            return list(self._running().renderer.get_tokenizer().encode(text, add_special_tokens=False))
         except ValueError as error:
             raise ModelError(f"vLLM cannot tokenize the text: {describe(error)}") from error
 
-    def _check_running(self) -> None:
+    def _running(self) -> Any:
+        if trouble := self.trouble:
+            raise ModelError(trouble, code="engine_dead")
         if self._llm is None:
             raise ModelError("the engine is not running: use it inside `async with`")
+        return self._llm
 
     async def _answer(self, request: Request) -> AsyncGenerator[Delta, None]:
-        self._check_running()
+        llm = self._running()
         try:
-            outputs = self._llm.generate(
-                await self._render(request),
+            outputs = llm.generate(
+                await self._render(llm.renderer, request),
                 _sampling_params(request),
                 uuid.uuid4().hex,
                 priority=request.priority,
                 session_id=request.affinity,
+                data_parallel_rank=rank_for(request.affinity, _ranks(llm.vllm_config.parallel_config)),
             )
             async with contextlib.aclosing(outputs):
                 output_tokens = 0
@@ -90,24 +153,30 @@ class VllmEngine(Engine):
                     for delta in _deltas(output, output_tokens):
                         yield delta
         except Exception as error:
-            if self._llm is None or self._llm.errored:
-                raise ModelError("the vLLM engine has stopped: restart Duplex", code="engine_dead") from error
+            if llm.errored:
+                raise ModelError(self.trouble or "the vLLM engine has stopped", code="engine_dead") from error
             raise classify(f"vLLM refused the request: {describe(error)}") from error
 
-    async def _render(self, request: Request) -> Any:
+    async def _render(self, renderer: Any, request: Request) -> Any:
         from vllm.renderers.params import ChatParams
 
         if tokens := request.tokens:
             prompt: dict[str, Any] = {"prompt_token_ids": list(tokens.ids)}
             if tokens.clips:
                 prompt["multi_modal_data"] = {"audio": [(clip.samples, clip.rate) for clip in tokens.clips]}
-            return (await self._llm.renderer.render_cmpl_async([prompt]))[0]
+            return (await renderer.render_cmpl_async([prompt]))[0]
         params = ChatParams(
             chat_template=self._chat_template,
             chat_template_kwargs={"add_generation_prompt": True, "tokenize": False},
         )
-        _, prompts = await self._llm.renderer.render_chat_async([await to_openai(request.messages)], params)
+        _, prompts = await renderer.render_chat_async([await to_openai(request.messages)], params)
         return prompts[0]
+
+
+def _ranks(parallel: Any) -> int:
+    return int(
+        parallel.data_parallel_size_local if parallel.local_engines_only else parallel.data_parallel_size
+    )
 
 
 def _sampling_params(request: Request) -> Any:

@@ -1,24 +1,31 @@
 """An HTTP server: its address, key, time limit and pooled connections."""
 
 import asyncio
+import base64
 import contextlib
 import json
 import logging
 import re
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 import aiohttp
 from yarl import URL
 
 from duplex.errors import ModelError, SetupError
+from duplex.runtime import bodies
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_TIMEOUT_S = 60.0
 _CONNECT_TIMEOUT_S = 10.0
 _ERROR_BYTES = 8192
+_BUSY = (429, 503)
+_RETRY_PAUSES_S = (0.2, 0.6)
+_RETRY_PATIENCE_S = 1.0  # in all, as a user is waiting
+_SHORTEST_SECRET = 8
 _UNKNOWN = "…"
 _ADVICE = {
     "http_401": " (give its key with --llm-key, --stt-key, --tts-key or --bridge-key)",
@@ -67,15 +74,16 @@ class Endpoint:
         self._is_whole = is_whole
         self._base = base if is_whole or base.path.strip("/") else base.with_path("/v1", keep_query=True)
         self._headers = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
-        self._timeout = timeout
+        self._secrets = _secrets(base, (api_key or "").strip(), is_whole)
+        self.timeout = timeout
         self._pool: aiohttp.ClientSession | None = None
 
     async def find_model(self, name: str | None, hints: tuple[str, ...] = ()) -> ServedModel:
         """The model called `name`; else the first whose name has one of `hints`, or is not an embedder's."""
         try:
             async with self.request("GET", "models") as response:
-                listed = [_served(entry) for entry in json.loads(await response.read())["data"]]
-        except (ValueError, LookupError, TypeError, AttributeError):
+                listed = [_served(entry) for entry in json.loads(await bodies.whole(response))["data"]]
+        except bodies.MALFORMED:
             listed = []
         except ModelError as error:
             if name is None or error.code != "http_404":  # a server need not list its models
@@ -112,13 +120,13 @@ class Endpoint:
                 headers=self._headers,
                 # Calls bound the connections, and a queue here would add delay.
                 connector=aiohttp.TCPConnector(limit=0, force_close=self._is_whole),
-                timeout=aiohttp.ClientTimeout(connect=_CONNECT_TIMEOUT_S, sock_read=self._timeout),
+                timeout=aiohttp.ClientTimeout(connect=_CONNECT_TIMEOUT_S, sock_read=self.timeout),
                 read_bufsize=1 << 20,
             )
         pool, url = self._pool, (self._base / path).with_query(self._base.query) if path else self._base
 
         async def send() -> aiohttp.ClientResponse:
-            async with asyncio.timeout(self._timeout):
+            async with asyncio.timeout(self.timeout):
                 return await pool.request(
                     method,
                     url,
@@ -129,27 +137,40 @@ class Endpoint:
                 )
 
         try:
-            try:
-                response = await send()
-            except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
-                if self._is_whole:
-                    raise
-                response = await send()  # the server may have just closed that pooled connection
-            async with response:
+            async with await (send() if self._is_whole else _with_retries(send)) as response:
                 if response.status >= 300:
-                    detail = (await response.content.read(_ERROR_BYTES)).decode(errors="replace")
                     asked = f" to /{path.removeprefix('../')}" if path else ""
                     raise ModelError(
-                        f"{self.name} answered {response.status}{asked}: {error_message(detail)}",
+                        f"{self.name} answered {response.status}{asked}: "
+                        + self.complaint(await _error_body(response)),
                         code=f"http_{response.status}",
                     )
                 yield response
+        except bodies.EndlessBodyError as error:
+            raise ModelError(f"{self.name} sent over {bodies.MOST_BODY_BYTES >> 20} MiB") from error
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise ModelError(f"cannot connect to {self.name}: is the server running there?") from error
         except TimeoutError as error:
-            raise ModelError(f"{self.name} sent nothing for {self._timeout:g} s") from error
-        except aiohttp.ClientError as error:
+            raise ModelError(f"{self.name} sent nothing for {self.timeout:g} s") from error
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
             raise ModelError(f"the connection to {self.name} broke ({type(error).__name__})") from error
+
+    def complaint(self, body: str) -> str:
+        """The message in an error body, in any of the shapes that servers use, without our secrets.
+
+        It may echo a prompt, so it belongs after the first ": " of an error, which is where logs stop.
+        """
+        with contextlib.suppress(*bodies.MALFORMED):
+            detail = json.loads(body)
+            for key in ("error", "detail", "message"):
+                if isinstance(detail, dict):
+                    detail = detail.get(key, detail)
+            body = str(detail)
+        for secret in self._secrets:
+            # A dummy key such as "x" must not garble the words by which a refusal is told apart.
+            pattern = r"(?<!\w){}(?!\w)" if len(secret) < _SHORTEST_SECRET else "{}"
+            body = re.sub(pattern.format(re.escape(secret)), "***", body)
+        return " ".join(body.split())[:400]
 
     async def aclose(self) -> None:
         if self._pool is not None:
@@ -157,15 +178,46 @@ class Endpoint:
             self._pool = None
 
 
-def error_message(body: str) -> str:
-    """The message in an error body, in any of the shapes that servers use."""
-    with contextlib.suppress(ValueError):
-        detail = json.loads(body)
-        for key in ("error", "detail", "message"):
-            if isinstance(detail, dict):
-                detail = detail.get(key, detail)
-        body = str(detail)
-    return " ".join(body.split())[:400]
+async def _with_retries(send: Callable[[], Awaitable[aiohttp.ClientResponse]]) -> aiohttp.ClientResponse:
+    async def connected() -> aiohttp.ClientResponse:
+        try:
+            return await send()
+        except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
+            return await send()  # the server may have just closed that pooled connection
+
+    response, patience = await connected(), _RETRY_PATIENCE_S
+    for usual in _RETRY_PAUSES_S:
+        pause = max(usual, _retry_after(response))
+        if response.status not in _BUSY or pause > patience:
+            break
+        response.release()
+        await asyncio.sleep(pause)
+        response, patience = await connected(), patience - pause
+    return response
+
+
+def _retry_after(response: aiohttp.ClientResponse) -> float:
+    try:
+        return float(response.headers.get("Retry-After", 0))
+    except ValueError:
+        return float("inf")  # a date, which nobody gives for a brief wait
+
+
+async def _error_body(response: aiohttp.ClientResponse) -> str:
+    try:
+        body = await response.content.readexactly(_ERROR_BYTES)
+    except asyncio.IncompleteReadError as shorter:
+        body = shorter.partial
+    return body.decode(errors="replace")
+
+
+def _secrets(url: URL, key: str, is_whole: bool) -> list[str]:
+    """Each way in which a server could echo them, longest first."""
+    login = base64.b64encode(f"{url.user}:{url.password or ''}".encode()).decode() if url.user else ""
+    in_url = [*url.query.values(), url.path if is_whole else ""]
+    secrets = [key, login, url.password, *(part for part in in_url if len(part) >= _SHORTEST_SECRET)]
+    forms = {form for secret in secrets if secret for form in (secret, quote(secret, safe=""))}
+    return sorted(forms, key=len, reverse=True)
 
 
 def _served(entry: dict[str, Any]) -> ServedModel:

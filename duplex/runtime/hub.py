@@ -4,10 +4,12 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from duplex.errors import SetupError, describe
 
 WEIGHTS_AND_CONFIG = ("*.safetensors", "*.json", "*.jinja", "*.txt", "*.model")
+_QUIET_S = 0.1
 
 
 def fetch(model: str, files: Sequence[str] = WEIGHTS_AND_CONFIG) -> Path:
@@ -23,12 +25,27 @@ def fetch(model: str, files: Sequence[str] = WEIGHTS_AND_CONFIG) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
-        return Path(snapshot_download(model, allow_patterns=list(files)))
+        return Path(snapshot_download(model, allow_patterns=list(files), tqdm_class=_download_bar()))
     except Exception as error:
         raise SetupError(
             f"'{model}' is not a folder or an http(s) URL, and fetching it from the hub failed: "
             + describe(error)
         ) from error
+
+
+def _download_bar() -> Any:
+    """The hub's own bars show even when every file is cached."""
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class DownloadBar(tqdm):
+        def __init__(self, *args: Any, **options: Any) -> None:
+            quiet = {"delay": _QUIET_S} if options.get("unit") == "B" else {"disable": True}
+            super().__init__(*args, **options | quiet)
+
+        def display(self, *args: Any, **options: Any) -> Any:
+            return self.n > 0 and super().display(*args, **options)
+
+    return DownloadBar
 
 
 def cache_folder() -> Path:

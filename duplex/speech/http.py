@@ -11,8 +11,10 @@ import aiohttp
 from duplex.errors import InputError, ModelError
 from duplex.media import Audio
 from duplex.media.pcm import PcmDecoder
+from duplex.runtime import bodies
 from duplex.runtime.endpoint import DEFAULT_TIMEOUT_S, Endpoint
 from duplex.runtime.lanes import MEDIA_LANE
+from duplex.runtime.resource import Resource
 from duplex.speech.base import Recognizer, Synthesizer, Voice
 
 logger = logging.getLogger(__name__)
@@ -20,9 +22,13 @@ logger = logging.getLogger(__name__)
 _OPENAI_VOICES = {"alloy", "ash", "ballad", "cedar", "coral", "echo", "marin", "sage", "shimmer", "verse"}
 _RAW_TYPES = ("audio/pcm", "audio/l16", "audio/raw")
 _RAW_RATE = 24_000
+_MOST_HEADER_BYTES = 1 << 20
 
 
-class HttpRecognizer(Recognizer):
+class _AtUrl(Resource):
+    _role: str
+    _hints: tuple[str, ...]  # words in the names of such models
+
     def __init__(
         self,
         url: str,
@@ -35,11 +41,15 @@ class HttpRecognizer(Recognizer):
         self._model = model
 
     async def start(self) -> None:
-        self._model = (await self._endpoint.find_model(self._model, ("whisper", "transcribe", "asr"))).name
-        logger.info("Recognizer: %s at %s", self._model, self._endpoint.name)
+        self._model = (await self._endpoint.find_model(self._model, self._hints)).name
+        logger.info("%s: %s at %s", self._role, self._model, self._endpoint.name)
 
     async def aclose(self) -> None:
         await self._endpoint.aclose()
+
+
+class HttpRecognizer(_AtUrl, Recognizer):
+    _role, _hints = "Recognizer", ("whisper", "transcribe", "asr")
 
     async def transcribe(self, audio: Audio, language: str | None) -> str:
         def form() -> aiohttp.FormData:
@@ -49,14 +59,16 @@ class HttpRecognizer(Recognizer):
             return data
 
         async with self._endpoint.request("POST", "audio/transcriptions", form=form) as response:
-            body = await response.read()
+            body = await bodies.whole(response)
         try:
             return str(json.loads(body)["text"].strip())
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
+        except bodies.MALFORMED as error:
             raise ModelError(f"{self._endpoint.name} sent something that is not a transcription") from error
 
 
-class HttpSynthesizer(Synthesizer):
+class HttpSynthesizer(_AtUrl, Synthesizer):
+    _role, _hints = "Synthesizer", ("tts", "kokoro", "piper")
+
     def __init__(
         self,
         url: str,
@@ -66,16 +78,8 @@ class HttpSynthesizer(Synthesizer):
         api_key: str | None = None,
         timeout: float = DEFAULT_TIMEOUT_S,
     ) -> None:
-        self._endpoint = Endpoint(url, api_key, timeout)
-        self._model = model
+        super().__init__(url, model=model, api_key=api_key, timeout=timeout)
         self._voice = voice or "alloy"
-
-    async def start(self) -> None:
-        self._model = (await self._endpoint.find_model(self._model, ("tts", "kokoro", "piper"))).name
-        logger.info("Synthesizer: %s at %s", self._model, self._endpoint.name)
-
-    async def aclose(self) -> None:
-        await self._endpoint.aclose()
 
     async def synthesize(self, text: str, voice: Voice) -> AsyncGenerator[Audio, None]:
         # Stock clients ask for one of OpenAI's voices, which a server with other names would refuse.
@@ -97,15 +101,15 @@ class HttpSynthesizer(Synthesizer):
 
 async def _read_sound(response: aiohttp.ClientResponse) -> AsyncGenerator[Audio, None]:
     """16-bit WAV and raw PCM as they arrive; any other format once it is whole."""
-    stream, header = response.content, bytearray()
+    header = bytearray()
     raw = response.content_type in _RAW_TYPES
-    layout = (_RAW_RATE, 1, None) if raw else await _read_wav_header(stream, header)
+    layout = (_RAW_RATE, 1, None) if raw else await _read_wav_header(response.content, header)
     if layout is None:
-        whole = bytes(header) + await stream.read()
+        whole = bytes(header) + await bodies.whole(response)
         yield await MEDIA_LANE.run(lambda: Audio.read(whole))
         return
     (rate, channels, remaining), decoder = layout, PcmDecoder()
-    async for data in stream.iter_any():
+    async for data in bodies.chunks(response):
         if remaining is not None:  # tags may follow the samples
             data, remaining = data[:remaining], max(0, remaining - len(data))
         yield Audio(decoder.decode(data, "pcm16", channels), rate)
@@ -117,6 +121,8 @@ async def _read_wav_header(
     """The rate, channels and data length, if this is 16-bit PCM. What was read is added to `seen`."""
 
     async def read(size: int) -> bytes:
+        if len(seen) + size > _MOST_HEADER_BYTES:
+            raise InputError("the WAV header has no end")
         seen.extend(data := await stream.readexactly(size))
         return data
 

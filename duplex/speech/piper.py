@@ -13,6 +13,7 @@ from duplex.errors import SetupError, describe
 from duplex.media import Audio
 from duplex.media.audio import join
 from duplex.runtime.extras import require
+from duplex.runtime.failures import failures_of
 from duplex.runtime.hub import fetch
 from duplex.runtime.lanes import CPU_LANE, SPEECH_PRIORITY, model_threads
 from duplex.speech.base import Synthesizer, Voice
@@ -38,7 +39,10 @@ class PiperSynthesizer(Synthesizer):
         self.language = piper.config.espeak_voice.split("-")[0]
 
     async def synthesize(self, text: str, voice: Voice) -> AsyncGenerator[Audio, None]:
-        yield await CPU_LANE.run(lambda: _speak(_load(*self._source), text, voice.speed), SPEECH_PRIORITY)
+        model, name = self._source
+        with failures_of(model):
+            audio = await CPU_LANE.run(lambda: _speak(_load(model, name), text, voice.speed), SPEECH_PRIORITY)
+        yield audio
 
 
 def _speak(piper: "PiperVoice", text: str, speed: float) -> Audio:

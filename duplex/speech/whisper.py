@@ -15,6 +15,7 @@ from duplex.media import SPEECH_RATE, Audio
 from duplex.media.audio import Samples
 from duplex.media.pauses import TENTH, loudness, split_at_pauses
 from duplex.runtime.extras import require
+from duplex.runtime.failures import failures_of
 from duplex.runtime.hub import WEIGHTS_AND_CONFIG, cache_folder, fetch
 from duplex.runtime.lanes import CPU_LANE, SPEECH_PRIORITY, model_threads
 from duplex.speech.base import Recognizer
@@ -53,7 +54,8 @@ class WhisperRecognizer(Recognizer):
         # A long recording gives way to other calls' speech and tokens.
         parts = list(split_at_pauses(audio.resampled(SPEECH_RATE).samples, _LONGEST_PART // 2, _LONGEST_PART))
         priority = SPEECH_PRIORITY if len(parts) == 1 else _LONG_RECORDING_PRIORITY
-        texts = [await CPU_LANE.run(functools.partial(read, part), priority) for part in parts]
+        with failures_of(self._name):
+            texts = [await CPU_LANE.run(functools.partial(read, part), priority) for part in parts]
         return " ".join(filter(None, texts))
 
 
@@ -125,7 +127,7 @@ class _Whisper:
     def _language_token(self, language: str) -> str:
         token = f"<|{re.split('[-_]', language.lower())[0]}|>"
         if self._tokenizer.token_to_id(token) is None:
-            raise InputError(f"Whisper has no language {language!r}: use a code such as en or de")
+            raise InputError(f"Whisper has no such language: {language!r} is not a code such as en or de")
         return token
 
 

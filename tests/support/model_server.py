@@ -30,10 +30,11 @@ def json_answer(body, status=200):
 class ModelServer:
     """`script[path]` is (status, content type, steps). A step is bytes to send, STALL or DROP.
 
-    It may also be a function that gives those from the request's body.
+    Headers may follow the steps. It may also be a function that gives those from the request's body.
     """
 
-    def __init__(self):
+    def __init__(self, port=0):
+        self._port = port
         models = {"data": [{"id": "chat", "max_model_len": 4096}, {"id": "whisper-1"}, {"id": "tts-1"}]}
         self.script = {
             "models": (200, "application/json", [json.dumps(models).encode()]),
@@ -53,12 +54,16 @@ class ModelServer:
         app.router.add_route("*", "/v1/{path:.*}", self._answer)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        await web.TCPSite(self._runner, "127.0.0.1", self._port).start()
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
         return self
 
     async def __aexit__(self, *_):
         await self._runner.cleanup()
+
+    @property
+    def connections(self):
+        return len(self._runner.server.connections)
 
     async def _answer(self, request):
         body = await request.json() if request.content_type == "application/json" else await request.post()
@@ -66,8 +71,8 @@ class ModelServer:
         peer = request.transport.get_extra_info("peername")
         self.requests.append({"headers": request.headers, "body": fields, "peer": peer})
         answer = self.script.get(request.match_info["path"], (404, "text/plain", []))
-        status, content_type, steps = answer(fields) if callable(answer) else answer
-        response = web.StreamResponse(status=status, headers={"Content-Type": content_type})
+        status, content_type, steps, *headers = answer(fields) if callable(answer) else answer
+        response = web.StreamResponse(status=status, headers={"Content-Type": content_type, **dict(*headers)})
         await response.prepare(request)
         for step in steps:
             if step == STALL:

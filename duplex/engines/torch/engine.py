@@ -12,9 +12,10 @@ from duplex.chat import Delta, Engine, Request
 from duplex.engines.content import media_of
 from duplex.engines.templates import load_chat_template
 from duplex.engines.tools import tools_into_text, with_tools_as_text
-from duplex.errors import DuplexError, ModelError, SetupError, describe
+from duplex.errors import ModelError, SetupError, describe
 from duplex.media import Frame
 from duplex.runtime.extras import require
+from duplex.runtime.failures import failures_of
 from duplex.runtime.lanes import BACKGROUND_PRIORITY, CPU_LANE
 from duplex.runtime.streams import run_ahead
 
@@ -71,23 +72,20 @@ class TorchEngine(Engine):
     async def _answer(self, request: Request) -> AsyncGenerator[Delta, None]:
         if (model := self._model) is None:
             raise ModelError("the engine is not running: use it inside `async with`")
-        try:
+        with failures_of(self._name):
             generate = self._generate if model.reuses_prefixes else self._generate_alone
             async with contextlib.aclosing(generate(model, request)) as deltas:
                 async for delta in deltas:
                     yield delta
-        except DuplexError:
-            raise
-        except Exception as error:
-            raise ModelError(f"'{self._name}' failed: {describe(error)}") from error
 
     async def prepare(self, request: Request) -> None:
         """Encodes the frames and reads the prompt in the background, giving way between layers."""
         if (model := self._model) is not None and model.reuses_prefixes:
             request = replace(tools_into_text(request), priority=BACKGROUND_PRIORITY)
-            await self._encode_frames(model, request)
-            # Ahead of other frames: a prompt that is not read delays a turn, and an older frame does not.
-            await model.lane.run(lambda: model.read_ahead(request), BACKGROUND_PRIORITY - 1)
+            with failures_of(self._name):
+                await self._encode_frames(model, request)
+                # Ahead of other frames: an unread prompt delays a turn, and an older frame does not.
+                await model.lane.run(lambda: model.read_ahead(request), BACKGROUND_PRIORITY - 1)
 
     async def _generate(self, model: "Model", request: Request) -> AsyncGenerator[Delta, None]:
         await self._encode_frames(model, request)
