@@ -1,13 +1,14 @@
 """A small client for a Realtime server."""
 
 import base64
+import contextlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, ConnectionClosedOK, WebSocketException
+from websockets.exceptions import ConnectionClosed, ConnectionClosedOK, InvalidStatus, WebSocketException
 from yarl import URL
 
 from duplex.errors import DuplexError, SetupError, describe
@@ -40,10 +41,13 @@ class RealtimeClient:
 
     def __init__(self, url: str, *, api_key: str | None = None) -> None:
         self._url = _realtime_url(url)
-        self._headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
+        if (key := (api_key or "").strip()) and not (key.isascii() and key.isprintable()):
+            raise SetupError("the key holds a character that is not printable ASCII")
+        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
         self._socket: ClientConnection
 
     async def __aenter__(self) -> Self:
+        """Raises SetupError: with the server's own message and code, if it gives them as it refuses."""
         try:
             self._socket = await connect(
                 str(self._url),
@@ -54,6 +58,8 @@ class RealtimeClient:
                 proxy=None if self._url.host in ("localhost", "127.0.0.1", "::1") else True,
             )
         except (OSError, WebSocketException) as error:
+            if isinstance(error, InvalidStatus) and (refusal := _refusal(error.response.body)):
+                raise refusal from error
             address = self._url.with_user(None).with_query(None)
             reason = (
                 "is the server running there?" if type(error) is ConnectionRefusedError else describe(error)
@@ -143,6 +149,14 @@ def _realtime_url(text: str) -> URL:
     if not path.endswith("/realtime"):
         path = path.removesuffix("/v1") + "/v1/realtime"
     return url.with_path(path, keep_query=True)
+
+
+def _refusal(body: bytes | bytearray) -> SetupError | None:
+    with contextlib.suppress(ValueError, RecursionError):
+        match json.loads(body):
+            case {"error": {"message": str(message), **others}} if message:
+                return SetupError(message, code=code if isinstance(code := others.get("code"), str) else None)
+    return None
 
 
 def _base64(data: bytes) -> str:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -84,12 +83,10 @@ class Models(Resource):
 
     async def start(self) -> None:
         """Loads every model and runs it once, so that a wrong one fails here and the first call is quick."""
-        factory = find_plugin("adapter", self.adapter) if isinstance(self.adapter, str) else self.adapter
-        if self.llm == DEFAULT_LLM:
-            self.llm = getattr(factory, "default_llm", DEFAULT_LLM)
-        engine = await self._choose_engine(getattr(factory, "needs_vllm", False))
-        stt, tts = self._choose_recognizer(), self._choose_synthesizer()
-        make_adapter, bridge = self._configure_adapter(factory, engine), self._choose_bridge()
+        factory = choose_adapter(self)
+        engine = await choose_engine(self, factory)
+        stt, tts = choose_recognizer(self), choose_synthesizer(self)
+        make_adapter, bridge = bind_adapter(self, factory, engine), choose_bridge(self)
         parts = [(self.bridge, bridge), (self.llm, engine), (self.stt, stt), (self.tts, tts)]
         if (rules := self.config.turn_detection) and isinstance(rules.is_finished, Resource):
             await self._cleanup.enter_async_context(rules.is_finished)
@@ -97,11 +94,10 @@ class Models(Resource):
         for _, part in sorted(parts, key=lambda part: part[0] in (DEFAULT_LLM, DEFAULT_STT, DEFAULT_TTS)):
             if part:
                 await self._cleanup.enter_async_context(part)
-        if self.config.language is None and isinstance(tts, PiperSynthesizer):
-            self.config = replace(self.config, language=tts.language)  # a guess is slower, and often wrong
+        self.config = with_language_of(tts, self.config)
         self._engine = engine
         self._make_session = lambda config: DuplexSession(
-            make_adapter(engine), stt=stt, tts=tts, bridge=bridge, config=config
+            make_adapter(), stt=stt, tts=tts, bridge=bridge, config=config
         )
         try:
             await self._warm_up(stt, tts)
@@ -131,67 +127,80 @@ class Models(Resource):
                         raise event.error
                     return
 
-    def _configure_adapter(
-        self, factory: AdapterFactory, engine: Engine
-    ) -> Callable[[Engine], DuplexAdapter]:
-        if self.adapter_args:
-            check_arguments("the adapter", factory, self.adapter_args)
-            try:
-                factory(engine, **self.adapter_args)  # before the model has taken minutes to load
-            except (TypeError, AttributeError) as error:
-                raise SetupError(f"the adapter cannot take that {' or '.join(self.adapter_args)}") from error
-        return functools.partial(factory, **self.adapter_args)
 
-    def _choose_bridge(self) -> DelegationBridge | None:
-        if not isinstance(self.bridge, str):
-            return self.bridge
-        key = {"api_key": self.bridge_key} if self.bridge_key else {}
-        return bridge_for(self.bridge, **key | dict(self.bridge_args))
+def choose_adapter(models: Models) -> AdapterFactory:
+    return find_plugin("adapter", models.adapter) if isinstance(models.adapter, str) else models.adapter
 
-    async def _choose_engine(self, needs_vllm: bool) -> Engine:
-        if not isinstance(self.llm, str):
-            return self.llm
-        if is_url(self.llm):
-            if self.engine != "auto":
-                logger.warning("The chat model is at a URL, so the engine '%s' is not used", self.engine)
-            return HttpEngine(
-                self.llm,
-                model=self.llm_model,
-                api_key=self.llm_key,
-                timeout=self.timeout,
-                chat_template=self.chat_template,
-                extra_body=self.engine_args,
-            )
-        if "chat_template" in self.engine_args or "model" in self.engine_args:
-            raise SetupError(
-                "the model and its chat template have their own options, and are no engine arguments"
-            )
-        if needs_vllm and self.engine == "torch":
-            raise SetupError("this adapter runs only on vLLM: use --engine vllm, or a vLLM server's URL")
-        if (
-            needs_vllm
-            or self.engine == "vllm"
-            or (self.engine == "auto" and await CPU_LANE.run(_vllm_has_gpu))
-        ):
-            return VllmEngine(self.llm, chat_template=self.chat_template, **self.engine_args)
-        known = sorted(set(inspect.signature(TorchEngine).parameters) - {"model", "chat_template"})
-        if unknown := sorted(set(self.engine_args) - set(known)):
-            raise SetupError(
-                f"the torch engine has no argument '{unknown[0]}': it takes {' and '.join(known)}"
-            )
-        return TorchEngine(self.llm, chat_template=self.chat_template, **self.engine_args)
 
-    def _choose_recognizer(self) -> Recognizer | None:
-        if not isinstance(self.stt, str):
-            return self.stt
-        return recognizer_for(self.stt, model=self.stt_model, api_key=self.stt_key, timeout=self.timeout)
+def bind_adapter(models: Models, factory: AdapterFactory, engine: Engine) -> Callable[[], DuplexAdapter]:
+    """Tries the adapter's arguments at once, before the model has taken minutes to load."""
+    make_adapter = functools.partial(factory, engine, **models.adapter_args)
+    if models.adapter_args:
+        check_arguments("the adapter", factory, models.adapter_args)
+        try:
+            make_adapter()
+        except (TypeError, AttributeError) as error:
+            raise SetupError(f"the adapter cannot take that {' or '.join(models.adapter_args)}") from error
+    return make_adapter
 
-    def _choose_synthesizer(self) -> Synthesizer | None:
-        if not isinstance(self.tts, str):
-            return self.tts
-        return synthesizer_for(
-            self.tts, voice=self.voice, model=self.tts_model, api_key=self.tts_key, timeout=self.timeout
+
+async def choose_engine(models: Models, adapter: AdapterFactory | None) -> Engine:
+    """Like the other parts that are chosen here, it is not yet started."""
+    if not isinstance(llm := models.llm, str):
+        return llm
+    if llm == DEFAULT_LLM:
+        llm = getattr(adapter, "default_llm", DEFAULT_LLM)
+    kind, arguments, template = models.engine, models.engine_args, models.chat_template
+    if is_url(llm):
+        if kind != "auto":
+            logger.warning("The chat model is at a URL, so the engine '%s' is not used", kind)
+        return HttpEngine(
+            llm,
+            model=models.llm_model,
+            api_key=models.llm_key,
+            timeout=models.timeout,
+            chat_template=template,
+            extra_body=arguments,
         )
+    if "chat_template" in arguments or "model" in arguments:
+        raise SetupError(
+            "the model and its chat template have their own options, and are no engine arguments"
+        )
+    needs_vllm = getattr(adapter, "needs_vllm", False)
+    if needs_vllm and kind == "torch":
+        raise SetupError("this adapter runs only on vLLM: use --engine vllm, or a vLLM server's URL")
+    if needs_vllm or kind == "vllm" or (kind == "auto" and await CPU_LANE.run(_vllm_has_gpu)):
+        return VllmEngine(llm, chat_template=template, **arguments)
+    check_arguments("the torch engine", TorchEngine, arguments)
+    return TorchEngine(llm, chat_template=template, **arguments)
+
+
+def choose_recognizer(models: Models) -> Recognizer | None:
+    if not isinstance(models.stt, str):
+        return models.stt
+    return recognizer_for(models.stt, model=models.stt_model, api_key=models.stt_key, timeout=models.timeout)
+
+
+def choose_synthesizer(models: Models) -> Synthesizer | None:
+    if not isinstance(models.tts, str):
+        return models.tts
+    return synthesizer_for(
+        models.tts, voice=models.voice, model=models.tts_model, api_key=models.tts_key, timeout=models.timeout
+    )
+
+
+def choose_bridge(models: Models) -> DelegationBridge | None:
+    if not isinstance(models.bridge, str):
+        return models.bridge
+    key = {"api_key": models.bridge_key} if models.bridge_key else {}
+    return bridge_for(models.bridge, **key | dict(models.bridge_args))
+
+
+def with_language_of(tts: Synthesizer | None, config: SessionConfig) -> SessionConfig:
+    """Users speak the started voice's language unless one is set: a guess is slower, and often wrong."""
+    if config.language is None and isinstance(tts, PiperSynthesizer):
+        return replace(config, language=tts.language)
+    return config
 
 
 def _vllm_has_gpu() -> bool:

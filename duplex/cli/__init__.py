@@ -4,6 +4,8 @@ import sys
 
 import click
 
+from duplex.cli.doctor import doctor
+from duplex.cli.process import printable
 from duplex.cli.quantize import quantize
 from duplex.cli.serve import serve
 from duplex.cli.talk import talk
@@ -12,7 +14,7 @@ from duplex.errors import DuplexError
 
 
 @click.group(
-    commands=[quantize, serve, talk, watch], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[doctor, quantize, serve, talk, watch], context_settings={"help_option_names": ["-h", "--help"]}
 )
 @click.version_option(package_name="duplex-agents")
 def duplex() -> None:
@@ -34,5 +36,5 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> None:
-    click.echo(f"duplex: error: {' '.join(message.split())}", err=True)
+    click.echo(f"duplex: error: {' '.join(printable(message).split())}", err=True)
     sys.exit(status)

@@ -3,12 +3,14 @@
 import contextlib
 import logging
 import os
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
+from duplex.cli.live import LiveCall
 from duplex.cli.options import model_options, models_from, option
 from duplex.cli.process import printable, run
 from duplex.client import RealtimeClient, Reply
@@ -28,62 +30,97 @@ _UNPACED_S = 3600.0  # the reply goes to a file, so nobody is listening in real 
 @option("--text", help="Type the question: alone, or about FILE.")
 @option("--image", type=_FILE, help="A JPEG, PNG or WebP picture to show.")
 @option("--url", help="A running server. Without it, the models run here.")
+@option("--api-key", metavar="KEY", help="The key for --url.")
 @option(
     "--out", type=click.Path(dir_okay=False, writable=True, path_type=Path), help="Save the reply as WAV."
 )
+@option("--input-device", metavar="DEVICE", help="A live call's microphone: its number, or part of its name.")
+@option("--output-device", metavar="DEVICE", help="A live call's speaker, likewise.")
 @model_options
 def talk(
     file: Path | None,
     text: str | None,
     image: Path | None,
     url: str | None,
+    api_key: str | None,
     out: Path | None,
+    input_device: str | None,
+    output_device: str | None,
     verbose: bool,
     **options: Any,
 ) -> None:
-    """Ask one question, from an audio FILE, --text or both, and print the reply. It plays no sound."""
-    _check_usage(file, text, url, out, options)
+    """Hold a live call on this machine's microphone and speaker, until Ctrl-C.
+
+    With an audio FILE, --text or both, ask that one question and print the reply. That plays no sound.
+    """
+    is_live = file is None and text is None
+    _check_flags(is_live, url, options)
+    _check_question(file, text, out)
+    if (file or is_live) and not url and options["stt"].lower() == "none" and options["adapter"] == "cascade":
+        raise click.UsageError("speech needs a recognizer, and --stt is none")
     audio, picture = _read_audio(file) if file else None, _read_image(image) if image else None
+    transcription = {"language": options["language"]}
+    logging.getLogger("duplex.calls").setLevel(logging.DEBUG if verbose else logging.WARNING)
+
+    @contextlib.asynccontextmanager
+    async def connect(**overrides: Any) -> AsyncIterator[RealtimeClient]:
+        async with contextlib.AsyncExitStack() as stack:
+            address = url or await stack.enter_async_context(
+                serving(models_from(**options | overrides), "127.0.0.1", 0)
+            )
+            client = await stack.enter_async_context(RealtimeClient(address, api_key=url and api_key))
+            await client.update_session(
+                instructions=options["instructions"], audio={"input": {"transcription": transcription}}
+            )
+            if picture:
+                await client.send_image(picture)
+            yield client
+
+    async def call_live() -> None:
+        call = LiveCall(input_device, output_device)
+        async with connect() as client:
+            await call.hold(client)
 
     async def ask_once() -> None:
-        async with contextlib.AsyncExitStack() as stack:
-            unused = {part: "none" for part, need in (("stt", file), ("tts", out)) if not need}
-            address = url or await stack.enter_async_context(
-                serving(models_from(lead=_UNPACED_S, **options | unused), "127.0.0.1", 0)
-            )
-            client = await stack.enter_async_context(RealtimeClient(address))
+        unused = {part: "none" for part, need in (("stt", file), ("tts", out)) if not need}
+        async with connect(lead=_UNPACED_S, **unused) as client:
             await client.update_session(
-                instructions=options["instructions"],
-                output_modalities=["audio" if out else "text"],
-                audio={"input": {"turn_detection": None, "transcription": {"language": options["language"]}}},
+                output_modalities=["audio" if out else "text"], audio={"input": {"turn_detection": None}}
             )
-            _report(await _ask(client, audio, text, picture), out, needs_words=not text)
+            _report(await _ask(client, audio, text), out, needs_words=not text)
 
-    run(ask_once(), verbose=verbose, status_when_stopped=130)
+    run(call_live() if is_live else ask_once(), verbose=verbose, status_when_stopped=0 if is_live else 130)
 
 
-def _check_usage(
-    file: Path | None, text: str | None, url: str | None, out: Path | None, options: dict[str, Any]
-) -> None:
-    if file is None and not (text or "").strip():
-        raise click.UsageError("give an audio FILE or --text")
+def _check_flags(is_live: bool, url: str | None, options: dict[str, Any]) -> None:
+    if url:
+        of_models = set(options) - {"instructions", "language"}
+        _refuse(of_models, "cannot be used with --url: the server has its own models")
+    else:
+        _refuse({"api_key"}, "is for --url: a model's server takes --llm-key, --stt-key or --tts-key")
+    if not is_live:
+        _refuse({"input_device", "output_device"}, "is for a live call, which takes no FILE or --text")
+
+
+def _refuse(names: set[str], reason: str) -> None:
+    """A variable may be set for another command, so only a flag that was typed is refused."""
+    context = click.get_current_context()
+    for flag in context.command.params:
+        if flag.name in names and context.get_parameter_source(flag.name) is ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"{flag.opts[0]} {reason}")
+
+
+def _check_question(file: Path | None, text: str | None, out: Path | None) -> None:
+    if file is None and text is not None and not text.strip():
+        raise click.UsageError("--text is empty")
+    if file is None and text is None and out:
+        raise click.UsageError("--out saves the reply to one question: give an audio FILE or --text")
     if file and not os.path.exists(file):  # noqa: PTH110 (Path.exists raises for a name that is too long)
         raise click.UsageError(f"there is no file '{file}': to type a question, use --text")
-    if file and options["stt"].lower() == "none" and options["adapter"] == "cascade" and not url:
-        raise click.UsageError("an audio FILE needs a recognizer, and --stt is none")
     if out and out.suffix.lower() not in ("", ".wav"):
         raise click.UsageError(f"--out writes WAV, so it cannot end in {out.suffix}")
     if out and not out.absolute().parent.is_dir():
         raise click.UsageError(f"the folder of --out, '{out.parent}', does not exist")
-    context = click.get_current_context()
-    for flag in context.command.params:
-        is_model_option = flag.name in set(options) - {"instructions", "language"}
-        if (
-            url
-            and is_model_option
-            and context.get_parameter_source(flag.name or "") is ParameterSource.COMMANDLINE
-        ):
-            raise click.UsageError(f"{flag.opts[0]} cannot be used with --url: the server has its own models")
 
 
 def _read_audio(file: Path) -> Audio:
@@ -101,9 +138,7 @@ def _read_image(file: Path) -> Frame:
         raise InputError(f"cannot use '{file}': {error}") from error
 
 
-async def _ask(client: RealtimeClient, audio: Audio | None, text: str | None, picture: Frame | None) -> Reply:
-    if picture:
-        await client.send_image(picture)
+async def _ask(client: RealtimeClient, audio: Audio | None, text: str | None) -> Reply:
     if audio:
         await client.send_audio(audio)
         await client.send("input_audio_buffer.commit")

@@ -1,0 +1,214 @@
+"""Tries each part of a set of models on its own, and then all in one turn."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import av
+import numpy as np
+
+from duplex import events
+from duplex.bridge import DelegationBridge
+from duplex.chat import Delta, Engine, Message, Request, Sampling, TokenPrompt
+from duplex.conversation import Item
+from duplex.errors import DuplexError, ModelError
+from duplex.media import SPEECH_RATE, Audio
+from duplex.media.audio import Resampler, join
+from duplex.models import (
+    AdapterFactory,
+    Models,
+    bind_adapter,
+    choose_adapter,
+    choose_bridge,
+    choose_engine,
+    choose_recognizer,
+    choose_synthesizer,
+    with_language_of,
+)
+from duplex.session.config import ReplyOptions
+from duplex.session.session import DuplexSession
+from duplex.speech import Recognizer, Synthesizer, Voice
+from duplex.transports.webrtc.microphone import OpusMicrophone
+from duplex.transports.webrtc.speaker import OpusSpeaker
+from duplex.turns.vad import WINDOW, SileroDetector
+
+logger = logging.getLogger(__name__)
+
+_QUESTION = "What is the capital of France?"
+_MOST_TOKENS = 12
+_MOST_QUOTED = 32
+_UNPACED_S = 3600.0
+_TIMEOUTS_A_TRIAL = 3  # a turn asks three models
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`detail` is what the part did, or why it was skipped. A broken part has an `error`."""
+
+    part: str
+    verdict: Literal["ok", "skipped", "broken"]
+    seconds: float
+    detail: str = ""
+    error: Exception | None = None
+
+
+class _SkippedError(Exception):
+    pass
+
+
+class _IdleEngine(Engine):
+    """Lets an adapter be built, whatever is wrong with the chat model."""
+
+    def __call__(self, request: Request) -> AsyncGenerator[Delta, None]:
+        raise ModelError("the chat model is not started")
+
+
+class Checkup:
+    """The parts that it starts stay open until `cleanup` closes."""
+
+    def __init__(self, models: Models, cleanup: contextlib.AsyncExitStack) -> None:
+        self._models, self._cleanup = models, cleanup
+        self._broken: list[str] = []
+        self._factory: AdapterFactory | None = None
+        self._engine: Engine | None = None
+        self._stt: Recognizer | None = None
+        self._tts: Synthesizer | None = None
+        self._bridge: DelegationBridge | None = None
+        self._question: Audio | None = None
+
+    async def findings(self) -> AsyncIterator[Finding]:
+        trials = {
+            "adapter": self._try_adapter,
+            "chat model": self._try_chat_model,
+            "recognizer": self._try_recognizer,
+            "voice": self._try_voice,
+            "bridge": self._try_bridge,
+            "voice detector": _try_detector,
+            "whole turn": self._try_turn,
+            "WebRTC codecs": _try_codecs,
+        }
+        for part, trial in trials.items():
+            yield await self._examine(part, trial)
+
+    async def _examine(self, part: str, trial: Callable[[], Awaitable[str]]) -> Finding:
+        began = time.monotonic()
+        try:
+            detail = await trial()
+        except _SkippedError as reason:
+            return Finding(part, "skipped", 0, str(reason))
+        except Exception as error:  # a plugin or a native library can raise anything
+            logger.debug("The %s failed", part, exc_info=True)
+            self._broken.append(part)
+            return Finding(part, "broken", time.monotonic() - began, error=error)
+        return Finding(part, "ok", time.monotonic() - began, detail)
+
+    @contextlib.asynccontextmanager
+    async def _in_time(self) -> AsyncIterator[None]:
+        """For what a server's own timeout misses: code in this process, and an answer that trickles."""
+        seconds = _TIMEOUTS_A_TRIAL * self._models.timeout
+        try:
+            async with asyncio.timeout(seconds):
+                yield
+        except TimeoutError as error:
+            raise ModelError(f"it did not finish in {seconds:g} s") from error
+
+    async def _try_adapter(self) -> str:
+        self._factory = choose_adapter(self._models)
+        with contextlib.suppress(Exception):  # the chat model's own trial reports it
+            self._engine = await choose_engine(self._models, self._factory)
+        return type(bind_adapter(self._models, self._factory, self._engine or _IdleEngine())()).__name__
+
+    async def _try_chat_model(self) -> str:
+        engine = self._engine or await choose_engine(self._models, self._factory)
+        self._engine = await self._cleanup.enter_async_context(engine)
+        request = Request([Message("user", [_QUESTION])], Sampling(max_tokens=_MOST_TOKENS))
+        async with self._in_time():
+            if getattr(self._factory, "needs_vllm", False):  # such a model may have no chat template
+                request = replace(request, messages=(), tokens=TokenPrompt(await engine.tokenize(_QUESTION)))
+            async with contextlib.aclosing(engine(request)) as deltas:
+                answer = "".join([delta.text async for delta in deltas])
+        return f"{type(engine).__name__} said {_quoted(answer)}"
+
+    async def _try_recognizer(self) -> str:
+        if not (stt := choose_recognizer(self._models)):
+            raise _SkippedError("--stt is none")
+        self._stt = await self._cleanup.enter_async_context(stt)
+        silence = Audio(np.zeros(SPEECH_RATE, np.float32), SPEECH_RATE)
+        async with self._in_time():
+            await stt.transcribe(silence, self._models.config.language)
+        return f"{type(stt).__name__} took a second of silence"
+
+    async def _try_voice(self) -> str:
+        if not (tts := choose_synthesizer(self._models)):
+            raise _SkippedError("--tts is none")
+        self._tts = await self._cleanup.enter_async_context(tts)
+        resampler = Resampler(SPEECH_RATE)
+        async with self._in_time():
+            chunks = [resampler.push(audio) async for audio in tts.synthesize(_QUESTION, Voice())]
+        self._question = Audio(join(chunks), SPEECH_RATE)
+        if not self._question.level:
+            raise ModelError("it made no sound")
+        return f"{type(tts).__name__} spoke for {self._question.seconds:.1f} s"
+
+    async def _try_bridge(self) -> str:
+        if not (bridge := choose_bridge(self._models)):
+            raise _SkippedError("there is no --bridge")
+        self._bridge = await self._cleanup.enter_async_context(bridge)
+        tools = f" with {', '.join(tool.name for tool in bridge.tools)}" * bool(bridge.tools)
+        return f"{type(bridge).__name__} started{tools}; it was sent no task, since one may have effects"
+
+    async def _try_turn(self) -> str:
+        lacking = [part for part in self._broken if part != "bridge"]
+        if lacking or not (self._factory and self._engine):
+            raise _SkippedError(f"it needs the {' and the '.join(lacking)}")
+        adapter = bind_adapter(self._models, self._factory, self._engine)()
+        config = replace(
+            with_language_of(self._tts, self._models.config), turn_detection=None, lead=_UNPACED_S
+        )
+        session = DuplexSession(adapter, stt=self._stt, tts=self._tts, bridge=self._bridge, config=config)
+        async with self._in_time(), session:
+            if self._question and (self._stt or adapter.capabilities().audio_in):
+                session.push_audio(self._question.samples, rate=SPEECH_RATE)
+                session.commit_audio()
+            else:
+                session.add_item(Item("user", (_QUESTION,)))
+            session.request_reply(ReplyOptions(max_output_tokens=_MOST_TOKENS, tool_choice="none"))
+            return await _read_turn(session)
+
+
+async def _read_turn(session: DuplexSession) -> str:
+    heard = ""
+    while True:
+        match await anext(session):
+            case events.Failure(DuplexError() as error) | events.ReplyEnded(error=DuplexError() as error):
+                raise error
+            case events.Transcribed(error=DuplexError() as error):
+                raise error
+            case events.Transcribed(text=""):
+                raise ModelError("the recognizer heard no words in the voice's question")
+            case events.Transcribed(text=text):
+                heard = f"heard {_quoted(text)}, and "
+            case events.ReplyEnded(item=item):
+                return heard + (f"answered {_quoted(item.text)}" if item else "chose to stay silent")
+
+
+def _quoted(text: str) -> str:
+    text = text.strip()
+    return f'"{text[:_MOST_QUOTED]}{"…" * (len(text) > _MOST_QUOTED)}"'
+
+
+async def _try_detector() -> str:
+    SileroDetector()(np.zeros(WINDOW, np.float32))
+    return "Silero ran"
+
+
+async def _try_codecs() -> str:
+    OpusMicrophone(lambda _: None)
+    await OpusSpeaker().recv()
+    for name in ("vp8", "h264"):
+        av.CodecContext.create(name, "r")
+    return "Opus encodes; Opus, VP8 and H.264 have decoders"
