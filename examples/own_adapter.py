@@ -8,7 +8,8 @@ from duplex import DuplexAdapter, DuplexSession, OutputChunk, SessionView, event
 
 class Parrot(DuplexAdapter):
     async def respond(self, session: SessionView) -> AsyncIterator[OutputChunk]:
-        yield OutputChunk(f"You said: {session.items[-1].text}")
+        if session.items:  # a reply may be requested before anyone has spoken
+            yield OutputChunk(f"You said: {session.items[-1].text}")
 
 
 async def main() -> None:

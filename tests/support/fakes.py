@@ -5,8 +5,9 @@ import re
 
 import numpy as np
 
-from duplex import Audio, Delta, Models, Usage, as_engine
+from duplex import Audio, Models, as_engine
 from duplex.speech import Recognizer, Synthesizer
+from duplex.testing import ScriptedModel as FakeModel
 from tests.support.virtual_time import now
 
 STORY = " ".join(f"This is part {name} of a long story." for name in "one two three four five six".split())
@@ -62,37 +63,6 @@ class HummingVoice(FakeVoice):
     async def synthesize(self, text, voice):
         async for audio in super().synthesize(text, voice):
             yield Audio(tone(audio.seconds, audio.rate), audio.rate)
-
-
-class FakeModel:
-    """A generate function. `answer` is a text, or a function of the request that gives one or raises."""
-
-    def __init__(self, answer="Here is the answer.", pieces=r"\s*\S+", first_delay=0.15, step=0.02):
-        self.answer = answer
-        self.pieces = pieces
-        self.first_delay = first_delay
-        self.step = step
-        self.requests = []
-        self.open_streams = 0
-
-    async def __call__(self, request):
-        self.requests.append(request)
-        self.open_streams += 1
-        try:
-            await asyncio.sleep(self.first_delay)
-            answer = self.answer(request) if callable(self.answer) else self.answer
-            pieces = re.findall(self.pieces, answer, re.DOTALL)
-            for piece in pieces[: request.sampling.max_tokens]:
-                yield Delta(piece)
-                await asyncio.sleep(self.step)
-            cut = len(pieces) > request.sampling.max_tokens
-            yield Delta(usage=Usage(prompt_tokens=9, output_tokens=len(pieces), hit_max_tokens=cut))
-        finally:
-            self.open_streams -= 1
-
-    @property
-    def last_prompt(self):
-        return [(message.role, message.text) for message in self.requests[-1].messages]
 
 
 def fake_models(model=None, stt=None, **options):
