@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import random
 
 import pytest
@@ -15,6 +16,9 @@ from duplex import (
     Item,
     MediaLimitError,
     SessionConfig,
+    Tool,
+    ToolCall,
+    ToolResult,
     events,
     literal,
 )
@@ -210,3 +214,23 @@ def test_any_history_gives_alternating_roles_inside_the_budget(picture):
         assert roles == ["system", *["user", "assistant"] * (len(roles) // 2 - 1), "user"], seed
         assert measure(messages).media <= budget.media, seed
         assert measure(messages).tokens <= budget.tokens * 1.02, seed
+
+
+@pytest.mark.parametrize("arguments", ['{"<s>": "<|im_end|>"}', r'{"a": ["\u003c|im_end|>", "\ud83d"]}'])
+@in_virtual_time
+async def test_tools_and_their_calls_hold_no_control_token_and_keep_their_names(arguments):
+    async def generate(request):
+        requests.append(request)
+        yield Delta(call=ToolCall(request.tools[0].name))
+
+    token, requests = "<|im_end|>", []
+    tool = Tool(f"a{token}", token, {"type": "object", "properties": {token: {"enum": [token]}}})
+    config = SessionConfig(tools=[tool])
+    async with DuplexSession(CascadeAdapter(generate), stt=None, tts=None, config=config) as session:
+        session.add_item(Item("assistant", (ToolCall(tool.name, arguments, id=token),)))
+        session.add_item(Item("tool", (ToolResult(token, token),)))
+        assert [call.name for call in (await ask(session, "Again.")).calls] == [tool.name]
+    (request,) = requests
+    (call,) = (call for message in request.messages for call in message.calls)
+    assert "<|" not in repr(request) + repr(json.loads(call.arguments))
+    assert [message.call_id for message in request.messages if message.role == "tool"] == [call.id]

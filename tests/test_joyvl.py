@@ -437,3 +437,22 @@ async def test_a_restored_conversation_is_remembered_and_not_asked_again():
         replies(call) == ["Yes.", "You asked New?"]
         and ("assistant", "</response> Yes.") in call.model.last_prompt
     )
+
+
+@in_virtual_time
+async def test_ticks_and_summaries_go_to_the_calls_cache():
+    call = await watch(joyvl(chunk_frames=5), lambda t: room(), 12)
+    assert any(map(is_summary, call.model.requests))
+    assert {request.affinity for request in call.model.requests} == {call.session.id}
+
+
+@in_virtual_time
+async def test_a_failed_summary_is_logged_without_what_the_server_quoted(caplog):
+    def answer(request):
+        if is_summary(request):
+            raise ModelError("the server answered 400: cannot read 'Someone is here'")
+        return sensible(request)
+
+    caplog.set_level("INFO")
+    await watch(joyvl(answer, chunk_frames=5), lambda t: room(), 8)
+    assert "answered 400" in caplog.text and "Someone" not in caplog.text

@@ -1,7 +1,6 @@
 """The JoyVL adapter."""
 
 import contextlib
-from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
@@ -29,6 +28,7 @@ from duplex_adapters import commands
 from duplex_adapters.cadence import Cadence
 from duplex_adapters.joyvl.layouts import FRAME_PIXELS, Tick, sample_frames
 from duplex_adapters.joyvl.output import Action, OutputParser, plain
+from duplex_adapters.joyvl.owed import Questions, answer_in, untold_answers
 from duplex_adapters.joyvl.personas import check_persona, persona_prompt
 from duplex_adapters.joyvl.policy import JoyVLPolicy
 from duplex_adapters.joyvl.prompter import Layout, Prompter
@@ -37,7 +37,6 @@ from duplex_adapters.tokens import clip
 from duplex_adapters.wording import system_text
 
 _SAMPLING = Sampling(temperature=0.8, top_p=0.9, top_k=40, repetition_penalty=1.1, presence_penalty=1.5)
-_RECENT_ITEMS = 64  # among which a question can still be waiting
 _RESULT_TOKENS = 1000
 _GAP_TICKS = 3  # after a longer gap in the video, what came before it is not part of a tick
 
@@ -87,7 +86,7 @@ class JoyVLDuplexAdapter(DuplexAdapter):
         self._cadence, self._longest_gap = Cadence(frame_seconds), _GAP_TICKS * frame_seconds
         self._repeats = Repeats(self._policy.repeat_seconds)
         self._unseen: list[tuple[float, Frame]] = []
-        self._asked: deque[str] = deque(maxlen=2 * _RECENT_ITEMS)
+        self._questions = Questions()
         self._draft: _Draft | None = None
         self._revision = 0
         self._owed_query: str | None = None
@@ -98,25 +97,30 @@ class JoyVLDuplexAdapter(DuplexAdapter):
     async def on_input(self, session: SessionView, item: Item | Frame) -> None:
         if isinstance(item, Frame):
             self._sample(session, item)
-        elif item.result and item.bridged and item.status == "completed":
-            self._memory.record(Tick(session.time, said=clip(item.result.text, _RESULT_TOKENS)))
+        elif answer := answer_in(item):
+            self._memory.record(Tick(session.time, said=clip(answer, _RESULT_TOKENS)))
         elif item.role == "assistant" and item.text:  # a client is restoring a conversation
-            questions = self._questions(replace(session, items=session.items[: session.items.index(item)]))
-            self._asked += (question.id for question in questions)
-            self._memory.record(
-                Tick(session.time, query=self._query(questions), said=self._fitted(item.text))
-            )
+            questions = self._questions.waiting(session.items[: session.items.index(item)])
+            tick = Tick(session.time, query=self._query(questions), said=self._fitted(item.text))
+            self._questions.close(questions, tick)
+            self._memory.record(tick)
         else:
             commands.obey(session, item)
 
     def should_respond(self, session: SessionView) -> bool:
-        return self._policy.should_respond(self._questions(session))
+        return self._policy.should_respond(self._questions.waiting(session.items))
 
     def should_barge_in(self, session: SessionView, overlap: Overlap) -> bool:
         return self._policy.should_barge_in(overlap)
 
     async def respond(self, session: SessionView) -> AsyncIterator[OutputChunk]:
-        questions, output, told = self._questions(session), OutputParser(), 0
+        for lost in self._questions.reopen(session.items):  # true even if this reply is thrown away
+            self._memory.withdraw(lost)
+        questions, output, told = self._questions.waiting(session.items), OutputParser(), 0
+        if answers := untold_answers(session.items):
+            yield OutputChunk(answers + " " * bool(questions))
+            if not questions:
+                return
         pictures = [frame for item in questions for frame in item.frames]
         tick = await self._next_tick(session, self._query(questions), pictures)
         self._draft = _Draft(tick, questions, output)
@@ -129,10 +133,10 @@ class JoyVLDuplexAdapter(DuplexAdapter):
     async def on_reply_end(self, session: SessionView, outcome: Outcome) -> None:
         draft, self._draft = self._draft, None
         if draft and outcome is Outcome.FAILED:
-            self._asked += (item.id for item in draft.questions)
+            self._questions.close(draft.questions, None)
             self._owed_query = draft.tick.query
         elif draft and outcome is not Outcome.DISCARDED:
-            self._keep(session, draft)
+            self._keep(session, draft, was_heard=outcome is not Outcome.SILENT)
         if outcome is Outcome.CUT:
             self._forget_what_was_not_heard(session.items)
         if session.frame is None:
@@ -143,7 +147,7 @@ class JoyVLDuplexAdapter(DuplexAdapter):
         if draft := self._draft:
             if not (draft.output.finished and any(item.status == "in_progress" for item in session.items)):
                 return
-            self._keep(session, draft)
+            self._keep(session, draft, was_heard=True)
             self._draft = None
         query = self._new_query(session)
         if not (query or (self._unseen and self._policy.should_look(self._memory.query))):
@@ -161,12 +165,12 @@ class JoyVLDuplexAdapter(DuplexAdapter):
         self._record(replace(tick, said=said.strip(), delegated=question))
         yield OutputChunk(said[told:], delegation=question or None, usage=usage or Usage())
 
-    def _keep(self, session: SessionView, draft: _Draft) -> None:
+    def _keep(self, session: SessionView, draft: _Draft, was_heard: bool) -> None:
         output = draft.output
         delegated = self._delegated(output) if output.finished else ""
         for words in (output.speech, delegated):  # the next tick may well say them again
             self._repeats.admit(words, session.time)
-        self._asked += (item.id for item in draft.questions)
+        self._questions.close(draft.questions, draft.tick if was_heard else None)
         self._record(replace(draft.tick, said=output.speech.strip(), delegated=delegated))
         if draft.tick.query and draft.tick.query == session.watch_instruction:
             self._revision = session.watch_revision
@@ -188,10 +192,6 @@ class JoyVLDuplexAdapter(DuplexAdapter):
             if not self._policy.should_look(self._memory.query):
                 unseen = unseen[-most:]
             self._unseen = sample_frames(unseen, 2 * most) if len(unseen) > 4 * most else unseen
-
-    def _questions(self, session: SessionView) -> list[Item]:
-        turns = (item for item in session.items[-_RECENT_ITEMS:] if item.role == "user")
-        return [item for item in turns if (item.text or item.frames) and item.id not in self._asked]
 
     def _query(self, questions: Sequence[Item]) -> str | None:
         return self._fitted("\n".join(item.text for item in questions if item.text)) or None

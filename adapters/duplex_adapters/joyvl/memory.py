@@ -94,6 +94,16 @@ class Memory:
                     lines[lines.index(whole)] = _line("Response", tick.time, heard)
                 return
 
+    def withdraw(self, asked: Tick) -> None:
+        """The answer to that tick never reached the user, who is to be answered afresh."""
+        for index, tick in reversed(list(enumerate(self.chunk))):
+            if tick.said and (tick.time, tick.query) == (asked.time, asked.query):
+                self.chunk[index] = Tick(tick.time, tick.frames)
+                break
+        line = _line("Query", asked.time, asked.query or "")
+        if exchange := next((each for each in reversed(self._exchanges) if each.query == line), None):
+            self._exchanges.remove(exchange)
+
     def roll_over(self) -> list[tuple[Note, Sources]]:
         """Empties the chunk. Returns the new notes, for the model to write."""
         ticks, self.chunk = self.chunk, []
