@@ -189,7 +189,7 @@ async def test_a_peer_that_is_gone_leaves_nothing_behind(fate, monkeypatch, capl
             own = 0
         await eventually(lambda: udp_sockets() <= own and not model.open_streams)
     await caller.peer.close()
-    assert {"abandoned": "never connected", "dead": "fell silent", "closed": ""}[fate] in caplog.text
+    assert {"abandoned": "never_connected", "dead": "lost", "closed": "hung_up"}[fate] in caplog.text
 
 
 async def test_clearing_the_output_cancels_a_reply_that_has_made_no_sound():

@@ -1,19 +1,20 @@
 """`duplex serve`."""
 
-import asyncio
-import ipaddress
 import logging
 import re
+from collections.abc import Callable
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 from yarl import URL
 
-from duplex.cli.options import model_options, models_from, option
-from duplex.cli.process import run
-from duplex.server import WebRtcConfig
-from duplex.server.run import serving
+from duplex.cli.options import Command, model_options, models_from, option
+from duplex.cli.process import LOG_FORMATS, run, terminated
+from duplex.server import CallLimits, WebRtcConfig, create_app
+from duplex.server.origins import is_loopback
+from duplex.server.run import serving_app
 from duplex.server.tls import Certificate, self_signed
 from duplex.session.config import SessionConfig
 from duplex.transports.webrtc.ice import own_addresses
@@ -44,9 +45,15 @@ def _parse_judge(_: click.Context, __: click.Parameter, text: str) -> SmartTurn 
     raise click.BadParameter(f"{text!r} is not words, smart-turn or smart-turn:FILE.onnx")
 
 
+def _limit(name: str, purpose: str) -> Callable[[Command], Command]:
+    flag = "--" + name.replace("_", "-")
+    return option(flag, default=getattr(CallLimits, name), type=float, metavar="SECONDS", help=purpose)
+
+
 @click.command()
 @option("--host", default="127.0.0.1", help="The address to listen on.")
 @option("--port", default=8000, type=click.IntRange(0, 65_535), metavar="PORT", help="0 picks a free one.")
+@option("--api-key", "api_keys", multiple=True, metavar="KEY", help="Callers need this key; repeatable.")
 @option("--allow-anyone", is_flag=True, help="Listen beyond loopback, though no key is asked of callers.")
 @option(
     "--allow-origin",
@@ -55,6 +62,12 @@ def _parse_judge(_: click.Context, __: click.Parameter, text: str) -> SmartTurn 
     metavar="ORIGIN",
     help="Let another site's pages call, or all with *; repeatable.",
 )
+@option("--max-calls", default=CallLimits.max_calls, type=click.IntRange(1), metavar="COUNT", help="At once.")
+@_limit("idle_timeout", "A call ends after this long with no talk and no watching; inf for never.")
+@_limit("peer_timeout", "A WebSocket is dropped after this long out of reach, or not reading.")
+@_limit("resume_timeout", "How long a dropped call waits for its client.")
+@_limit("drain_timeout", "How long calls may go on after SIGTERM.")
+@option("--log-format", default="text", type=click.Choice(LOG_FORMATS), help="json is one object a line.")
 @option(
     "--lead-ms",
     default=round(SessionConfig.lead * 1000),
@@ -101,8 +114,10 @@ def _parse_judge(_: click.Context, __: click.Parameter, text: str) -> SmartTurn 
 def serve(
     host: str,
     port: int,
+    api_keys: tuple[str, ...],
     allow_anyone: bool,
     allowed_origins: tuple[str, ...],
+    log_format: str,
     lead_ms: int,
     overlap: OverlapPolicy,
     turn_judge: SmartTurn | WordsAndVoice,
@@ -118,9 +133,9 @@ def serve(
     **options: Any,
 ) -> None:
     """Serve the page, and calls over OpenAI's Realtime protocol."""
-    if not (allow_anyone or _is_loopback(host)):
+    if not (api_keys or allow_anyone or is_loopback(host)):
         raise click.UsageError(
-            f"anyone who can reach '{host}' could call: add --allow-anyone if that is meant"
+            f"anyone who can reach '{host}' could call: set --api-key, or add --allow-anyone if that is meant"
         )
     if tls_cert and tls_self_signed:
         raise click.UsageError("give --tls-cert or --tls-self-signed, not both")
@@ -130,23 +145,21 @@ def serve(
         overlap=overlap, is_finished=turn_judge, phrases=Phrasebook(*phrases), max_guesses=max_guesses
     )
     webrtc = WebRtcConfig(ice_servers=ice_servers, udp_ports=udp_ports, advertised_address=advertised_address)
+    limits = CallLimits(**{limit.name: options.pop(limit.name) for limit in fields(CallLimits)})
     hosts = _reachable_hosts(host, advertised_address)
     tls = Certificate(tls_cert, tls_key) if tls_cert else self_signed(hosts) if tls_self_signed else None
 
     async def serve_until_stopped() -> None:
         models = models_from(lead=lead_ms / 1000, turn_detection=rules, **options)
-        async with serving(models, host, port, webrtc, tls, allowed_origins) as address:
+        app = create_app(
+            models, webrtc=webrtc, allowed_origins=allowed_origins, api_keys=api_keys, limits=limits
+        )
+        async with serving_app(app, host, port, tls) as address:
             logger.info("Ready at %s", " and ".join(str(URL(address).with_host(each)) for each in hosts))
-            await asyncio.Event().wait()
+            await terminated()
+            await app.drain()
 
-    run(serve_until_stopped(), verbose=verbose, status_when_stopped=0)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+    run(serve_until_stopped(), verbose=verbose, status_when_stopped=0, log_format=log_format)
 
 
 def _reachable_hosts(host: str, advertised: str | None) -> list[str]:

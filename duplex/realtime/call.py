@@ -2,18 +2,22 @@
 
 import asyncio
 import contextlib
-import itertools
 import json
 import logging
+import re
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from duplex.errors import DuplexError, InputError, describe
+from duplex.events import ReplyAudio, ReplyEnded, ReplyStarted, ReplyText, SessionEvent
+from duplex.logs import log_failure
 from duplex.media import Frame
 from duplex.realtime import schema
+from duplex.realtime.allowance import Allowance
 from duplex.realtime.items import read_item, write_item
+from duplex.realtime.journal import Journal, is_worth_keeping, without_unseen_replies
 from duplex.realtime.parse import BadEventError, parse
 from duplex.realtime.playback import Playback, Speaker
 from duplex.realtime.settings import Json, Settings
@@ -26,6 +30,12 @@ logger = logging.getLogger(__name__)
 
 MOST_MESSAGE_BYTES = 21 << 20  # the protocol's 15 MiB of audio, as base64
 _LONG_BYTES = 1 << 18  # more is not handled in one go on the loop, which paces every call
+_EVENTS_BETWEEN_PAUSES = 32  # likewise
+_BYTES_AN_EVENT = 1 << 15  # a long message counts as several
+_EVENTS_AT_ONCE, _EVENTS_A_SECOND = 4000, 1000
+_AUDIO_AT_ONCE_S, _AUDIO_SPEED = 3600, 20
+
+Send = Callable[[str], Awaitable[None]]
 
 
 @dataclass(frozen=True)
@@ -34,49 +44,103 @@ class Caller:
 
     model: str
     extensions: bool
-    settings: schema.SessionSettings | None = None
+    settings: tuple[schema.SessionSettings, ...] = ()
+    resume: str | None = None
+    last_event_id: str = ""
 
     @classmethod
-    def from_query(cls, query: Mapping[str, str], settings: schema.SessionSettings | None = None) -> Self:
-        return cls(query.get("model", "duplex"), query.get("duplex") == "1", settings)
+    def from_query(cls, query: Mapping[str, str]) -> Self:
+        model, extensions = query.get("model", "duplex"), query.get("duplex") == "1"
+        return cls(model, extensions, (), query.get("resume"), query.get("last_event_id", ""))
+
+    def also_asking(self, settings: schema.SessionSettings) -> Self:
+        return replace(self, settings=(*self.settings, settings))
 
 
 class RealtimeCall:
     """The transport calls `receive` with each message in turn, and keeps `relay_events` running.
 
-    With a `speaker`, the reply's sound goes there, and not into events.
+    With a `speaker`, the reply's sound goes there, and not into events. `observe` sees all other events.
     """
 
     def __init__(
         self,
         session: DuplexSession,
-        send: Callable[[str], Awaitable[None]],
+        send: Send,
         caller: Caller,
         speaker: Speaker | None = None,
+        observe: Callable[[SessionEvent], None] = lambda _: None,
     ) -> None:
         self._session = session
-        self._send = send
-        self._model = caller.model
+        self._caller = caller
+        self._observe = observe
+        self._usual = session.config
         self._settings = Settings(
             session.config, session.can_speak, session.config.turn_detection or TurnDetection()
         )
-        self._playback = Playback(speaker) if speaker else None
-        self._writer = EventWriter(caller.extensions, self._playback)
-        if caller.settings:
-            self._update(caller.settings)
-        self._unsent = deque([self._session_event("session.created")])
-        self._sending = asyncio.Lock()
-        self._event_numbers = itertools.count(1)
+        for settings in caller.settings:
+            self._settings = self._settings.merged(settings)
+        self._journal = Journal() if caller.extensions else None
+        self._events_allowed = Allowance(_EVENTS_AT_ONCE, _EVENTS_A_SECOND)
+        self._audio_allowed = Allowance(_AUDIO_AT_ONCE_S, _AUDIO_SPEED)
+        self._clock = asyncio.get_running_loop().time
+        self._sending, self._sending_since = asyncio.Lock(), 0.0
+        self._sent = 0
+        self._reply_id: str | None = None
+        self._owes_reply = False
+        self._connect(send, speaker)
+
+    @property
+    def has_heard_client(self) -> bool:
+        return self._received > 0
+
+    @property
+    def blocked_for(self) -> float:
+        """How long one event has been waiting for the client to make room for it."""
+        return self._clock() - self._sending_since if self._sending.locked() else 0.0
+
+    def offer_resume(self, token: str, seconds: float) -> None:
+        """Goes with the connection's first event."""
+        self._unsent[0]["resume"] = {"token": token, "seconds": seconds}
+
+    def disconnect(self) -> None:
+        """The client is gone, and may come back. Call it with `relay_events` stopped."""
+        self._session.hold_remarks(True)
+        self._session.clear_frame()
+        self._take_ready()
+        while self._reply_id:  # ending one may start another that was waiting
+            self._session.cancel_reply(self._reply_id)
+            self._owes_reply = True
+            self._take_ready()
+
+    def reconnect(self, send: Send, caller: Caller, speaker: Speaker | None) -> None:
+        """Follows `disconnect`. The client gets what it missed; a reply that it never saw is made anew."""
+        assert self._journal
+        session, number = self._session, re.search(r"_([0-9]{1,18})$", caller.last_event_id)
+        lost = self._journal.take_after(int(number[1]) if number else self._sent)
+        missed, unseen_items = without_unseen_replies([*lost, *filter(is_worth_keeping, self._unsent)])
+        self._connect(send, speaker)
+        self._unsent += missed
+        for item in session.items:
+            if item.id in unseen_items:
+                session.delete_item(item.id)
+        last_word = next((item.role for item in reversed(session.items) if item.role != "system"), None)
+        if (unseen_items or self._owes_reply) and last_word in ("user", "tool"):
+            with contextlib.suppress(InputError):  # one has been asked for already
+                session.request_reply()
+        self._owes_reply = False
+        session.hold_remarks(False)
 
     async def relay_events(self) -> None:
         """Returns when the session has closed."""
         await self._flush()
         async for event in self._session:
-            self._unsent += self._writer.write(event, self._settings)
+            self._take(event)
             await self._flush()
 
     async def receive(self, message: str | bytes) -> None:
         """Never raises for what the client sent: that gets an `error` event, and the call goes on."""
+        await self._wait_for_turn(len(message))
         event_id = None
         try:
             event = (
@@ -89,7 +153,7 @@ class RealtimeCall:
         except DuplexError as error:
             answers = [error_event(error, event_id=event_id)]
         except Exception as error:
-            logger.exception("an event could not be handled")
+            log_failure(logger, "an event could not be handled", error)
             answers = [error_event(DuplexError(f"the server failed: {describe(error)}"), event_id=event_id)]
         if answers:
             await self._answer(answers)
@@ -97,9 +161,37 @@ class RealtimeCall:
     async def report(self, error: DuplexError) -> None:
         await self._answer([error_event(error)])
 
+    def _connect(self, send: Send, speaker: Speaker | None) -> None:
+        self._send, self._received = send, 0
+        self._playback = Playback(speaker) if speaker else None
+        self._writer = EventWriter(self._caller.extensions, self._playback)
+        usual = self._usual
+        rate, lead = (speaker.rate, speaker.lead) if speaker else (usual.output_rate, usual.lead)
+        self._configure(
+            replace(self._settings, config=replace(self._settings.config, output_rate=rate, lead=lead))
+        )
+        self._unsent = deque([self._session_event("session.created")])
+
+    async def _wait_for_turn(self, size: int) -> None:
+        """A flood slows down its own call, and no other."""
+        self._received += 1
+        delay = self._events_allowed.spend(1 + size // _BYTES_AN_EVENT)
+        if delay or self._received % _EVENTS_BETWEEN_PAUSES == 0:
+            await asyncio.sleep(delay)
+
+    def _take(self, event: SessionEvent) -> None:
+        if not isinstance(event, ReplyAudio | ReplyText):
+            self._observe(event)
+            if isinstance(event, ReplyStarted | ReplyEnded):
+                self._reply_id = event.reply_id if isinstance(event, ReplyStarted) else None
+        self._unsent += self._writer.write(event, self._settings)
+
+    def _take_ready(self) -> None:
+        for event in self._session.poll():
+            self._take(event)
+
     async def _answer(self, answers: list[Json]) -> None:
-        for earlier in self._session.poll():  # an answer must not overtake what came before it
-            self._unsent += self._writer.write(earlier, self._settings)
+        self._take_ready()  # an answer must not overtake what came before it
         self._unsent += answers
         await self._flush()
 
@@ -107,6 +199,10 @@ class RealtimeCall:
         session, sound = self._session, self._settings.input_format
         match event:
             case schema.AppendAudio():
+                seconds = len(event.audio) / sound.rate / (2 if sound.encoding == "pcm16" else 1)
+                if not self._audio_allowed.try_spend(seconds):
+                    message = f"audio is coming over {_AUDIO_SPEED} times faster than real time"
+                    raise InputError(message, code="rate_limit_exceeded")
                 for start in range(0, len(event.audio), _LONG_BYTES):
                     if start:
                         await asyncio.sleep(0)
@@ -128,7 +224,7 @@ class RealtimeCall:
                 session.clear_audio()
                 return [{"type": "input_audio_buffer.cleared"}]
             case schema.UpdateSession():
-                self._update(event.session)
+                self._configure(self._settings.merged(event.session))
                 return [self._session_event("session.updated")]
             case schema.CreateItem():
                 item = await read_item(event.item, sound)
@@ -151,9 +247,9 @@ class RealtimeCall:
                 session.cancel_reply(event.response_id)
         return []
 
-    def _update(self, settings: schema.SessionSettings) -> None:
-        self._settings = self._settings.merged(settings)
-        self._session.configure(self._settings.config)
+    def _configure(self, settings: Settings) -> None:
+        self._settings = settings
+        self._session.configure(settings.config)
 
     def _clear_output(self) -> list[Json]:
         if self._playback is None:
@@ -167,16 +263,20 @@ class RealtimeCall:
     def _session_event(self, kind: str) -> Json:
         return {
             "type": kind,
-            "session": {"id": self._session.id, "model": self._model, **self._settings.as_json()},
+            "session": {"id": self._session.id, "model": self._caller.model, **self._settings.as_json()},
         }
 
     async def _flush(self) -> None:
         async with self._sending:
             while self._unsent:
                 event = self._unsent.popleft()
-                event["event_id"] = f"event_{self._session.id[-8:]}_{next(self._event_numbers)}"
+                self._sent, self._sending_since = self._sent + 1, self._clock()
+                event["event_id"] = f"event_{self._session.id[-8:]}_{self._sent}"
+                message = json.dumps(event, separators=(",", ":"))
+                if self._journal and is_worth_keeping(event):
+                    self._journal.note(self._sent, message)
                 try:
-                    await self._send(json.dumps(event, separators=(",", ":")))
+                    await self._send(message)
                 except InputError as too_large:
                     if event["type"] != "error":
                         self._unsent.appendleft(error_event(too_large))

@@ -10,6 +10,9 @@ from duplex.realtime.settings import Json
 
 
 class Speaker(Protocol):
+    rate: int
+    lead: float
+
     def play(self, audio: Audio) -> None: ...
 
     def clear(self) -> None:

@@ -1,6 +1,7 @@
 """The ASGI application."""
 
-from duplex.server.app import create_app
+from duplex.server.app import DuplexApp, create_app
+from duplex.server.limits import CallLimits
 from duplex.transports.webrtc.config import WebRtcConfig
 
-__all__ = ["WebRtcConfig", "create_app"]
+__all__ = ["CallLimits", "DuplexApp", "WebRtcConfig", "create_app"]

@@ -1,96 +1,186 @@
-"""The routes, and the loading of the models behind them."""
+"""The routes, and the life of what is behind them."""
 
 import asyncio
 import contextlib
-import logging
 from collections.abc import AsyncIterator, Sequence
+from typing import Any
 
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.applications import Starlette
-from starlette.requests import Request
+from starlette.requests import HTTPConnection, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
-from duplex.errors import SetupError, describe
+from duplex.errors import DuplexError, SetupError
 from duplex.models import Models
-from duplex.server.calls import WebRtcCalls, refusal
+from duplex.realtime.call import Caller
+from duplex.realtime.parse import parse_settings
+from duplex.runtime.resource import Resource
+from duplex.server.access import Access
+from duplex.server.bodies import read_body, read_offer
+from duplex.server.calls import Calls
+from duplex.server.client_secrets import create_secret
+from duplex.server.limits import CallLimits
+from duplex.server.loader import Loader
+from duplex.server.metrics import Metrics
 from duplex.server.origins import origin_middleware
-from duplex.server.page import page_routes
+from duplex.server.page import describe_ice_servers, page_routes
+from duplex.server.refusals import refusal, refuse_socket
+from duplex.transports.webrtc.call import PeerConnection
 from duplex.transports.webrtc.config import WebRtcConfig
-from duplex.transports.websocket import hold_call
+from duplex.transports.webrtc.offer import Offer
+from duplex.transports.websocket import SocketConnection
 
-logger = logging.getLogger(__name__)
-
-_INTERNAL_ERROR = 1011
-_NOT_STARTED = "the models did not start: see /health"
+_NOT_CACHED = {"Cache-Control": "no-store"}
 
 
-class Loader:
-    """Starts the models once, in the background, so that the server can say that they are loading."""
+class DuplexApp(Starlette, Resource):
+    """Made by `create_app`. A host that mounts it enters it with `async with`, in its own lifespan."""
 
-    def __init__(self, models: Models) -> None:
+    def __init__(
+        self,
+        models: Models,
+        webrtc: WebRtcConfig,
+        allowed_origins: Sequence[str],
+        api_keys: Sequence[str],
+        limits: CallLimits,
+    ) -> None:
+        self.limits = limits
         self._models = models
-        self._loading: asyncio.Task[str | None] | None = None
+        self._webrtc = webrtc
+        self._access = Access(api_keys)
+        self._metrics = Metrics()
+        self._loader = Loader(models)
+        self._calls = Calls(models, limits, self._metrics)
+        routes = [
+            Route("/health", self._health),
+            Route("/metrics", self._scrape),
+            WebSocketRoute("/v1/realtime", self._call_by_socket),
+            Route("/v1/realtime/calls", self._call_by_webrtc, methods=["POST"]),
+            Route("/v1/realtime/calls/{call_id}/hangup", self._hang_up, methods=["POST"]),
+            Route("/v1/realtime/client_secrets", self._create_secret, methods=["POST"]),
+            Route("/ice-servers", self._ice_servers),
+            *page_routes(),
+        ]
+        super().__init__(
+            routes=routes,
+            middleware=origin_middleware(allowed_origins, self._metrics, is_open=not api_keys),
+            exception_handlers={DuplexError: self._refuse},
+            lifespan=self._lifespan,
+        )
 
-    def begin(self) -> asyncio.Task[str | None]:
-        """The task's result is None, or why the models did not start."""
-        self._loading = self._loading or asyncio.create_task(self._load())
-        return self._loading
+    @property
+    def trouble(self) -> str | None:
+        """Why the models cannot serve, once they have been loaded."""
+        return self._loader.failure or self._models.trouble
+
+    async def start(self) -> None:
+        """Returns when the models are warm. Raises SetupError."""
+        await asyncio.shield(self._load())
+        if self._loader.failure:
+            raise SetupError(self._loader.failure)
+
+    async def drain(self) -> None:
+        """Refuses new calls, and returns when the others are over. At `drain_timeout` it ends them."""
+        await self._calls.drain(self.limits.drain_timeout)
 
     async def aclose(self) -> None:
-        if self._loading:
-            self._loading.cancel()
-            await asyncio.wait([self._loading])
-        await self._models.aclose()
+        """Ends the calls at once, and frees the models."""
+        self._metrics.close()
+        async with contextlib.aclosing(self._loader):
+            await self._calls.drain(0)
 
-    async def _load(self) -> str | None:
+    @contextlib.asynccontextmanager
+    async def _lifespan(self, _: Starlette) -> AsyncIterator[None]:
+        async with contextlib.aclosing(self):
+            self._load()
+            yield
+
+    def _load(self) -> asyncio.Task[None]:
+        self._metrics.watch_loop()
+        return self._loader.begin()
+
+    async def _health(self, request: Request) -> Response:
+        if self._calls.draining:
+            return JSONResponse({"status": "draining"}, 503)
+        if not self._load().done():
+            return JSONResponse({"status": "loading"}, 503)
+        if not (reason := self.trouble):
+            return JSONResponse({"status": "ok"})
+        status = "failed" if self._loader.failure else "unavailable"
+        told = reason if self._access.has_key(request) else "ask with an API key for the cause"
+        return JSONResponse({"status": status, "error": told}, 503)
+
+    async def _scrape(self, request: Request) -> Response:
+        self._access.require_key(request)
+        return Response(generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    async def _call_by_socket(self, socket: WebSocket) -> None:
+        caller = await self._admit(socket)
+        connection = SocketConnection(socket)
         try:
-            await self._models.start()
-        except Exception as error:
-            logger.debug("the models did not start", exc_info=True)
-            return describe(error)
+            await self._calls.connect(connection, caller)
+            await connection.closed.wait()
+        finally:
+            connection.abandon()
+
+    async def _call_by_webrtc(self, request: Request) -> Response:
+        caller = await self._admit(request)
+        sdp, settings = await read_offer(request)
+        if settings:
+            caller = caller.also_asking(parse_settings(settings))
+        reached_at = (request.scope.get("server") or [""])[0]
+        connection = PeerConnection(Offer.parse(sdp), self._webrtc, reached_at)
+        call = await self._calls.connect(connection, caller)
+        location = {"Location": f"{request.url.path}/{call.id}"}
+        return Response(connection.answer, 201, location, media_type="application/sdp")
+
+    async def _hang_up(self, request: Request) -> Response:
+        self._access.admit(request)
+        await self._calls.hang_up(request.path_params["call_id"])
+        return Response()
+
+    async def _create_secret(self, request: Request) -> Response:
+        key = self._access.require_key(request)
+        secret = create_secret(await read_body(request), key, self._access, self._models)
+        return JSONResponse(secret, headers=_NOT_CACHED)
+
+    async def _ice_servers(self, request: Request) -> Response:
+        self._access.admit(request)
+        return JSONResponse(describe_ice_servers(self._webrtc), headers=_NOT_CACHED)
+
+    async def _admit(self, client: HTTPConnection) -> Caller:
+        """A resume token stands in for the key, since a client secret may have run out during the call."""
+        caller = Caller.from_query(client.query_params)
+        if caller.resume is not None:
+            self._calls.find(caller.resume)
+        elif settings := self._access.admit(client):
+            caller = caller.also_asking(parse_settings(settings))
+        if not self._calls.draining:
+            try:
+                await self.start()
+            except SetupError:
+                raise SetupError("the models did not start: see /health") from None
+        return caller
+
+    async def _refuse(self, client: HTTPConnection, error: Any) -> Any:
+        self._metrics.refused.labels(error.code).inc()
+        if not isinstance(client, WebSocket):
+            return refusal(error)
+        await refuse_socket(client, error)
         return None
 
 
 def create_app(
-    models: Models | None = None, *, webrtc: WebRtcConfig | None = None, allowed_origins: Sequence[str] = ()
-) -> Starlette:
+    models: Models | None = None,
+    *,
+    webrtc: WebRtcConfig | None = None,
+    allowed_origins: Sequence[str] = (),
+    api_keys: Sequence[str] = (),
+    limits: CallLimits | None = None,
+) -> DuplexApp:
     """The app starts `models` with its lifespan or, mounted where it gets none, on its first request."""
-    served, webrtc = models or Models(), webrtc or WebRtcConfig()
-    loader, calls = Loader(served), WebRtcCalls(webrtc)
-
-    @contextlib.asynccontextmanager
-    async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        async with contextlib.aclosing(loader), contextlib.aclosing(calls):
-            loader.begin()
-            yield
-
-    async def health(_: Request) -> Response:
-        if not (loading := loader.begin()).done():
-            return JSONResponse({"status": "loading"}, 503)
-        if reason := loading.result():
-            return JSONResponse({"status": "failed", "error": reason}, 503)
-        return JSONResponse({"status": "ok"})
-
-    async def realtime(socket: WebSocket) -> None:
-        if await asyncio.shield(loader.begin()):
-            await socket.accept()
-            await socket.close(_INTERNAL_ERROR, _NOT_STARTED)
-        else:
-            await hold_call(socket, served.session())
-
-    async def create_call(request: Request) -> Response:
-        if await asyncio.shield(loader.begin()):
-            return refusal(SetupError(_NOT_STARTED), 503)
-        return await calls.create(request, served.session())
-
-    routes = [
-        Route("/health", health),
-        WebSocketRoute("/v1/realtime", realtime),
-        Route("/v1/realtime/calls", create_call, methods=["POST"]),
-        Route("/v1/realtime/calls/{call_id}/hangup", calls.hang_up, methods=["POST"]),
-        *page_routes(webrtc),
-    ]
-    app = Starlette(routes=routes, middleware=origin_middleware(allowed_origins), lifespan=lifespan)
-    app.state.loader, app.state.calls = loader, calls
-    return app
+    return DuplexApp(
+        models or Models(), webrtc or WebRtcConfig(), allowed_origins, api_keys, limits or CallLimits()
+    )

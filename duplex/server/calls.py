@@ -1,110 +1,104 @@
-"""WebRTC signaling: the routes under /v1/realtime/calls, and the calls that they have started."""
+"""All of a server's calls: letting them in, finding them again, and ending them."""
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator
 
-from starlette.datastructures import UploadFile
-from starlette.formparsers import MultiPartException, MultiPartParser
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, Response
-
-from duplex.conversation import new_id
-from duplex.errors import DuplexError, InputError, describe
+from duplex.errors import DuplexError, describe
+from duplex.logs import log_failure
+from duplex.models import Models
 from duplex.realtime.call import Caller
-from duplex.realtime.parse import parse_settings
-from duplex.realtime.writer import error_event
-from duplex.session.session import DuplexSession
-from duplex.transports.webrtc.call import WebRtcCall
-from duplex.transports.webrtc.config import WebRtcConfig
-from duplex.transports.webrtc.offer import Offer
+from duplex.server.call import Call, no_such_call
+from duplex.server.limits import CallLimits
+from duplex.server.metrics import Metrics
+from duplex.transports.connection import Connection, Ending
 
-logger = logging.getLogger(__name__)
-
-_MOST_BODY_BYTES = 1 << 20
+logger = logging.getLogger("duplex.calls")
 
 
-class WebRtcCalls:
-    def __init__(self, config: WebRtcConfig) -> None:
-        self._config = config
-        self._calls: dict[str, tuple[WebRtcCall, asyncio.Task[None]]] = {}
+class Calls:
+    def __init__(self, models: Models, limits: CallLimits, metrics: Metrics) -> None:
+        self.draining = False
+        self._models = models
+        self._limits = limits
+        self._metrics = metrics
+        self._held: dict[Call, asyncio.Task[None]] = {}
+        metrics.calls.set_function(lambda: len(self._held))
 
-    async def create(self, request: Request, session: DuplexSession) -> Response:
+    def find(self, resume_token: str) -> Call:
+        if call := next((call for call in self._held if call.answers_to(resume_token)), None):
+            return call
+        raise no_such_call()
+
+    async def connect(self, connection: Connection, caller: Caller) -> Call:
+        """Opens `connection` to a new call, or to the one that the caller resumes. Raises DuplexError."""
+        if caller.resume is None:
+            return await self._begin(connection, caller)
         try:
-            sdp, settings = await _read_body(request)
-            caller = Caller.from_query(request.query_params, parse_settings(settings) if settings else None)
-            call_id, answer = await self._start(session, Offer.parse(sdp), caller, request)
-        except ClientDisconnect:
-            return Response(status_code=400)
-        except DuplexError as error:
-            return refusal(error, 400 if isinstance(error, InputError) else 503)
-        location = f"{request.url.path}/{call_id}"
-        return Response(answer, 201, {"Location": location}, media_type="application/sdp")
+            call = self.find(caller.resume)
+            await connection.open(call.session)
+            call.resume(connection, caller)
+        except BaseException:
+            await connection.close(Ending.FAILED)
+            raise
+        return call
 
-    async def hang_up(self, request: Request) -> Response:
-        if (held := self._calls.get(request.path_params["call_id"])) is None:
-            return refusal(InputError("there is no such call, or it has ended", code="call_not_found"), 404)
-        held[0].hang_up()
-        await asyncio.wait([held[1]])
-        return Response()
+    async def hang_up(self, call_id: str) -> None:
+        if (call := next((call for call in self._held if call.id == call_id), None)) is None:
+            raise no_such_call()
+        call.end(Ending.HUNG_UP)
+        await asyncio.wait([self._held[call]])
 
-    async def aclose(self) -> None:
-        for call, _ in self._calls.values():
-            call.hang_up()
-        if self._calls:
-            await asyncio.wait([task for _, task in self._calls.values()])
+    async def drain(self, seconds: float) -> None:
+        self.draining = True
+        for call in self._held:
+            call.stop_waiting()
+        if self._held and seconds:
+            logger.info("Waiting up to %g s for calls to end: %d", seconds, len(self._held))
+            await asyncio.wait(self._held.values(), timeout=seconds)
+        for call in self._held:
+            call.end(Ending.SHUTDOWN)
+        if self._held:
+            await asyncio.wait(self._held.values())
 
-    async def _start(
-        self, session: DuplexSession, offer: Offer, caller: Caller, request: Request
-    ) -> tuple[str, str]:
-        call_id, call = new_id("rtc"), WebRtcCall(session, self._config)
-        answer: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        reached_at = (request.scope.get("server") or [""])[0]
+    async def _begin(self, connection: Connection, caller: Caller) -> Call:
+        try:
+            call = self._new_call(caller)
+        except DuplexError:
+            await connection.close(Ending.FAILED)
+            raise
+        opened: asyncio.Future[DuplexError | None] = asyncio.get_running_loop().create_future()
 
         async def hold() -> None:
             try:
-                await call.hold(offer, caller, reached_at, answer.set_result)
+                await call.hold(connection, lambda: opened.set_result(None))
             except Exception as error:
-                if answer.done():
-                    logger.exception("a WebRTC call failed")
-                else:
-                    answer.set_exception(error)
+                if opened.done() or not isinstance(error, DuplexError):
+                    log_failure(logger, "the call failed", error)
+                if not opened.done():
+                    opened.set_result(_as_ours(error))
             finally:
-                del self._calls[call_id]
+                opened.cancel()
+                del self._held[call]
 
-        self._calls[call_id] = (call, asyncio.create_task(hold()))
-        return call_id, await asyncio.shield(answer)
+        self._held[call] = asyncio.create_task(hold())
+        if refusal := await asyncio.shield(opened):
+            raise refusal
+        return call
 
-
-def refusal(error: DuplexError, status: int) -> Response:
-    return JSONResponse({"error": error_event(error, getattr(error, "param", None))["error"]}, status)
-
-
-async def _read_body(request: Request) -> tuple[str, str]:
-    """The offer, and the session's settings or ""."""
-
-    async def chunks() -> AsyncGenerator[bytes, None]:
-        size = 0
-        async for chunk in request.stream():
-            if (size := size + len(chunk)) > _MOST_BODY_BYTES:
-                raise InputError(f"the request is over {_MOST_BODY_BYTES >> 20} MiB", code="invalid_offer")
-            yield chunk
-
-    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        return b"".join([chunk async for chunk in chunks()]).decode(errors="replace"), ""
-    try:
-        form = await MultiPartParser(request.headers, chunks(), max_files=4, max_fields=16).parse()
-    except InputError:
-        raise
-    except (MultiPartException, ValueError) as error:
-        raise InputError(f"the form cannot be read: {describe(error)}", code="invalid_offer") from error
-    try:
-        if "sdp" not in form:
-            raise InputError("the form has no 'sdp' field", code="missing_required_parameter")
-        return await _text(form["sdp"]), await _text(form.get("session", ""))
-    finally:
-        await form.close()
+    def _new_call(self, caller: Caller) -> Call:
+        if self.draining:
+            raise DuplexError("the server is stopping, and takes no new calls", code="server_stopping")
+        if len(self._held) >= (most := self._limits.max_calls):
+            raise DuplexError(
+                f"the server is at its limit of calls ({most}): try again", code="too_many_calls"
+            )
+        try:
+            session = self._models.session()
+        except Exception as error:
+            log_failure(logger, "the adapter could not be made", error)
+            raise _as_ours(error) from error
+        return Call(session, caller, self._limits, self._metrics)
 
 
-async def _text(field: UploadFile | str) -> str:
-    return field if isinstance(field, str) else (await field.read()).decode("utf-8-sig", "replace")
+def _as_ours(error: Exception) -> DuplexError:
+    return error if isinstance(error, DuplexError) else DuplexError(f"the server failed: {describe(error)}")

@@ -1,5 +1,6 @@
 """Which web pages may call. Otherwise any site that the user visits could use their local server."""
 
+import ipaddress
 from collections.abc import Sequence
 
 from starlette.datastructures import Headers
@@ -10,10 +11,13 @@ from starlette.websockets import WebSocketClose
 from yarl import URL
 
 from duplex.errors import InputError, SetupError
-from duplex.server.calls import refusal
+from duplex.server.metrics import Metrics
+from duplex.server.refusals import refusal
+
+_PRIVATE_DOMAINS = ("arpa", "home", "internal", "lan", "local", "localhost", "test")  # nobody can buy these
 
 
-def origin_middleware(allowed_origins: Sequence[str]) -> list[Middleware]:
+def origin_middleware(allowed_origins: Sequence[str], metrics: Metrics, is_open: bool) -> list[Middleware]:
     """Lets in programs, which send no origin; our own page; and `allowed_origins`, or all for "*"."""
     allowed = [_normalize(origin) for origin in allowed_origins]
     cors = Middleware(
@@ -23,33 +27,57 @@ def origin_middleware(allowed_origins: Sequence[str]) -> list[Middleware]:
         allow_headers=["*"],
         expose_headers=["Location"],
     )
-    return [Middleware(_OriginCheck, allowed), cors]
+    return [Middleware(_OriginCheck, allowed, metrics, is_open), cors]
 
 
 class _OriginCheck:
-    def __init__(self, app: ASGIApp, allowed: Sequence[str]) -> None:
+    def __init__(self, app: ASGIApp, allowed: Sequence[str], metrics: Metrics, is_open: bool) -> None:
         self._app = app
         self._allowed = allowed
+        self._metrics = metrics
+        self._is_open = is_open
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan" or self._admits(Headers(scope=scope)):
-            await self._app(scope, receive, send)
-        elif scope["type"] == "websocket":
-            await WebSocketClose()(scope, receive, send)
-        else:
-            error = InputError(
-                "this page's origin may not call: see --allow-origin", code="origin_not_allowed"
-            )
-            await refusal(error, 403)(scope, receive, send)
+        if scope["type"] == "lifespan" or self._admits(scope):
+            return await self._app(scope, receive, send)
+        error = InputError("this page's origin may not call: see --allow-origin", code="origin_not_allowed")
+        self._metrics.refused.labels(error.code).inc()
+        return await (WebSocketClose() if scope["type"] == "websocket" else refusal(error))(
+            scope, receive, send
+        )
 
-    def _admits(self, headers: Headers) -> bool:
+    def _admits(self, scope: Scope) -> bool:
+        headers = Headers(scope=scope)
         if (origin := headers.get("origin")) is None or origin in self._allowed or "*" in self._allowed:
             return True
+        if self._is_open and "/v1/realtime" in scope["path"] and _may_be_rebound(origin, scope):
+            return False
         # A proxy may have changed the host, but not the browser's own word.
         return (
             origin.partition("://")[2] == headers.get("host")
             or headers.get("sec-fetch-site") == "same-origin"
         )
+
+
+def _may_be_rebound(origin: str, scope: Scope) -> bool:
+    """A site can point its own name at 127.0.0.1 and so pass for our page, though never over HTTPS."""
+    try:
+        name, reached_at = URL(origin).host or "", (scope.get("server") or [""])[0]
+    except ValueError:
+        return True
+    is_public = "." in name and _address(name) is None and name.rpartition(".")[2] not in _PRIVATE_DOMAINS
+    return origin.startswith("http:") and is_public and is_loopback(reached_at)
+
+
+def is_loopback(host: str) -> bool:
+    return address.is_loopback if (address := _address(host)) else host == "localhost"
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
 
 
 def _normalize(origin: str) -> str:

@@ -3,7 +3,7 @@
 import mimetypes
 
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
@@ -26,19 +26,20 @@ class _Files(StaticFiles):
         return response
 
 
-def page_routes(webrtc: WebRtcConfig) -> list[BaseRoute]:
+def page_routes() -> list[BaseRoute]:
     mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which browsers will not run
     files = _Files(packages=[("duplex_web", "static")])
 
     async def index(request: Request) -> Response:
         return await files.get_response("index.html", request.scope)
 
-    async def ice_servers(_: Request) -> Response:
-        servers = [
-            {"urls": server.urls}
-            | ({"username": server.username, "credential": server.credential} if server.username else {})
-            for server in webrtc.parsed_ice_servers()
-        ]
-        return JSONResponse(servers, headers={"Cache-Control": "no-store"})
+    return [Route("/", index), Mount("/static", files)]
 
-    return [Route("/", index), Route("/ice-servers", ice_servers), Mount("/static", files)]
+
+def describe_ice_servers(webrtc: WebRtcConfig) -> list[dict[str, object]]:
+    """As a browser's RTCPeerConnection takes them."""
+    return [
+        {"urls": server.urls}
+        | ({"username": server.username, "credential": server.credential} if server.username else {})
+        for server in webrtc.parsed_ice_servers()
+    ]

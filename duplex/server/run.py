@@ -3,16 +3,20 @@
 import asyncio
 import contextlib
 import errno
+import math
 import socket
-from collections.abc import AsyncIterator, Iterator, Sequence
+import sys
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
 
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 from yarl import URL
 
 from duplex.errors import SetupError
 from duplex.models import Models
 from duplex.realtime.call import MOST_MESSAGE_BYTES
-from duplex.server.app import create_app
+from duplex.server.app import DuplexApp, create_app
 from duplex.server.tls import Certificate
 from duplex.transports.webrtc.config import WebRtcConfig
 
@@ -26,25 +30,34 @@ class _Server(uvicorn.Server):
         yield
 
 
-@contextlib.asynccontextmanager
-async def serving(
+def serving(
     models: Models,
     host: str,
     port: int,
     webrtc: WebRtcConfig | None = None,
     tls: Certificate | None = None,
-    allowed_origins: Sequence[str] = (),
-) -> AsyncIterator[str]:
+    **options: Any,
+) -> contextlib.AbstractAsyncContextManager[str]:
+    """`options` go to `create_app`."""
+    return serving_app(create_app(models, webrtc=webrtc, **options), host, port, tls)
+
+
+@contextlib.asynccontextmanager
+async def serving_app(app: DuplexApp, host: str, port: int, tls: Certificate | None) -> AsyncIterator[str]:
     """Listens at once, and yields its address when the models are warm. Raises SetupError."""
-    with _listen(host, port) as listener:
-        app = create_app(models, webrtc=webrtc, allowed_origins=allowed_origins)
+    patience = app.limits.peer_timeout
+    with _listen(host, port, patience) as listener:
         config = uvicorn.Config(
             app,
+            http=_impatient_http(patience),
             ws="websockets-sansio",
             ws_max_size=MOST_MESSAGE_BYTES,
+            ws_ping_interval=patience / 3,
+            ws_ping_timeout=patience * 2 / 3,
             ws_per_message_deflate=False,  # audio does not compress, and trying costs CPU on every call
             ssl_certfile=tls.chain if tls else None,
             ssl_keyfile=tls.key if tls else None,
+            lifespan="off",
             log_config=None,
             access_log=False,
             timeout_graceful_shutdown=_SHUTDOWN_PATIENCE_S,
@@ -52,19 +65,40 @@ async def serving(
         server = _Server(config)
         running = asyncio.create_task(server.serve([listener]))
         try:
-            if reason := await asyncio.shield(app.state.loader.begin()):
-                raise SetupError(reason)
-            port = listener.getsockname()[1]
-            yield str(URL.build(scheme="https" if tls else "http", host=host or "0.0.0.0", port=port))
+            async with app:
+                port = listener.getsockname()[1]
+                yield str(URL.build(scheme="https" if tls else "http", host=host or "0.0.0.0", port=port))
         finally:
             server.should_exit = True
-            await app.state.calls.aclose()  # now, as uvicorn may wait for an idle connection first
             await running
-            # uvicorn skips the lifespan's end if it is stopped while starting.
-            await app.state.loader.aclose()
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def _impatient_http(seconds: float) -> type[H11Protocol]:
+    """uvicorn would keep a connection for ever on which a request's head never comes whole."""
+
+    class Http(H11Protocol):
+        def connection_made(self, transport: Any) -> None:
+            super().connection_made(transport)
+            self._check = self.loop.call_later(seconds, self._close_if_stuck, self.cycle)
+
+        def connection_lost(self, exc: Exception | None) -> None:
+            self._check.cancel()
+            super().connection_lost(exc)
+
+        def handle_websocket_upgrade(self, event: Any) -> None:
+            self._check.cancel()
+            super().handle_websocket_upgrade(event)
+
+        def _close_if_stuck(self, cycle_before: object) -> None:
+            if self.cycle is cycle_before and (self.cycle is None or self.cycle.response_complete):
+                self.transport.abort()
+            else:
+                self._check = self.loop.call_later(seconds, self._close_if_stuck, self.cycle)
+
+    return Http
+
+
+def _listen(host: str, port: int, patience: float) -> socket.socket:
     try:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -76,4 +110,6 @@ def _listen(host: str, port: int) -> socket.socket:
             f"cannot listen on {host}, port {port}: {getattr(error, 'strerror', error)}"
         ) from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets it only on its own sockets
+    if sys.platform == "linux":  # else a closed socket lingers for minutes if its last bytes cannot be sent
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, math.ceil(patience * 1000))
     return listener

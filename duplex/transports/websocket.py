@@ -2,37 +2,61 @@
 
 import asyncio
 import contextlib
-import logging
 
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
-from duplex.errors import DuplexError
-from duplex.realtime.call import Caller, RealtimeCall
+from duplex.realtime.call import RealtimeCall
 from duplex.session.session import DuplexSession
+from duplex.transports.connection import Connection, Ending
 
-logger = logging.getLogger(__name__)
+_GOODBYES = (1000, 1001)  # with any other code, or none, the client may not have meant it
+_CLOSE_CODES = {Ending.SLOW_READER: 1008, Ending.FAILED: 1011, Ending.SHUTDOWN: 1012}
+_CLOSE_PATIENCE_S = 1
 
-_POLICY_VIOLATION = 1008
 
-
-async def hold_call(socket: WebSocket, session: DuplexSession) -> None:
-    """Returns when the client has gone, and nothing of the call is left running."""
+async def accept(socket: WebSocket) -> None:
     await socket.accept("realtime" if "realtime" in socket.scope.get("subprotocols", ()) else None)
 
-    async def send(message: str) -> None:
-        # The receiving side sees the same disconnection, and ends the call.
-        if socket.application_state is WebSocketState.CONNECTED:
-            with contextlib.suppress(WebSocketDisconnect, RuntimeError):
-                await socket.send_text(message)
 
-    try:
-        async with session, asyncio.TaskGroup() as tasks:
-            call = RealtimeCall(session, send, Caller.from_query(socket.query_params))
-            relay = tasks.create_task(call.relay_events())
-            while (message := await socket.receive())["type"] == "websocket.receive":
-                await call.receive(message.get("text") or message.get("bytes") or "")
-            relay.cancel()
-    except* DuplexError as errors:
-        logger.warning("Closing a call: %s", errors.exceptions[0])
-        with contextlib.suppress(WebSocketDisconnect, RuntimeError):
-            await socket.close(_POLICY_VIOLATION, str(errors.exceptions[0])[:100])
+class SocketConnection(Connection):
+    transport = "websocket"
+
+    def __init__(self, socket: WebSocket) -> None:
+        self._socket = socket
+        self.closed = asyncio.Event()
+        self._abandoned: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
+
+    def abandon(self) -> None:
+        """The request is over. Some hosts cancel it when the client goes, and then send no word of that."""
+        self._abandoned.cancel()
+
+    async def open(self, session: DuplexSession) -> None:
+        with contextlib.suppress(WebSocketDisconnect, OSError):  # `read` sees the same disconnection
+            await accept(self._socket)
+
+    async def send(self, message: str) -> None:
+        if self._socket.application_state is WebSocketState.CONNECTED:
+            with contextlib.suppress(WebSocketDisconnect, RuntimeError):
+                await self._socket.send_text(message)
+
+    async def read(self, call: RealtimeCall) -> Ending:
+        receiving = asyncio.create_task(self._receive(call))
+        try:
+            await asyncio.wait([receiving, self._abandoned], return_when=asyncio.FIRST_COMPLETED)
+            return receiving.result() if receiving.done() else Ending.LOST
+        finally:
+            receiving.cancel()
+
+    async def _receive(self, call: RealtimeCall) -> Ending:
+        while (message := await self._socket.receive())["type"] == "websocket.receive":
+            await call.receive(message.get("text") or message.get("bytes") or "")
+        return Ending.HUNG_UP if message.get("code") in _GOODBYES else Ending.LOST
+
+    async def close(self, ending: Ending) -> None:
+        try:
+            if self._socket.application_state is WebSocketState.CONNECTED:
+                with contextlib.suppress(WebSocketDisconnect, RuntimeError, TimeoutError):
+                    async with asyncio.timeout(_CLOSE_PATIENCE_S):
+                        await self._socket.close(_CLOSE_CODES.get(ending, 1000), ending.value)
+        finally:
+            self.closed.set()

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from aiortc import RTCDataChannel
 
 from duplex.errors import DuplexError, InputError
+from duplex.transports.connection import Ending
 
 _LABEL = "oai-events"
 _MOST_WAITING = 256  # messages, either way
@@ -16,8 +17,8 @@ _MOST_UNSENT_BYTES = 8 << 20
 class EventChannel:
     """Usable before the caller opens it, and if it never does: a call can be voice alone."""
 
-    def __init__(self, hang_up: Callable[[], None]) -> None:
-        self._hang_up = hang_up
+    def __init__(self, end: Callable[[Ending], None]) -> None:
+        self._end = end
         self._channel: RTCDataChannel | None = None
         self._early: deque[str] = deque(maxlen=_MOST_WAITING)
         self._received: asyncio.Queue[str | bytes | DuplexError] = asyncio.Queue()
@@ -29,7 +30,7 @@ class EventChannel:
                 self._channel.remove_all_listeners()
             self._channel = channel
             channel.on("message", self.put)
-            channel.on("close", self._hang_up)
+            channel.on("close", lambda: self._end(Ending.HUNG_UP))
             while self._early:
                 self._write(self._early.popleft())
 
@@ -45,7 +46,7 @@ class EventChannel:
     async def receive(self) -> str | bytes | DuplexError:
         return await self._received.get()
 
-    async def send(self, message: str) -> None:
+    def send(self, message: str) -> None:
         """Raises InputError if it is more than the caller takes."""
         if self._channel is None:
             self._early.append(message)
@@ -58,7 +59,7 @@ class EventChannel:
     def _write(self, message: str) -> bool:
         assert self._channel
         if self._channel.bufferedAmount > _MOST_UNSENT_BYTES:
-            self._hang_up()
+            self._end(Ending.SLOW_READER)
         elif self._channel.readyState == "open":
             try:
                 self._channel.send(message)

@@ -11,7 +11,6 @@ from aiortc import MediaStreamTrack
 from duplex.media import Audio
 
 RATE = 24_000
-LEAD_S = 0.08  # what the session keeps in hand here, to ride out a late tick
 
 _PACKET_S = 0.02
 _PACKET_SAMPLES = round(RATE * _PACKET_S)
@@ -27,6 +26,8 @@ class OpusSpeaker(MediaStreamTrack):
     """
 
     kind = "audio"
+    rate = RATE
+    lead = 0.08  # what the session keeps in hand here, to ride out a late tick
 
     def __init__(self) -> None:
         super().__init__()

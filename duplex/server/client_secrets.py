@@ -1,0 +1,46 @@
+"""The request for a client secret, and its answer."""
+
+import json
+import time
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, ValidationError
+
+from duplex.conversation import new_id
+from duplex.models import Models
+from duplex.realtime.parse import BadEventError, parse_settings
+from duplex.realtime.schema import Wire
+from duplex.realtime.settings import Json, Settings
+from duplex.server.access import Access
+from duplex.turns.rules import TurnDetection
+
+
+class _Expiry(Wire):
+    anchor: Literal["created_at"] = "created_at"
+    seconds: Annotated[int, Field(ge=10, le=7200)] = 600
+
+
+class _Wish(Wire):
+    expires_after: _Expiry | None = None
+    session: dict[str, Any] | None = None
+
+
+def create_secret(body: bytes, key: str, access: Access, models: Models) -> Json:
+    """Raises InputError, so that wrong settings fail here and not in the visitor's call."""
+    try:
+        wish = _Wish.model_validate_json(body.strip() or b"{}")
+    except ValidationError as refusal:
+        error = refusal.errors(include_url=False, include_input=False)[0]
+        param = ".".join(map(str, error["loc"]))
+        raise BadEventError(
+            f"{param or 'the body'}: {error['msg']}", "invalid_value", param or None
+        ) from None
+    session, config = json.dumps(wish.session or {}, ensure_ascii=False), models.config
+    usual = Settings(config, models.tts is not None, config.turn_detection or TurnDetection())
+    settings = usual.merged(parse_settings(session))
+    expires_at = int(time.time()) + (wish.expires_after or _Expiry()).seconds
+    return {
+        "value": access.make_secret(key, expires_at, session),
+        "expires_at": expires_at,
+        "session": {"id": new_id("sess"), **settings.as_json()},
+    }

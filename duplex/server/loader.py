@@ -1,0 +1,33 @@
+"""Starts the models once, in the background, so that the server can say that they are loading."""
+
+import asyncio
+import logging
+
+from duplex.errors import describe
+from duplex.models import Models
+
+logger = logging.getLogger(__name__)
+
+
+class Loader:
+    def __init__(self, models: Models) -> None:
+        self.failure: str | None = None
+        self._models = models
+        self._loading: asyncio.Task[None] | None = None
+
+    def begin(self) -> asyncio.Task[None]:
+        self._loading = self._loading or asyncio.create_task(self._load())
+        return self._loading
+
+    async def aclose(self) -> None:
+        if self._loading:
+            self._loading.cancel()
+            await asyncio.wait([self._loading])
+        await self._models.aclose()
+
+    async def _load(self) -> None:
+        try:
+            await self._models.start()
+        except Exception as error:
+            logger.debug("the models did not start", exc_info=True)
+            self.failure = describe(error)

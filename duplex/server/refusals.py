@@ -1,0 +1,45 @@
+"""Tells a client why it is not served, in a form that it can read."""
+
+import contextlib
+
+from starlette.responses import JSONResponse, Response
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from duplex.conversation import new_id
+from duplex.errors import DuplexError, InputError, SetupError
+from duplex.realtime.writer import error_event
+from duplex.transports.websocket import accept
+
+_STATUSES = {
+    "invalid_api_key": 401,
+    "client_secret_expired": 401,
+    "origin_not_allowed": 403,
+    "call_not_found": 404,
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_POLICY_VIOLATION, _INTERNAL_ERROR, _TRY_AGAIN_LATER = 1008, 1011, 1013
+_LONGEST_REASON = 123
+
+
+def refusal(error: DuplexError) -> Response:
+    status = _STATUSES.get(error.code, 400 if isinstance(error, InputError) else 503)
+    body = {"error": error_event(error, getattr(error, "param", None))["error"]}
+    return JSONResponse(body, status, _HEADERS.get(status))
+
+
+async def refuse_socket(socket: WebSocket, error: DuplexError) -> None:
+    """With a status, where that gets through. Browsers hide it from the page, which gets an event instead."""
+    reason = str(error).encode("ascii", "replace")[:_LONGEST_REASON].decode()
+    has_status = "websocket.http.response" in socket.scope.get("extensions", {})
+    with contextlib.suppress(WebSocketDisconnect, RuntimeError, OSError):
+        if isinstance(error, SetupError):
+            await accept(socket)
+            await socket.close(_INTERNAL_ERROR, reason)
+        elif has_status and "origin" not in socket.headers:
+            await socket.send_denial_response(refusal(error))
+        else:
+            await accept(socket)
+            await socket.send_json(error_event(error) | {"event_id": new_id("event")})
+            await socket.close(
+                _POLICY_VIOLATION if isinstance(error, InputError) else _TRY_AGAIN_LATER, reason
+            )
