@@ -15,7 +15,7 @@ from duplex.runtime.lanes import MEDIA_LANE
 _PART_TYPES = {
     "system": ("input_text",),
     "user": ("input_text", "input_audio", "input_image"),
-    "assistant": ("output_text", "output_audio"),
+    "assistant": ("output_text", "output_audio", "input_text"),  # Pipecat sends the last
 }
 
 

@@ -80,7 +80,7 @@ class Settings:
     def as_json(self) -> Json:
         config, choice = self.config, self.config.tool_choice
         transcription = self.transcription and {
-            "model": self.transcription.model,
+            "model": self.transcription.model or "duplex",  # Pipecat refuses a null
             "language": config.language,
         }
         return {

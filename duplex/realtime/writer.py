@@ -14,6 +14,9 @@ from duplex.realtime.playback import Playback
 from duplex.realtime.settings import AudioFormat, Json, Settings
 
 _TRANSCRIPTION = "conversation.item.input_audio_transcription"
+# LiveKit knows these two harmless refusals only by OpenAI's words for them.
+_OPENAI_CODES = {"duplicate_item_id": "item_create_duplicate_item_id"}
+_OPENAI_OPENINGS = {"response_cancel_not_active": "Cancellation failed: "}
 
 
 @dataclass
@@ -77,13 +80,16 @@ class EventWriter:
                 yield _item_event("added", item, previous_id)
                 yield {"type": "response.content_part.added", **response.content, "part": response.part("")}
             case events.ItemAdded(item, previous_id, from_microphone):
+                added = _item_event("added", item, previous_id)
+                if from_microphone and settings.transcription:  # LiveKit would record the words twice
+                    added["item"]["content"] = [{"type": "input_audio", "transcript": None}]
                 if from_microphone:
                     yield {
                         "type": "input_audio_buffer.committed",
                         "item_id": item.id,
                         "previous_item_id": previous_id,
                     }
-                yield _item_event("added", item, previous_id)
+                yield added
                 yield _item_event("done", item, previous_id)
             case events.Transcribed() if settings.transcription:
                 yield from _transcription(event)
@@ -123,7 +129,8 @@ def error_event(error: DuplexError, param: str | None = None, event_id: str | No
 
 def _error_json(error: DuplexError) -> Json:
     kind = "invalid_request_error" if isinstance(error, InputError) else "server_error"
-    return {"type": kind, "code": error.code, "message": str(error)}
+    message = f"{_OPENAI_OPENINGS.get(error.code, '')}{error}"
+    return {"type": kind, "code": _OPENAI_CODES.get(error.code, error.code), "message": message}
 
 
 def _item_event(step: str, item: Item, previous_id: str | None) -> Json:
