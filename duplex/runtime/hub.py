@@ -40,7 +40,7 @@ def _download_bar() -> Any:
     class DownloadBar(tqdm):
         def __init__(self, *args: Any, **options: Any) -> None:
             quiet = {"delay": _QUIET_S} if options.get("unit") == "B" else {"disable": True}
-            super().__init__(*args, **options | quiet)
+            super().__init__(*args, **options | quiet)  # type: ignore[no-untyped-call]
 
         def display(self, *args: Any, **options: Any) -> Any:
             return self.n > 0 and super().display(*args, **options)
