@@ -14,7 +14,7 @@ MOST_ITEMS = 4096
 MOST_CHARACTERS = 4_000_000
 MOST_IMAGES = 32
 MOST_AUDIO_SECONDS = 360.0
-FORGOTTEN_IMAGE = "[an earlier image]"
+_FORGOTTEN_IMAGE = "[an earlier image]"
 
 
 def new_id(prefix: str) -> str:
@@ -140,7 +140,7 @@ class Conversation:
             content = list(item.content)
             for place, part in enumerate(content):
                 if isinstance(part, Frame) and (images := images + 1) > MOST_IMAGES:
-                    content[place] = FORGOTTEN_IMAGE
+                    content[place] = _FORGOTTEN_IMAGE
                 elif isinstance(part, UserSpeech) and part.audio:
                     seconds += part.audio.seconds
                     if seconds > MOST_AUDIO_SECONDS:

@@ -17,6 +17,7 @@ from duplex import (
     Limits,
     MediaLimitError,
     Models,
+    SessionConfig,
     SetupError,
     UserSpeech,
     as_engine,
@@ -206,14 +207,16 @@ async def test_with_no_recognizer_turns_go_by_sound_and_the_model_transcribes_at
 
 
 @in_virtual_time
-async def test_a_broken_recognizer_costs_only_the_captions():
+async def test_a_broken_recognizer_costs_only_the_captions(caplog):
+    caplog.set_level("INFO")
     model = FakeModel(lambda request: "My words." if is_dictation(request) else "Fine.")
-    stt = FakeRecognizer(RuntimeError("down"))
+    stt = FakeRecognizer(RuntimeError("stuck at 'my password'"))
     async with Call(model, adapter=AudioChatAdapter(model), stt=stt) as call:
         for count, clip in enumerate(["turn_00", "turn_01"], 1):
             await call.say(clip)
             await call.until(events.ReplyEnded, count)
     assert call.statuses == ["completed"] * 2 and model.last_prompt[1] == ("user", "My words.")
+    assert "the chat model transcribes" in caplog.text and "password" not in caplog.text
 
 
 @in_virtual_time
@@ -411,3 +414,13 @@ async def test_a_model_that_cannot_hear_is_refused_at_the_start():
     with pytest.raises(SetupError, match="takes audio"):
         async with Models(adapter="qwen2-audio", llm=engine, stt=None, tts=None):
             pass
+
+
+@in_virtual_time
+async def test_a_long_answer_that_is_refused_costs_the_prompt_nothing():
+    config = SessionConfig(instructions="Be kind. " * 300, max_output_tokens=4096)
+    adapter = Qwen2AudioAdapter(model := hearing_model(most_tokens=4096))
+    async with DuplexSession(adapter, stt=None, tts=None, config=config) as session:
+        await ask(session, "Well?")
+    assert [request.sampling.max_tokens for request in model.requests] == [4096, 256]
+    assert model.last_prompt[0] == ("system", config.instructions)

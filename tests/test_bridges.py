@@ -108,7 +108,7 @@ async def test_functions_are_tools_with_checked_arguments(picture):
     assert list(bridge.tools[0].parameters["properties"]) == ["json", "times"]
     result = await bridge(Delegation(frames=(picture,), tool="scale", arguments={"json": "1.5"}))
     assert result == '{"value":3.0,"frames":1,"on_the_loop":false}'
-    with pytest.raises(BridgeError, match="json: Field required"):
+    with pytest.raises(BridgeError, match=r"^an argument is wrong: json: Field required"):
         await bridge(call_of("scale"))
 
 
@@ -135,7 +135,7 @@ async def check_the_shop(bridge):
     )
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(bridge(call_of("stall")), 0.2)
-    with pytest.raises(BridgeError, match="out of stock"):
+    with pytest.raises(BridgeError, match=r"^refuse failed: .*out of stock"):
         await bridge(call_of("refuse"))
     assert await asyncio.gather(*(bridge(call_of("add", a=a, b=2)) for a in range(3))) == ["2", "3", "4"]
 

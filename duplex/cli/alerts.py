@@ -13,7 +13,8 @@ from tqdm import tqdm
 
 from duplex import events
 from duplex.cli.process import printable
-from duplex.errors import InputError, ModelError
+from duplex.errors import DuplexError, InputError, ModelError
+from duplex.logs import log_failure
 from duplex.runtime.endpoint import Endpoint
 from duplex.runtime.lanes import MEDIA_LANE
 
@@ -38,7 +39,7 @@ class Webhook:
 
     def post(self, body: Json) -> None:
         if self._unsent.full():
-            self._lose(f"{_MOST_UNSENT} are waiting")
+            self._lose(DuplexError(f"{_MOST_UNSENT} are waiting"))
         else:
             self._waiting += 1
             self._unsent.put_nowait(body)
@@ -67,16 +68,15 @@ class Webhook:
                 async with self._endpoint.request("POST", body=body):
                     return
             except ModelError as error:
-                if pause is None or (
-                    error.code.startswith(("http_3", "http_4")) and error.code != "http_429"
-                ):
-                    self._lose(str(error))
+                is_final = error.code.startswith(("http_3", "http_4")) and error.code != "http_429"
+                if pause is None or is_final:
+                    self._lose(error)
                     return
                 await asyncio.sleep(pause)
 
-    def _lose(self, reason: str) -> None:
+    def _lose(self, error: DuplexError) -> None:
         self.lost += 1
-        logger.warning("An event did not reach the webhook: %s", printable(reason))
+        log_failure(logger, "An event did not reach the webhook", error)  # its answer may quote the alert
 
 
 class Reporter:

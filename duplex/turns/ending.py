@@ -42,15 +42,15 @@ class WordsAndVoice:
         if text.endswith((",", "...", "…", "-", "—", ":", "，", "、")):
             return _Wording.OPEN
         language = self.phrases.language_of(words_in(text))
-        sentence = [part for part in _SENTENCE_END.split(text) if part.strip()][-1:] or [text]
-        words, asks = words_in(sentence[0]), is_question(text)
+        sentence = next((part for part in reversed(_SENTENCE_END.split(text)) if part.strip()), text)
+        words, asks = words_in(sentence), is_question(text)
         if language.acknowledgments.make_up(words) or language.stops.make_up(words):
             return _Wording.COMPLETE
         # The longest phrase decides: "want to" says less than "to".
         lists = (language.endings, language.never_last, language.hints, language.needs_more)
         last = max(lists, key=lambda phrases: phrases.end(words))
         if not last.end(words):
-            return _Wording.COMPLETE if asks else _shape(sentence[0], language)  # a question may well rise
+            return _Wording.COMPLETE if asks else _shape(sentence, language)  # a question may well rise
         if last is language.endings:
             return _Wording.COMPLETE
         if last is language.never_last:
@@ -74,9 +74,8 @@ def _shape(sentence: str, language: Language) -> _Wording:
         and not language.never_last.start(item)
     )
     is_a_condition = len(clauses) == 1 and language.opens_a_condition.start(clauses[0])
-    return (
-        _Wording.OPEN if in_a_list or is_a_condition or _DICTATED_DIGITS.search(sentence) else _Wording.PLAIN
-    )
+    is_open = in_a_list or is_a_condition or _DICTATED_DIGITS.search(sentence)
+    return _Wording.OPEN if is_open else _Wording.PLAIN
 
 
 def _answers(words: Words, language: Language) -> bool:

@@ -31,11 +31,11 @@ from duplex.turns.signals import (
     VoiceStopped,
 )
 
-LONG_OVERLAP_S = 1.4  # longer than an acknowledgment, so judge it without waiting for words
-ASIDE_SILENCE_S = 0.4  # "okay" may yet become "okay, but..."
-STILL_TALKING_S = 1.5  # a voice this soon after a turn has heard no reply
-PATIENCE = {Verdict.UNFINISHED: 1.0, Verdict.UNSURE: 0.75}
-GUESSING_S = (0.25, 8.0)  # less is no turn yet; more is too dear to recognize again and again
+_LONG_OVERLAP_S = 1.4  # longer than an acknowledgment, so judge it without waiting for words
+_ASIDE_SILENCE_S = 0.4  # "okay" may yet become "okay, but..."
+_STILL_TALKING_S = 1.5  # a voice this soon after a turn has heard no reply
+_PATIENCE = {Verdict.UNFINISHED: 1.0, Verdict.UNSURE: 0.75}  # shares of `unfinished_silence`
+_GUESSING_S = (0.25, 8.0)  # less is no turn yet; more is too dear to recognize again and again
 
 
 class _Reply(Enum):
@@ -99,7 +99,7 @@ class Floor:
         """Whether the first hint of silence is worth a recognition, which is wasted if the voice goes on."""
         if (turn := self._turn) is None or self.contested or turn.recognitions >= self.rules.max_guesses:
             return False
-        return GUESSING_S[0] <= now - turn.began <= GUESSING_S[1]
+        return _GUESSING_S[0] <= now - turn.began <= _GUESSING_S[1]
 
     @property
     def deadline(self) -> float | None:
@@ -162,7 +162,7 @@ class Floor:
     def _limit_for(self, began: float) -> float:
         """Talk that takes the floor back from each reply at once counts as one turn."""
         last = self._last_turn
-        if last and self._released and self.yields and began - last.changed < STILL_TALKING_S:
+        if last and self._released and self.yields and began - last.changed < _STILL_TALKING_S:
             return last.limit
         return began + LONGEST_TURN_S
 
@@ -190,14 +190,14 @@ class Floor:
         """When the turn takes its next step, if nothing else happens."""
         never = float("inf")
         if turn.voiced and self.contested:
-            return never if turn.overlap_judged else turn.time_when_spoken(LONG_OVERLAP_S)
+            return never if turn.overlap_judged else turn.time_when_spoken(_LONG_OVERLAP_S)
         if turn.voiced:
             return never if turn.announced else turn.time_when_spoken(SHORTEST_SPEECH_S)
         if turn.verdict is Verdict.NO_TURN:
-            return turn.changed + ASIDE_SILENCE_S
+            return turn.changed + _ASIDE_SILENCE_S
         if turn.verdict is None or self.contested:
             return never
-        patience = self.rules.unfinished_silence * PATIENCE.get(turn.verdict, 0.0)
+        patience = self.rules.unfinished_silence * _PATIENCE.get(turn.verdict, 0.0)
         return turn.changed + max(self.rules.silence, patience)
 
     def _fall_silent(self, turn: _Turn, at: float) -> None:

@@ -4,7 +4,7 @@ import functools
 import re
 import tomllib
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Self
@@ -130,15 +130,12 @@ def _read(file: Path) -> Language:
             raise SetupError(f"'{file}' has a list '{kind}': the lists are {', '.join(kinds)}")
         if not (isinstance(listed, str | list) and all(isinstance(phrase, str) for phrase in listed)):
             raise SetupError(f"'{kind}' in '{file}' must be text, or a list of texts")
-    return Language(
-        **{kind: _phrases([listed] if isinstance(listed, str) else listed) for kind, listed in lists.items()}
-    )
+    return Language(**{kind: _phrases(listed) for kind, listed in lists.items()})
 
 
-def _phrases(texts: Iterable[str]) -> Phrases:
-    return Phrases(
-        filter(None, (words_in(phrase) for text in texts for phrase in re.split("[,，、\n]", text)))
-    )
+def _phrases(listed: str | list[str]) -> Phrases:
+    text = listed if isinstance(listed, str) else "\n".join(listed)
+    return Phrases(filter(None, map(words_in, re.split("[,，、\n]", text))))
 
 
 def _lengths(words: Words) -> range:

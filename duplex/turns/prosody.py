@@ -1,6 +1,8 @@
 """What the voice says apart from its words."""
 
 import functools
+import math
+from typing import SupportsFloat
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -50,20 +52,16 @@ class Prosody:
         """The lips never opened, so next to nothing is above the nose's resonance."""
         if not self.has_pitch:
             return False
-        return bool(
-            10 * np.log10(np.percentile(self._power(_MOUTH_HZ) / self._power(_NOSE_HZ), 90)) < _HUM_DB
-        )
+        return _decibels(np.percentile(self._power(_MOUTH_HZ) / self._power(_NOSE_HZ), 90)) < _HUM_DB
 
     @property
     def is_held(self) -> bool:
         """It stopped at full strength, where a voice that has finished trails off or plunges."""
         semitones, power = self._pitched
-        if (
-            len(power) < _FEWEST_MELODY_FRAMES
-            or _ending(semitones) - np.median(semitones) < _PLUNGE_SEMITONES
-        ):
+        if len(power) < _FEWEST_MELODY_FRAMES:
             return False
-        return bool(10 * np.log10(power[-_ENDING_FRAMES:].mean() / power.mean()) > _TRAILING_DB)
+        plunges = _ending(semitones) - np.median(semitones) < _PLUNGE_SEMITONES
+        return not plunges and _decibels(power[-_ENDING_FRAMES:].mean() / power.mean()) > _TRAILING_DB
 
     @property
     def has_fallen(self) -> bool:
@@ -94,6 +92,10 @@ class Prosody:
 
 def _ending(semitones: Floats) -> float:
     return float(np.median(semitones[-_ENDING_FRAMES // 2 :]))
+
+
+def _decibels(ratio: SupportsFloat) -> float:
+    return 10 * math.log10(ratio)
 
 
 def _spectra(frames: Floats) -> Floats:

@@ -14,7 +14,7 @@ from duplex.runtime.lanes import CPU_LANE, SPEECH_PRIORITY
 from duplex.runtime.resource import Resource
 from duplex.turns.vad import open_network
 
-DEFAULT_MODEL = "pipecat-ai/smart-turn-v3"
+_DEFAULT_MODEL = "pipecat-ai/smart-turn-v3"
 
 _WINDOW = 8 * SPEECH_RATE
 
@@ -22,7 +22,7 @@ _WINDOW = 8 * SPEECH_RATE
 class SmartTurn(Resource):
     """For `TurnDetection.is_finished`. `model` is a hub id, a folder or an .onnx file."""
 
-    def __init__(self, model: str = DEFAULT_MODEL) -> None:
+    def __init__(self, model: str = _DEFAULT_MODEL) -> None:
         self._name = model
 
     async def start(self) -> None:

@@ -2,8 +2,7 @@
 
 import asyncio
 import contextlib
-import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from duplex.errors import DuplexError, InputError
 from duplex.media import Frame
@@ -32,12 +31,10 @@ class VideoFeed:
 
     async def play(self, session: DuplexSession, realtime: bool, on_frame: Callable[[Frame], None]) -> None:
         """A recording. In real time a slow model skips frames; else each waits for the look at the last."""
-        clock, step = (
-            asyncio.get_running_loop().time,
-            functools.partial(next, self.source.sampled(self._period), None),
-        )
+        clock = asyncio.get_running_loop().time
+        frames = self.source.sampled(self._period)
         began = clock()
-        while frame := await self._lane.run(step):
+        while frame := await self._next(frames):
             if realtime:
                 await asyncio.sleep(began + (frame.time or 0) - clock())
                 session.push_frame(frame)
@@ -57,7 +54,7 @@ class VideoFeed:
             try:
                 await self.open()
                 frames = (self.source.frame(picture, clock() - began) for picture in self.source.pictures())
-                while frame := await self._lane.run(functools.partial(next, frames, None)):
+                while frame := await self._next(frames):
                     if failures:
                         failures = 0
                         on_back(clock() - began)
@@ -72,13 +69,17 @@ class VideoFeed:
             await asyncio.sleep(_RETRY_S[min(failures, len(_RETRY_S) - 1)])
             failures += 1
 
+    async def _next(self, frames: Iterator[Frame]) -> Frame | None:
+        return await self._lane.run(lambda: next(frames, None))
+
 
 async def _have_watched(session: DuplexSession, frame: Frame) -> None:
-    for pause in _MODEL_RETRY_S:
+    for pause in (*_MODEL_RETRY_S, None):
         session.push_frame(frame)
-        with contextlib.suppress(DuplexError):
+        try:
             await session.watched()
             return
-        await asyncio.sleep(pause)
-    session.push_frame(frame)
-    await session.watched()
+        except DuplexError:
+            if pause is None:
+                raise
+            await asyncio.sleep(pause)

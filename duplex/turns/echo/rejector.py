@@ -83,10 +83,8 @@ class EchoRejector:
             return False
         earlier = self._room.gains if self._room else room.gains
         usual = (room.gains + 3 * earlier) / 4
-        self._room, self._fits = (
-            Room(delay, usual if is_known else np.maximum(room.gains, usual)),
-            self._fits + 1,
-        )
+        self._room = Room(delay, usual if is_known else np.maximum(room.gains, usual))
+        self._fits += 1
         return True
 
     def _notice_if_gone(self, heard: Floats, first: int) -> None:

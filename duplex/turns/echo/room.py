@@ -17,8 +17,8 @@ from duplex.turns.echo.played import Played
 
 FRAME, HOP = 512, 256
 WINDOW = np.sqrt(np.hanning(FRAME + 1)[:-1]).astype(np.float32)
-LONGEST_DELAY = round(0.8 * SPEECH_RATE)
-REACH = LONGEST_DELAY + SPEECH_RATE // 2  # how long after a sound its echo can last
+_LONGEST_DELAY = round(0.8 * SPEECH_RATE)
+REACH = _LONGEST_DELAY + SPEECH_RATE // 2  # how long after a sound its echo can last
 
 _EARLIEST = SPEECH_RATE // 20  # the timeline is an estimate, so an echo may seem to come before its sound
 _SHARP_PEAK = 12.0  # times the correlation around it
@@ -54,15 +54,15 @@ def spectra(samples: Floats) -> NDArray[np.complexfloating[Any, Any]]:
 
 def find_delay(played: Played, heard: Floats, first: int) -> int | None:
     """By cross-correlation with all frequencies made equal, which leaves the direct sound a sharp peak."""
-    source = played.between(first - LONGEST_DELAY, first + len(heard) + _EARLIEST)
+    source = played.between(first - _LONGEST_DELAY, first + len(heard) + _EARLIEST)
     size = 1 << len(source).bit_length()
     cross = np.fft.rfft(source, size) * np.fft.rfft(heard * np.hanning(len(heard)), size).conj()
     low, high = (hertz * size // SPEECH_RATE for hertz in _MATCHED_HZ)
     cross[:low] = cross[high:] = 0
     likeness = np.abs(np.fft.irfft(cross / (np.abs(cross) + 1e-9)))
-    peak = int(likeness[: LONGEST_DELAY + _EARLIEST].argmax())
+    peak = int(likeness[: _LONGEST_DELAY + _EARLIEST].argmax())
     around = likeness.take(range(peak - _AROUND_PEAK, peak + _AROUND_PEAK), mode="wrap")
-    return LONGEST_DELAY - peak if likeness[peak] > _SHARP_PEAK * np.median(around) else None
+    return _LONGEST_DELAY - peak if likeness[peak] > _SHARP_PEAK * np.median(around) else None
 
 
 def fit_room(played: Played, delay: int, heard: Floats, first: int) -> Room | None:
