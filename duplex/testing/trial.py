@@ -70,7 +70,7 @@ class Trial:
             await self.settle("during a video")
 
     async def make_noise(self) -> None:
-        for sound in (tone(1, level=0), tone(1), tone(1, level=0)):
+        for sound in (tone(1, level=0), tone(1), tone(4, level=0)):
             self.session.push_audio(sound.samples, rate=SPEECH_RATE)
         await self.settle("after a noise")
 
