@@ -9,17 +9,26 @@ from typing import Any
 import av
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from duplex.errors import InputError, describe
 from duplex.media.display import as_displayed
+from duplex.media.image_files import open_image
 from duplex.runtime.lanes import MEDIA_LANE
 
 Picture = Image.Image | NDArray[Any] | bytes | av.VideoFrame
 
-_FORMATS = ("JPEG", "PNG", "WEBP")
-_MOST_PIXELS = 64_000_000
 _LONGEST_SIDE = 1536
+_BAND_ROWS = 16
+_UPRIGHT = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class Frame:
@@ -35,7 +44,7 @@ class Frame:
         if time is not None and not 0 <= time < math.inf:
             raise InputError(f"a frame's time must be 0 or more seconds, not {time}")
         try:
-            self._source = picture if isinstance(picture, av.VideoFrame) else _normalize(_open(picture))
+            self._source = picture if isinstance(picture, av.VideoFrame) else _read(picture)
         except UnidentifiedImageError as error:
             raise InputError("the image is not a JPEG, PNG or WebP file") from error
         except (OSError, ValueError, TypeError, SyntaxError, Image.DecompressionBombError) as error:
@@ -93,31 +102,45 @@ class _CompactFrame(Frame):
         return f"Frame({self._size[0]}x{self._size[1]}, time={self._time})"
 
 
-def _open(picture: Picture) -> Image.Image:
+def _read(picture: Picture) -> Image.Image:
     if isinstance(picture, Image.Image):
-        return picture
+        picture.load()  # which turns a TIFF upright, and drops its tag
+        return _normalize(picture, picture.getexif().get(ExifTags.Base.Orientation, 1))
     if isinstance(picture, np.ndarray):
         if picture.dtype != np.uint8:
             raise TypeError(f"an array must be uint8, not {picture.dtype}")
-        return Image.fromarray(picture)
+        return _normalize(Image.fromarray(picture))
     if not isinstance(picture, bytes):
         raise TypeError(f"expected a PIL image, an array or bytes, not {type(picture).__name__}")
-    image = Image.open(io.BytesIO(picture), formats=_FORMATS)
-    if image.width * image.height > _MOST_PIXELS:
-        raise ValueError(f"{image.width}x{image.height} is over the limit of {_MOST_PIXELS:,} pixels")
+    image, orientation = open_image(picture)
     image.draft("RGB", (_LONGEST_SIDE, _LONGEST_SIDE))
-    return image
+    return _normalize(image, orientation)
 
 
-def _normalize(image: Image.Image) -> Image.Image:
+def _normalize(image: Image.Image, orientation: int = 1) -> Image.Image:
+    """A copy, so the caller may reuse its buffer."""
     if not image.width or not image.height:
         raise ValueError("it is empty")
-    image = ImageOps.exif_transpose(image)  # a copy, so the caller may reuse its buffer
+    factor = max(image.size) // _LONGEST_SIDE
+    image = _reduced(image, factor) if factor > 1 else _as_rgb(image)
+    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    image.info.clear()
+    return image.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else image
+
+
+def _reduced(image: Image.Image, factor: int) -> Image.Image:
+    """Band by band, as each whole copy of a large picture takes hundreds of megabytes."""
+    width, height = image.size
+    small, rows = Image.new("RGB", (-(-width // factor), -(-height // factor))), factor * _BAND_ROWS
+    for top in range(0, height, rows):
+        band = image.crop((0, top, width, min(top + rows, height)))
+        small.paste(_as_rgb(band).reduce(factor), (0, top // factor))
+    return small
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I"):  # 16-bit gray, which a plain conversion clips to white
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.has_transparency_data:  # dark text on a clear background would turn all black
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    if image.mode != "RGB":
-        image = image.convert("RGB")
-    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-    return image
+    return image.convert("RGB")

@@ -1,0 +1,85 @@
+"""Opens a stranger's image file. Pillow reads metadata at any cost, so it is shown only the picture."""
+
+import contextlib
+import io
+import re
+import struct
+
+from PIL import ExifTags, Image
+
+_MOST_PIXELS = 64_000_000
+_MOST_ON_A_SIDE = 65_535
+_MOST_PNG_CHUNKS = 50_000
+_MOST_JPEG_SEGMENTS = 1000
+_MOST_JPEG_SCANS = 32  # each is a pass over every pixel; a progressive file has 10, or 18 in CMYK
+_MOST_JPEG_TABLE_BYTES = 1 << 18
+
+_PNG, _JPEG, _EXIF = b"\x89PNG\r\n\x1a\n", b"\xff\xd8", b"Exif\0\0"
+_PNG_PICTURE = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
+_JPEG_MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")
+_JPEG_SCAN = re.compile(rb"\xff\xda\x00[\x08\x0a\x0c\x0e][\x01-\x04]")
+_START_OF_SCAN, _EXIF_SEGMENT = 0xDA, 0xE1
+_JPEG_PICTURE = {*range(0xC0, 0xC8), *range(0xC9, 0xD0), 0xDB, 0xDD, 0xE0, 0xEE}  # sizes, tables and colors
+
+
+def open_image(file: bytes) -> tuple[Image.Image, int]:
+    """The image, not yet decoded, and its EXIF orientation. Raises ValueError, or what Pillow does."""
+    exif = b""
+    if file.startswith(_PNG):
+        file, exif = _bare_png(file)
+    elif file.startswith(_JPEG):
+        file, exif = _bare_jpeg(file)
+    image = Image.open(io.BytesIO(file), formats=("JPEG", "PNG", "WEBP"))
+    if image.width * image.height > _MOST_PIXELS or max(image.size) > _MOST_ON_A_SIDE:
+        raise ValueError(
+            f"{image.width}x{image.height} is over the limit of {_MOST_PIXELS:,} pixels, "
+            f"and {_MOST_ON_A_SIDE:,} a side"
+        )
+    return image, _orientation(exif or image.info.get("exif", b""))
+
+
+def _bare_png(file: bytes) -> tuple[bytes, bytes]:
+    kept, exif, start = [_PNG], b"", len(_PNG)
+    for _ in range(_MOST_PNG_CHUNKS):
+        kind, end = file[start + 4 : start + 8], start + 12 + int.from_bytes(file[start : start + 4])
+        if kind in _PNG_PICTURE:
+            kept.append(file[start:end])
+        elif kind == b"eXIf":
+            exif = file[start + 8 : end - 4]
+        if kind == b"IEND" or end >= len(file):
+            return b"".join(kept), exif
+        start = end
+    raise ValueError(f"it is over the limit of {_MOST_PNG_CHUNKS:,} chunks")
+
+
+def _bare_jpeg(file: bytes) -> tuple[bytes, bytes]:
+    kept, exif, end = bytearray(_JPEG), b"", len(_JPEG)
+    for _ in range(_MOST_JPEG_SEGMENTS):
+        if (found := _JPEG_MARKER.search(file, end, end + _MOST_JPEG_TABLE_BYTES)) is None:
+            raise ValueError("it is truncated or damaged")
+        start, marker = found.start(), found[0][1]
+        if marker == _START_OF_SCAN:
+            if _JPEG_SCAN.subn(b"", memoryview(file)[start:], _MOST_JPEG_SCANS + 1)[1] > _MOST_JPEG_SCANS:
+                raise ValueError(f"it is over the limit of {_MOST_JPEG_SCANS} scans")
+            return bytes(kept) + file[start:], exif
+        end = start + 2 + max(2, int.from_bytes(file[start + 2 : start + 4]))
+        if marker in _JPEG_PICTURE:
+            kept += file[start:end]
+        elif marker == _EXIF_SEGMENT and file.startswith(_EXIF, start + 4):
+            exif = exif or file[start + 4 : end]
+        if len(kept) > _MOST_JPEG_TABLE_BYTES:
+            raise ValueError(f"it is over the limit of {_MOST_JPEG_TABLE_BYTES:,} bytes of tables")
+    raise ValueError(f"it is over the limit of {_MOST_JPEG_SEGMENTS:,} segments")
+
+
+def _orientation(exif: bytes) -> int:
+    tiff = exif.removeprefix(_EXIF)
+    order = "<" if tiff.startswith(b"II") else ">"
+    with contextlib.suppress(struct.error):  # a picture is of use without it
+        (directory,) = struct.unpack_from(f"{order}I", tiff, 4)
+        (count,) = struct.unpack_from(f"{order}H", tiff, directory)
+        for entry in range(count):
+            tag, _, _, value = struct.unpack_from(f"{order}HHIH", tiff, directory + 2 + 12 * entry)
+            if tag == ExifTags.Base.Orientation:
+                return int(value)
+    return 1
