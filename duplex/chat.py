@@ -17,8 +17,12 @@ from duplex.runtime.resource import Resource
 Role = Literal["system", "user", "assistant", "tool"]
 Part = str | Frame | Audio
 
+# A plain word in brackets is escaped only if some model takes it for a token, so that HTML stays as it is.
+_ANGLED = r"global-img|image|img|video|audio|s|bos|eos|pad|unk|mask|sep|cls|sop|eop|think|reponame|filename"
+_SQUARE = r"INST|IMG|BOS|EOS|UNK|PAD|CLS|SEP|[gs]?MASK|THINK|ARGS|AUDIO|PREFIX|MIDDLE|SUFFIX|TRANSCRIBE"
 _CONTROL_TOKEN = re.compile(
-    r"<(?=[|｜]|/?(?:[^\W_]*_\w*|global-img|image|img|video|audio|s|bos|eos|pad|unk)>)|\[(?=(?:/?INST|IMG|BOS|EOS|UNK|PAD)])"
+    rf"<(?=[|｜]|\w+[|｜]>|/?(?:[^\W_]*_\w*|seed:\w+|unused\d+|{_ANGLED})>)"
+    rf"|\[(?=/?(?:[A-Z]+_[A-Z_]+|{_SQUARE})])"
 )
 
 
