@@ -63,6 +63,8 @@ class OutputParser:
     def _obey(self, marker: str) -> None:
         if not self._marked and marker in (SILENCE, RESPONSE):
             self._unsaid = ""
+        elif marker == RESPONSE and self._question is None and self.speech[-1:].strip():
+            self._unsaid += " "  # or the text on its two sides could join into a marker
         self._marked, self._over = True, marker in _ENDS
         if marker in _DELEGATIONS and self._question is None:
             self._question = ""
