@@ -30,6 +30,7 @@ class Access:
         if not all(isinstance(key, str) and re.fullmatch(r"[!-~]+", key) for key in self._keys):
             raise SetupError("an API key must be one or more ASCII letters, digits or signs, with no spaces")
         self._seals = {key: _seal_for(key) for key in self._keys or [""]}
+        self.first_key = next(iter(self._seals))
         self._any_seal = MultiFernet(self._seals.values())
 
     def has_key(self, client: HTTPConnection) -> bool:
@@ -70,8 +71,9 @@ class Access:
     def _open(self, secret: str) -> str | None:
         if not (secret.startswith(_SECRET_PREFIX) and secret.isascii()):
             return None
+        sealed = secret.removeprefix(_SECRET_PREFIX)
         try:
-            packed = self._any_seal.decrypt(secret.removeprefix(_SECRET_PREFIX) + "==")
+            packed = self._any_seal.decrypt(sealed + "=" * (-len(sealed) % 4))
             # With no keys, anyone can seal anything.
             opened = zlib.decompressobj().decompress(packed, MOST_SETTINGS_BYTES).decode()
         except (InvalidToken, zlib.error, ValueError):

@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Sequence
+import json
+from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
@@ -20,7 +21,7 @@ from duplex.runtime.resource import Resource
 from duplex.server.access import Access
 from duplex.server.bodies import read_body, read_offer
 from duplex.server.calls import Calls
-from duplex.server.client_secrets import create_secret
+from duplex.server.client_secrets import USUAL_SECONDS, create_secret
 from duplex.server.limits import CallLimits
 from duplex.server.loader import Loader
 from duplex.server.metrics import Metrics
@@ -59,7 +60,7 @@ class DuplexApp(Starlette, Resource):
             WebSocketRoute("/v1/realtime", self._call_by_socket),
             Route("/v1/realtime/calls", self._call_by_webrtc, methods=["POST"]),
             Route("/v1/realtime/calls/{call_id}/hangup", self._hang_up, methods=["POST"]),
-            Route("/v1/realtime/client_secrets", self._create_secret, methods=["POST"]),
+            Route("/v1/realtime/client_secrets", self._give_secret, methods=["POST"]),
             Route("/ice-servers", self._ice_servers),
             *page_routes(),
         ]
@@ -90,6 +91,11 @@ class DuplexApp(Starlette, Resource):
         self._metrics.close()
         async with contextlib.aclosing(self._loader):
             await self._calls.drain(0)
+
+    def create_secret(self, *, seconds: int = USUAL_SECONDS, session: Mapping[str, Any] | None = None) -> str:
+        """As POST /v1/realtime/client_secrets with the first key. Raises InputError."""
+        wish = json.dumps({"expires_after": {"seconds": seconds}, "session": dict(session or {})})
+        return str(create_secret(wish, self._access.first_key, self._access, self._models)["value"])
 
     @contextlib.asynccontextmanager
     async def _lifespan(self, _: Starlette) -> AsyncIterator[None]:
@@ -141,7 +147,7 @@ class DuplexApp(Starlette, Resource):
         await self._calls.hang_up(request.path_params["call_id"])
         return Response()
 
-    async def _create_secret(self, request: Request) -> Response:
+    async def _give_secret(self, request: Request) -> Response:
         key = self._access.require_key(request)
         secret = create_secret(await read_body(request), key, self._access, self._models)
         return JSONResponse(secret, headers=_NOT_CACHED)

@@ -14,10 +14,12 @@ from duplex.realtime.settings import Json, Settings
 from duplex.server.access import Access
 from duplex.turns.rules import TurnDetection
 
+USUAL_SECONDS = 600
+
 
 class _Expiry(Wire):
     anchor: Literal["created_at"] = "created_at"
-    seconds: Annotated[int, Field(ge=10, le=7200)] = 600
+    seconds: Annotated[int, Field(ge=10, le=7200)] = USUAL_SECONDS
 
 
 class _Wish(Wire):
@@ -25,10 +27,10 @@ class _Wish(Wire):
     session: dict[str, Any] | None = None
 
 
-def create_secret(body: bytes, key: str, access: Access, models: Models) -> Json:
+def create_secret(body: bytes | str, key: str, access: Access, models: Models) -> Json:
     """Raises InputError, so that wrong settings fail here and not in the visitor's call."""
     try:
-        wish = _Wish.model_validate_json(body.strip() or b"{}")
+        wish = _Wish.model_validate_json(body.strip() or "{}")
     except ValidationError as refusal:
         error = refusal.errors(include_url=False, include_input=False)[0]
         param = ".".join(map(str, error["loc"]))
