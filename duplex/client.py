@@ -22,6 +22,7 @@ __all__ = ["RealtimeClient", "Reply"]
 RATE = 24_000
 _APPEND_BYTES = 2 * RATE
 _OPEN_TIMEOUT_S = 60  # a server holds the handshake while its models load
+_CLOSE_TIMEOUT_S = 2  # its answer can be stuck behind events that nobody will read
 _SCHEMES = {"http": "ws", "https": "wss", "ws": "ws", "wss": "wss"}
 
 
@@ -52,6 +53,7 @@ class RealtimeClient:
             self._socket = await connect(
                 str(self._url),
                 additional_headers=self._headers,
+                close_timeout=_CLOSE_TIMEOUT_S,
                 compression=None,
                 max_size=MOST_MESSAGE_BYTES,
                 open_timeout=_OPEN_TIMEOUT_S,

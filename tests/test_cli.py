@@ -44,12 +44,14 @@ async def test_talk_keeps_control_characters_from_the_terminal(model_server):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 async def test_serve_answers_talk_and_stops_cleanly_in_mid_call(model_server, stop):
-    server = await start("serve", "--port", "0", *at(model_server))
+    keys = {"DUPLEX_API_KEY": "a-key-that-is-long-enough"}
+    server = await start("serve", "--port", "0", "--drain-timeout", "1", *at(model_server), **keys)
     try:
         url = await anext(line.split()[-1].decode() async for line in server.stderr if b"Ready" in line)
-        assert (await run("talk", "--text", "Hi", "--url", url))[:2] == (0, "Hello there.\n")
+        assert_fails_in_one_line(await run("talk", "--text", "Hi", "--url", url), "key")
+        assert (await run("talk", "--text", "Hi", "--url", url, **keys))[:2] == (0, "Hello there.\n")
         model_server.script["chat/completions"][2].insert(1, STALL)
-        async with RealtimeClient(url) as client:
+        async with RealtimeClient(url, api_key=keys["DUPLEX_API_KEY"]) as client:
             await client.send("response.create")
             await anext(event async for event in client if event["type"] == "response.created")
             server.send_signal(stop)
@@ -57,7 +59,8 @@ async def test_serve_answers_talk_and_stops_cleanly_in_mid_call(model_server, st
     finally:
         if server.returncode is None:
             server.kill()
-    assert await finish(server) == (0, "", "")
+    status, out, err = await finish(server)
+    assert (status, out) == (0, "") and "Ended (shutdown)" in err and "Traceback" not in err
 
 
 async def test_ctrl_c_while_the_models_load_exits_cleanly(model_server):
@@ -67,6 +70,17 @@ async def test_ctrl_c_while_the_models_load_exits_cleanly(model_server):
         await asyncio.sleep(0.05)
     server.send_signal(signal.SIGINT)
     assert await finish(server) == (0, "", "")
+
+
+@pytest.mark.parametrize("module", ["click", "aiortc", "uvloop"])
+async def test_ctrl_c_while_the_command_is_imported_prints_nothing(module):
+    interrupt = f"lambda name, *_: signal.raise_signal(signal.SIGINT) if name == {module!r} else None"
+    program = (
+        "import duplex, signal, sys, types; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        f"sys.meta_path.insert(0, types.SimpleNamespace(find_spec={interrupt}));"
+        "import duplex.cli; duplex.cli.main()"
+    )
+    assert await run("talk", "--text", "Hi", python=("-c", program)) == (130, "", "")
 
 
 @pytest.mark.parametrize(
@@ -96,7 +110,12 @@ async def test_ctrl_c_while_the_models_load_exits_cleanly(model_server):
         (["serve", "--port", "0", "--turn-judge", "smart-turn:nope.onnx"], "nope.onnx"),
         (["serve", "--phrases", "LICENSE"], "TOML"),
         (["serve", "--port", "0", "--adapter", "kimi-audio", "--engine", "torch"], "vLLM"),
-        (["talk"], "FILE or --text"),
+        (["talk", "--text", " "], "empty"),
+        (["talk", "--out", "a.wav"], "FILE or --text"),
+        (["talk", "--stt", "none"], "recognizer"),
+        (["talk", "--text", "Hi", "--input-device", "0"], "live call"),
+        (["talk", "--text", "Hi", "--api-key", "k"], "--url"),
+        (["talk", "--text", "Hi", "--url", "ws://127.0.0.1:1", "--api-key", "a\nb"], "ASCII"),
         (["talk", "What is it? " * 40], "--text"),
         (["talk", CLIP, "--stt", "none"], "recognizer"),
         (["talk", "--text", "Hi", "--out", "a.mp3"], "WAV"),

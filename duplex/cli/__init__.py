@@ -2,15 +2,18 @@
 
 import sys
 
-import click
+try:
+    import click
 
-from duplex.cli.doctor import doctor
-from duplex.cli.process import printable
-from duplex.cli.quantize import quantize
-from duplex.cli.serve import serve
-from duplex.cli.talk import talk
-from duplex.cli.watch import watch
-from duplex.errors import DuplexError
+    from duplex.cli.doctor import doctor
+    from duplex.cli.process import printable
+    from duplex.cli.quantize import quantize
+    from duplex.cli.serve import serve
+    from duplex.cli.talk import talk
+    from duplex.cli.watch import watch
+    from duplex.errors import DuplexError
+except KeyboardInterrupt:  # these take long enough to be interrupted
+    sys.exit(130)
 
 
 @click.group(

@@ -1,11 +1,13 @@
 """This machine's microphone and speaker, through PortAudio. It calls back on threads of its own."""
 
 import asyncio
+import atexit
 import contextlib
 import logging
 import os
 import sys
 import threading
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
@@ -16,7 +18,7 @@ import numpy as np
 from duplex.client import RATE
 from duplex.errors import DuplexError, SetupError
 from duplex.media import Audio
-from duplex.media.audio import Resampler, join
+from duplex.media.audio import Resampler, Samples, join
 from duplex.runtime.extras import require
 
 logger = logging.getLogger(__name__)
@@ -25,11 +27,12 @@ _BLOCK_S = 0.02
 _LATENCY_S = 0.06  # under the server's lead, or the speaker would run dry
 _MOST_UNSENT_S = 10
 _MOST_UNPLAYED_S = 120
+_CLOSE_PATIENCE_S = 2
 _CHECK_S = 0.25
 _MOST_IDLE_CHECKS = 20
 
 
-class _Device:
+class _Device(ABC):
     """Runs at its own rate, inside `with`. `name` is a number, a part of a name, or None for the default."""
 
     _kind: Literal["input", "output"]
@@ -66,7 +69,11 @@ class _Device:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stream.close()
+        closing = threading.Thread(target=self._stream.close, daemon=True)
+        closing.start()
+        closing.join(_CLOSE_PATIENCE_S)
+        if closing.is_alive():  # a frozen device would also hang PortAudio's own exit handler
+            atexit.register(os._exit, 1)
 
     async def guard(self) -> None:
         """Raises DuplexError once the device has stopped, which some do without a word."""
@@ -79,8 +86,9 @@ class _Device:
         self._idle_checks = 0
         self._exchange(block[:, 0])
 
-    def _exchange(self, block: Any) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _exchange(self, block: Samples) -> None:
+        """Reads or fills one block, on PortAudio's thread."""
 
     def _find(self, name: str | None) -> dict[str, Any]:
         sd = self._portaudio
@@ -106,7 +114,7 @@ class Microphone(_Device):
     def __init__(self, name: str | None) -> None:
         super().__init__(name)
         self._loop = asyncio.get_running_loop()
-        self._unsent: deque[Any] = deque(maxlen=round(_MOST_UNSENT_S / _BLOCK_S))
+        self._unsent: deque[Samples] = deque(maxlen=round(_MOST_UNSENT_S / _BLOCK_S))
         self._arrived = asyncio.Event()
 
     async def sound(self) -> AsyncIterator[Audio]:
@@ -119,7 +127,7 @@ class Microphone(_Device):
             samples = join(self._unsent.popleft() for _ in range(len(self._unsent)))
             yield Audio(resampler.push(Audio(samples, self._rate)), RATE)
 
-    def _exchange(self, block: Any) -> None:
+    def _exchange(self, block: Samples) -> None:
         self._unsent.append(block.copy())
         if not self._arrived.is_set():
             self._loop.call_soon_threadsafe(self._arrived.set)
@@ -158,7 +166,7 @@ class Speaker(_Device):
             cut, self._queue = self._queue, deque()
         return {speech.item_id: speech.played_samples / self._rate for speech in cut if speech.unplayed}
 
-    def _exchange(self, block: Any) -> None:
+    def _exchange(self, block: Samples) -> None:
         block[:] = 0
         with self._lock:
             while len(self._queue) > 1 and not self._queue[0].unplayed:
