@@ -46,10 +46,12 @@ async def test_with_one_rank_or_no_call_the_server_chooses(model_server, ranks, 
 
 
 async def test_a_server_with_fewer_ranks_still_answers_every_call(model_server, caplog):
-    refusal = 200, "text/event-stream", [sse({"error": "data_parallel_rank 3 is out of range [0, 2)."})]
-    model_server.script["chat/completions"] = lambda _: (
-        refusal if RANK in model_server.requests[-1]["headers"] else chat_answer("Hello.")
-    )
+    def refuse_ranks(_):
+        rank = model_server.requests[-1]["headers"].get(RANK)
+        refusal = sse({"error": f"data_parallel_rank {rank} is out of range [0, 0)."})
+        return (200, "text/event-stream", [refusal]) if rank else chat_answer("Hello.")
+
+    model_server.script["chat/completions"] = refuse_ranks
     async with HttpEngine(model_server.url, data_parallel_size=4) as engine:
         assert [await answer(engine, call) for call in "ab"] == ["Hello."] * 2
     assert caplog.text.count("has no rank") == 1

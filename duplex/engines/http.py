@@ -116,7 +116,7 @@ class HttpEngine(Engine):
                     for delta in answer.read(data):
                         yield delta
         except ModelError as error:
-            if rank is not None and "data_parallel_rank" in str(error):
+            if rank is not None and f"data_parallel_rank {rank} is out of range" in str(error):
                 logger.warning("%s has no rank %d, so requests go without one", self._endpoint.name, rank)
                 self._ranks = 1
                 raise _FieldRefusedError from error

@@ -17,6 +17,7 @@ from duplex.engines.templates import load_chat_template
 from duplex.engines.tools import with_tools_as_text
 from duplex.errors import ModelError, SetupError, describe
 from duplex.runtime.extras import require
+from duplex.runtime.failures import failing_as
 from duplex.runtime.lanes import GPU_LANE
 
 logger = logging.getLogger(__name__)
@@ -51,10 +52,8 @@ class VllmEngine(Engine):
         self._chat_template = await load_chat_template(self._chat_template)
         os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
         os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")  # forking beside threads can hang
-        try:
+        with failing_as(SetupError, f"vLLM cannot start '{self._model}'"):
             self._llm = await GPU_LANE.run(self._load_unless_cancelled)
-        except Exception as error:
-            raise SetupError(f"vLLM cannot start '{self._model}': {describe(error)}") from error
         config = self._llm.model_config
         allowed = (
             self._llm.renderer.get_mm_processor().info.allowed_mm_limits if config.is_multimodal_model else {}

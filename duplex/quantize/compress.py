@@ -1,10 +1,9 @@
 """Runs llm-compressor on a model, and measures the result."""
 
-import contextlib
 import json
 import logging
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,11 +15,12 @@ from llmcompressor.transformers.compression.compressed_tensors_utils import modi
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
-from duplex.errors import DuplexError, InputError, SetupError, describe
+from duplex.errors import InputError, SetupError
 from duplex.quantize.gptq import GPTQModifier
 from duplex.quantize.output import drafting
 from duplex.quantize.recipe import Recipe, Sample
 from duplex.quantize.recordings import Clip
+from duplex.runtime.failures import failing_as
 from duplex.runtime.hub import fetch
 
 logger = logging.getLogger(__name__)
@@ -39,16 +39,16 @@ def compress(
 ) -> tuple[Sizes, Sizes]:
     """Writes the quantized model to `out`, and returns the sizes before and after."""
     source = fetch(model)
-    with _failing_as(f"cannot load '{model}'"):
+    with failing_as(SetupError, f"cannot load '{model}'"):
         recipe = _load(source, family)
     network = recipe.network
     linear = {layer: _bytes(layer) for layer in network.modules() if isinstance(layer, torch.nn.Linear)}
-    with _failing_as(f"cannot quantize '{model}' to {scheme}"):
+    with failing_as(SetupError, f"cannot quantize '{model}' to {scheme}"):
         samples = [_sample(recipe, clip) for clip in tqdm(clips, desc="Preparing samples", unit="clip")]
         _calibrate(recipe, samples, scheme)
     quantized = [layer for layer in linear if hasattr(layer, "quantization_scheme")]
     logger.info("Saving to '%s'", out)
-    with drafting(out) as draft, _failing_as(f"cannot write to '{out}'"):
+    with drafting(out) as draft, failing_as(SetupError, f"cannot write to '{out}'"):
         _save(recipe, draft)
         before = Sizes(sum(linear[layer] for layer in quantized), _weight_files_bytes(source))
         after = Sizes(sum(map(_bytes, quantized)), _weight_files_bytes(draft))
@@ -110,14 +110,3 @@ def _weight_files_bytes(folder: Path) -> int:
     if (whole := folder / "model.safetensors").exists():
         return whole.stat().st_size
     return sum(file.stat().st_size for file in folder.glob("model-*.safetensors"))
-
-
-@contextlib.contextmanager
-def _failing_as(failure: str) -> Iterator[None]:
-    try:
-        yield
-    except DuplexError:
-        raise
-    except Exception as error:
-        logger.debug("The failure in full:", exc_info=True)
-        raise SetupError(f"{failure}: {describe(error)}") from error

@@ -1,24 +1,25 @@
-"""Makes a runtime's exception into a failure of one request."""
+"""Makes a runtime's exception into one of ours."""
 
 import contextlib
 import logging
 from collections.abc import Iterator
 
-from duplex.errors import DuplexError, ModelError, describe
+from duplex.errors import DuplexError, InputError, describe
 
 logger = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
-def failures_of(model: str) -> Iterator[None]:
+def failing_as(kind: type[DuplexError], failure: str) -> Iterator[None]:
+    """The exception's own text may echo a prompt, so it goes after the colon."""
     try:
         yield
-    except DuplexError:
+    except (kind, InputError):
         raise
     except Exception as error:
         logger.debug("The failure in full:", exc_info=True)
         _drop_frames(error)
-        raise ModelError(f"'{model}' failed: {describe(error)}") from error
+        raise kind(f"{failure}: {describe(error)}") from error
 
 
 def _drop_frames(error: Exception) -> None:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from duplex.errors import SetupError, describe
+from duplex.errors import SetupError
+from duplex.runtime.failures import failing_as
 
 WEIGHTS_AND_CONFIG = ("*.safetensors", "*.json", "*.jinja", "*.txt", "*.model")
 _QUIET_S = 0.1
@@ -24,13 +25,9 @@ def fetch(model: str, files: Sequence[str] = WEIGHTS_AND_CONFIG) -> Path:
 
     from huggingface_hub import snapshot_download
 
-    try:
+    failure = f"'{model}' is not a folder or an http(s) URL, and fetching it from the hub failed"
+    with failing_as(SetupError, failure):
         return Path(snapshot_download(model, allow_patterns=list(files), tqdm_class=_download_bar()))
-    except Exception as error:
-        raise SetupError(
-            f"'{model}' is not a folder or an http(s) URL, and fetching it from the hub failed: "
-            + describe(error)
-        ) from error
 
 
 def _download_bar() -> Any:

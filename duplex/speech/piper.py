@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from duplex.errors import SetupError, describe
+from duplex.errors import ModelError, SetupError
 from duplex.media import Audio
 from duplex.media.audio import join
 from duplex.runtime.extras import require
-from duplex.runtime.failures import failures_of
+from duplex.runtime.failures import failing_as
 from duplex.runtime.hub import fetch
 from duplex.runtime.lanes import CPU_LANE, SPEECH_PRIORITY, model_threads
 from duplex.speech.base import Synthesizer, Voice
@@ -40,7 +40,7 @@ class PiperSynthesizer(Synthesizer):
 
     async def synthesize(self, text: str, voice: Voice) -> AsyncGenerator[Audio, None]:
         model, name = self._source
-        with failures_of(model):
+        with failing_as(ModelError, f"'{model}' failed"):
             audio = await CPU_LANE.run(lambda: _speak(_load(model, name), text, voice.speed), SPEECH_PRIORITY)
         yield audio
 
@@ -66,13 +66,11 @@ def _load(model: str, voice: str | None) -> "PiperVoice":
     options.intra_op_num_threads = model_threads()
     options.enable_cpu_mem_arena = False  # it would keep the longest clause's memory for good
     options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to the next model
-    try:
+    with failing_as(SetupError, f"cannot load '{file.name}' as a Piper voice"):
         config = PiperConfig.from_dict(json.loads(Path(f"{file}.json").read_text(encoding="utf-8")))
         session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
         piper = PiperVoice(config=config, session=session)
         _speak(piper, "Ready.", 1.0)
-    except Exception as error:
-        raise SetupError(f"cannot load '{file.name}' as a Piper voice: {describe(error)}") from error
     return piper
 
 

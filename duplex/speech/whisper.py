@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from duplex.errors import InputError, SetupError, describe
+from duplex.errors import InputError, ModelError, SetupError
 from duplex.media import SPEECH_RATE, Audio
 from duplex.media.audio import Samples
 from duplex.media.pauses import TENTH, loudness, split_at_pauses
 from duplex.runtime.extras import require
-from duplex.runtime.failures import failures_of
+from duplex.runtime.failures import failing_as
 from duplex.runtime.hub import WEIGHTS_AND_CONFIG, cache_folder, fetch
 from duplex.runtime.lanes import CPU_LANE, SPEECH_PRIORITY, model_threads
 from duplex.speech.base import Recognizer
@@ -54,7 +54,7 @@ class WhisperRecognizer(Recognizer):
         # A long recording gives way to other calls' speech and tokens.
         parts = list(split_at_pauses(audio.resampled(SPEECH_RATE).samples, _LONGEST_PART // 2, _LONGEST_PART))
         priority = SPEECH_PRIORITY if len(parts) == 1 else _LONG_RECORDING_PRIORITY
-        with failures_of(self._name):
+        with failing_as(ModelError, f"'{self._name}' failed"):
             texts = [await CPU_LANE.run(functools.partial(read, part), priority) for part in parts]
         return " ".join(filter(None, texts))
 
@@ -134,10 +134,8 @@ class _Whisper:
 @functools.cache
 def _load(name: str) -> _Whisper:
     folder = fetch(name, (*WEIGHTS_AND_CONFIG, "model.bin"))
-    try:
+    with failing_as(SetupError, f"cannot load '{name}' as a Whisper model"):
         whisper = _Whisper(folder if (folder / "model.bin").exists() else _converted(folder))
-    except Exception as error:
-        raise SetupError(f"cannot load '{name}' as a Whisper model: {describe(error)}") from error
     whisper.read(np.zeros(SPEECH_RATE, np.float32), None)
     return whisper
 

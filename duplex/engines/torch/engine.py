@@ -12,10 +12,10 @@ from duplex.chat import Delta, Engine, Request
 from duplex.engines.content import media_of
 from duplex.engines.templates import load_chat_template
 from duplex.engines.tools import tools_into_text, with_tools_as_text
-from duplex.errors import ModelError, SetupError, describe
+from duplex.errors import ModelError, SetupError
 from duplex.media import Frame
 from duplex.runtime.extras import require
-from duplex.runtime.failures import failures_of
+from duplex.runtime.failures import failing_as
 from duplex.runtime.lanes import BACKGROUND_PRIORITY, CPU_LANE
 from duplex.runtime.streams import run_ahead
 
@@ -55,12 +55,8 @@ class TorchEngine(Engine):
 
             return Model(self._name, template, self._device, self._max_model_len)
 
-        try:
+        with failing_as(SetupError, f"cannot load the chat model '{self._name}'"):
             self._model = await CPU_LANE.run(load)
-        except SetupError:
-            raise
-        except Exception as error:
-            raise SetupError(f"cannot load the chat model '{self._name}': {describe(error)}") from error
         self.limits, self.works_ahead = self._model.limits, self._model.reuses_prefixes
 
     async def aclose(self) -> None:
@@ -72,7 +68,7 @@ class TorchEngine(Engine):
     async def _answer(self, request: Request) -> AsyncGenerator[Delta, None]:
         if (model := self._model) is None:
             raise ModelError("the engine is not running: use it inside `async with`")
-        with failures_of(self._name):
+        with failing_as(ModelError, f"'{self._name}' failed"):
             generate = self._generate if model.reuses_prefixes else self._generate_alone
             async with contextlib.aclosing(generate(model, request)) as deltas:
                 async for delta in deltas:
@@ -82,7 +78,7 @@ class TorchEngine(Engine):
         """Encodes the frames and reads the prompt in the background, giving way between layers."""
         if (model := self._model) is not None and model.reuses_prefixes:
             request = replace(tools_into_text(request), priority=BACKGROUND_PRIORITY)
-            with failures_of(self._name):
+            with failing_as(ModelError, f"'{self._name}' failed"):
                 await self._encode_frames(model, request)
                 # Ahead of other frames: an unread prompt delays a turn, and an older frame does not.
                 await model.lane.run(lambda: model.read_ahead(request), BACKGROUND_PRIORITY - 1)
