@@ -172,7 +172,8 @@ class Checkup:
         session = DuplexSession(adapter, stt=self._stt, tts=self._tts, bridge=self._bridge, config=config)
         async with self._in_time(), session:
             if self._question and (self._stt or adapter.capabilities().audio_in):
-                session.push_audio(self._question.samples, rate=SPEECH_RATE)
+                padded = np.pad(self._question.samples, SPEECH_RATE // 2)  # an abrupt start is misheard
+                session.push_audio(padded, rate=SPEECH_RATE)
                 session.commit_audio()
             else:
                 session.add_item(Item("user", (_QUESTION,)))
