@@ -254,7 +254,7 @@ async def test_a_mounted_page_waits_for_the_models_and_says_if_they_fail(loads, 
                 "" if loads else re.compile("^The models did not start: no such model$")
             )
             await page.goto("about:blank")
-        await eventually(lambda: not [task for task in asyncio.all_tasks() if "WebRtcCalls" in repr(task)])
+        await eventually(lambda: not [task for task in asyncio.all_tasks() if "Calls._begin" in repr(task)])
 
 
 async def test_a_failed_reply_and_a_lost_server_are_reported(link, silence):
@@ -271,7 +271,7 @@ async def test_a_failed_reply_and_a_lost_server_are_reported(link, silence):
             await expect(page.get_by_role("alert")).to_contain_text("out of memory")
         finally:
             await server.__aexit__(None, None, None)
-        await expect(page.get_by_role("alert")).to_contain_text("connection to the server was lost")
+        await expect(page.get_by_role("alert")).to_contain_text("ended: the server is stopping")
         await type_message(page, "Keep this.")
         await expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
         await expect(page.get_by_role("textbox", name="Message")).to_have_value("Keep this.")

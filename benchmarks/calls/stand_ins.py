@@ -34,7 +34,7 @@ class StandIns:
         self.last_chat: list[dict[str, Any]] = []
 
     @contextlib.asynccontextmanager
-    async def serving(self) -> AsyncIterator[Self]:
+    async def serving(self, port: int = 0) -> AsyncIterator[Self]:
         app = web.Application(client_max_size=64 << 20)
         app.router.add_get("/v1/models", self._list)
         app.router.add_post("/v1/audio/transcriptions", self._transcribe)
@@ -43,7 +43,7 @@ class StandIns:
         runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
         await runner.setup()
         try:
-            await web.TCPSite(runner, "127.0.0.1", 0).start()
+            await web.TCPSite(runner, "127.0.0.1", port).start()
             self.url = f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
             yield self
         finally:

@@ -4,11 +4,15 @@ import asyncio
 import sys
 from pathlib import Path
 
+import aiohttp
 import pytest
 
 from benchmarks.clips import load_clips
 from duplex import Audio, Models
+from duplex.client import RealtimeClient
 from duplex.server.run import serving
+from tests.support.hosting import hosting
+from tests.support.network import fetch
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -40,3 +44,25 @@ async def test_own_adapter():
 async def test_openai_client(model_server):
     async with serving(Models(llm=model_server.url, stt=None, tts=model_server.url), "127.0.0.1", 0) as url:
         assert await output_of("openai_client.py", f"{url}/v1") == "Hello there.\n"
+
+
+@pytest.mark.models
+async def test_host_turns():
+    asked, cut, _, answer = (await output_of("host_turns.py")).splitlines()
+    assert asked == "user: Count to ten." and cut.startswith("assistant: One") and "six" not in cut
+    assert answer == f"assistant: I had got as far as: {cut.removeprefix('assistant: ')}"
+
+
+@pytest.mark.models
+async def test_fastapi_app():
+    from examples.fastapi_app import app
+
+    async with hosting(app) as address:
+        async with aiohttp.request("GET", f"{address}/talk", allow_redirects=False) as reply:
+            page, _, secret = reply.headers["Location"].partition("#secret=")
+        assert "<title>Duplex" in (await fetch("GET", address + page))[1]
+        assert (await fetch("GET", f"{address}{page}ice-servers"))[0] == 401
+        async with RealtimeClient(address + page, api_key=secret) as client:
+            await client.send_text("What is the capital of Japan?")
+            reply = await client.ask()
+    assert "Tokyo" in reply.text and reply.audio.seconds > 0.3

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import sys
 from asyncio.subprocess import PIPE
 
@@ -24,3 +25,10 @@ async def finish(process):
 
 async def run(*arguments, **options):
     return await finish(await start(*arguments, **options))
+
+
+async def address_of(server):
+    """Waits until `duplex serve` is ready."""
+    while not (ready := re.search(r"Ready at ([^\s\"]+)", line := (await server.stderr.readline()).decode())):
+        assert line, "the server did not start"
+    return ready[1]

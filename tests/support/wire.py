@@ -37,13 +37,11 @@ class Wire:
         )
         self.events = []
         self._extensions = extensions
+        self._reachable = True
 
     async def __aenter__(self):
-        async def record(text):
-            self.events.append(json.loads(text))
-
         await self.session.__aenter__()
-        self.call = RealtimeCall(self.session, record, Caller("test", self._extensions))
+        self.call = RealtimeCall(self.session, self._record, Caller("test", self._extensions))
         self._relay = asyncio.create_task(self.call.relay_events())
         await self.until("session.created")
         return self
@@ -60,6 +58,24 @@ class Wire:
         assert [e["type"] for e in responses] == ["response.created", "response.done"] * (len(responses) // 2)
         ids = [event["response"]["id"] for event in responses]
         assert ids[::2] == ids[1::2]
+
+    async def _record(self, text):
+        if self._reachable:
+            self.events.append(json.loads(text))
+
+    async def drop(self, unnoticed=0, away=0, last_event_id=None):
+        """Events are lost for `unnoticed` seconds. Then the server knows, and waits for `away`."""
+        self._reachable = False
+        await asyncio.sleep(unnoticed)
+        self._relay.cancel()
+        await asyncio.wait([self._relay])
+        self.call.disconnect()
+        await asyncio.sleep(away)
+        self._reachable = True
+        last_event_id = self.events[-1]["event_id"] if last_event_id is None else last_event_id
+        self.call.disconnect()
+        self.call.reconnect(self._record, Caller("test", True, last_event_id=last_event_id), None)
+        self._relay = asyncio.create_task(self.call.relay_events())
 
     async def send(self, kind, /, **fields):
         await self.call.receive(json.dumps({"type": kind, **fields}))

@@ -1,24 +1,35 @@
-// One call, from Start to its end: the microphone, and a link by WebRTC or else WebSocket.
+// One call, from Start to its end: the microphone, and a link by WebRTC or else WebSocket, which is
+// replaced if it drops.
 
+import { obtainPass } from "./access.js";
 import { listDevices, openBoth, openMicrophone } from "./devices.js";
-import { dismiss, notify } from "./notices.js";
+import { Problem, dismiss, notify } from "./notices.js";
 import { modelsReady } from "./server.js";
 import { Sound } from "./sound.js";
 import { WebRtcLink } from "./webrtc-link.js";
 import { WebSocketLink } from "./websocket-link.js";
+
+const LOST = "The connection to the server was lost. Check that it is running, and press Start to call again.";
+const FAREWELLS = ["server_stopping", "session_expired"];
+const RETRY_MS = 1000;
 
 export class Call {
   sound = new Sound();
   #microphone;
   connected = false;
   #link;
+  #oldLinks = []; // closing one would hang up, until the server has moved to the next
+  #pass;
+  #resume; // the server's token, and how many seconds it waits
+  #lastEventId = "";
+  #unsent = [];
   #listener;
   #video;
   #muted;
   #ended = false;
   #microphoneAttempt = 0;
 
-  /** `listener` has onEvent(event) and onLost(). */
+  /** `listener` has onEvent(event), onLink(name or null) and onLost(message). */
   constructor(listener, video, muted) {
     this.#listener = listener;
     this.#video = video;
@@ -29,29 +40,19 @@ export class Call {
     return this.#microphone?.readyState === "live";
   }
 
-  get linkName() {
-    return this.#link.name;
-  }
-
   /** Throws if it cannot connect. A call that was begun by typing asks for no device. */
   async start(withDevices) {
     if (withDevices) await this.#openDevices();
     else this.#video.beginWithoutCamera();
     await modelsReady(() => !this.#ended);
-    try {
-      await this.#connect(WebRtcLink);
-    } catch (error) {
-      this.#link.close();
-      await this.#connect(WebSocketLink);
-      if (!this.#ended) notify("link", `WebRTC could not connect (${error.message}), so this call uses a WebSocket.`, "warning");
-    }
     if (this.#ended) return;
-    this.connected = true;
-    await Promise.all([this.#link.setMicrophone(this.#microphone ?? null), this.#link.setVideo(this.#video.track)]);
+    this.#pass = await obtainPass();
+    await this.#connect({ duplex: 1 });
   }
 
   send(event) {
-    this.#link.send(event);
+    if (this.connected) this.#link.send(event);
+    else this.#unsent.push(event);
   }
 
   async useMicrophone(opened) {
@@ -80,7 +81,7 @@ export class Call {
   end() {
     this.#ended = true;
     this.connected = false;
-    this.#link?.close();
+    for (const link of [this.#link, ...this.#oldLinks]) link?.close();
     this.#microphone?.stop();
     this.#video.end();
     this.sound.close();
@@ -99,9 +100,53 @@ export class Call {
     else await this.#video.begin(camera);
   }
 
-  async #connect(Link) {
+  async #connect(query) {
+    if (this.#link instanceof WebSocketLink) await this.#open(WebSocketLink, query);
+    else await this.#open(WebRtcLink, query).catch((error) => this.#fallBack(error, query));
     if (this.#ended) return;
-    this.#link = new Link(this.sound, this.#listener);
-    await this.#link.open();
+    this.connected = true;
+    for (const link of this.#oldLinks.splice(0)) link.close();
+    for (const event of this.#unsent.splice(0)) this.#link.send(event);
+    await Promise.all([this.#link.setMicrophone(this.#microphone ?? null), this.#link.setVideo(this.#video.track)]);
+    if (this.connected) this.#listener.onLink(this.#link.name);
+  }
+
+  async #fallBack(error, query) {
+    if (error instanceof Problem || (query.resume && !this.#link.wasAnswered)) throw error;
+    if (!query.resume) await this.#link.close(); // frees its place on the server
+    await this.#open(WebSocketLink, query);
+    if (!this.#ended) notify("link", `WebRTC could not connect (${error.message}), so this call uses a WebSocket.`, "warning");
+  }
+
+  async #open(Link, query) {
+    if (this.#ended) return;
+    if (this.#link) this.#oldLinks.push(this.#link);
+    const link = (this.#link = new Link(this.sound, {
+      onEvent: (event) => link === this.#link && this.#receive(event),
+      onLost: () => link === this.#link && this.connected && this.#comeBack(),
+    }));
+    await link.open(new URLSearchParams(query), this.#pass);
+  }
+
+  #receive(event) {
+    if (event.type === "session.created") this.#resume = event.resume;
+    if (FAREWELLS.includes(event.error?.code)) return this.#listener.onLost(`The call has ended: ${event.error.message}.`);
+    this.#lastEventId = event.event_id;
+    this.#listener.onEvent(event);
+  }
+
+  async #comeBack() {
+    this.connected = false;
+    this.#listener.onLink(null);
+    const deadline = performance.now() + (this.#resume?.seconds ?? 0) * 1000;
+    while (!this.#ended && performance.now() < deadline) {
+      try {
+        return await this.#connect({ duplex: 1, resume: this.#resume.token, last_event_id: this.#lastEventId });
+      } catch (error) {
+        if (error instanceof Problem) break;
+        await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+      }
+    }
+    if (!this.#ended) this.#listener.onLost(LOST);
   }
 }

@@ -11,8 +11,6 @@ import { STEP_MS, Timeline } from "./timeline.js";
 import { VideoSource } from "./video.js";
 import { Watch } from "./watch.js";
 
-const LOST = "The connection to the server was lost. Check that it is running, and press Start to call again.";
-
 const [callButton, mute, message, instructions, connection] = ["call", "mute", "message", "instructions", "connection"].map(
   (id) => document.getElementById(id),
 );
@@ -26,7 +24,7 @@ let captions;
 let animation;
 let begunByTyping;
 let serversInstructions; // undefined until the session has begun
-const unsent = []; // typed before the call connected
+const unsent = []; // typed while the call was not connected
 
 async function start(withDevices) {
   dismiss("call", "link", "event", "microphone", "video");
@@ -35,12 +33,16 @@ async function start(withDevices) {
   const floor = new Floor();
   const onEvent = (event) => {
     if (call !== started) return;
-    if (event.type === "session.created") begin(event.session);
+    if (event.type === "session.created" && serversInstructions === undefined) begin(event.session);
     if (event.type === "error") notify("event", `The server reports: ${event.error.message}`);
     if (event.type === "response.done" && event.response.status === "completed") dismiss("event");
     for (const view of [captions, floor, timeline, watch]) view.handle(event);
   };
-  const started = (call = new Call({ onEvent, onLost: () => hangUp(LOST) }, video, isMuted()));
+  const onLink = (name) => {
+    connection.textContent = name ? `Connected by ${name}` : "Reconnecting";
+    if (name && serversInstructions !== undefined) sendUnsent();
+  };
+  const started = (call = new Call({ onEvent, onLink, onLost: hangUp }, video, isMuted()));
   captions = new Captions();
   callButton.textContent = "Hang up";
   connection.textContent = "Connecting";
@@ -51,9 +53,9 @@ async function start(withDevices) {
     if (call === started) hangUp(error instanceof Problem ? error.message : `The call could not connect: ${error.message}`);
   }
   if (call !== started) return;
-  connection.textContent = `Connected by ${call.linkName}`;
   animation = setInterval(() => {
     const levels = { user: call.sound.level("user"), agent: call.sound.level("agent") };
+    if (!call.connected) return showFloor("connecting");
     floor.show(levels, !call.hasMicrophone ? "deaf" : isMuted() ? "muted" : "listening");
     timeline.record(levels);
   }, STEP_MS);
@@ -63,7 +65,7 @@ function begin(session) {
   serversInstructions = session.instructions ?? "";
   if (instructions.value.trim()) sendInstructions();
   watch.begin((event) => call.send(event));
-  for (const text of unsent.splice(0)) sendText(text);
+  sendUnsent();
 }
 
 function hangUp(problem) {
@@ -88,10 +90,12 @@ function sendInstructions() {
   call.send({ type: "session.update", session: { type: "realtime", instructions: text } });
 }
 
-function sendText(text) {
-  const item = { type: "message", role: "user", content: [{ type: "input_text", text }] };
-  call.send({ type: "conversation.item.create", item });
-  call.send({ type: "response.create" });
+function sendUnsent() {
+  for (const text of unsent.splice(0)) {
+    const item = { type: "message", role: "user", content: [{ type: "input_text", text }] };
+    call.send({ type: "conversation.item.create", item });
+    call.send({ type: "response.create" });
+  }
 }
 
 function useMicrophone() {
@@ -111,9 +115,9 @@ document.getElementById("typing").addEventListener("submit", (submission) => {
   const text = message.value.trim().toWellFormed();
   if (!text) return;
   message.value = "";
-  if (serversInstructions !== undefined) return sendText(text);
   unsent.push(text);
   if (!call) start(false);
+  else if (call.connected && serversInstructions !== undefined) sendUnsent();
 });
 
 instructions.addEventListener("change", sendInstructions);

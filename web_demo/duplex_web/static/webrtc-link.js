@@ -1,5 +1,6 @@
 // A call over WebRTC. websocket-link.js has the same methods.
 
+import { authorization, refusalIn } from "./access.js";
 import { FRAMES_A_SECOND } from "./video.js";
 
 const GATHER_MS = 2000;
@@ -9,12 +10,13 @@ const RECOVER_MS = 5000; // on top of the seconds that the browser takes to noti
 
 export class WebRtcLink {
   name = "WebRTC";
+  wasAnswered = false;
   #sound;
   #listener;
   #peer;
   #channel;
   #senders;
-  #location;
+  #hangUp; // for a new call that has not connected
   #closed = false;
 
   /** `listener` has onEvent(event) and onLost(). */
@@ -23,9 +25,7 @@ export class WebRtcLink {
     this.#listener = listener;
   }
 
-  async open() {
-    const iceServers = await (await fetch("ice-servers", { signal: AbortSignal.timeout(ANSWER_MS) })).json();
-    if (this.#closed) throw new Error("the call was ended");
+  async open(query, { secret, iceServers }) {
     const peer = (this.#peer = new RTCPeerConnection({ iceServers, bundlePolicy: "max-bundle" }));
     const sendEncodings = [{ maxFramerate: FRAMES_A_SECOND, maxBitrate: 800_000 }];
     // Both tracks are negotiated now, so that either can come and go with no second offer.
@@ -39,10 +39,11 @@ export class WebRtcLink {
 
     await peer.setLocalDescription();
     await until(peer, "icegatheringstatechange", () => peer.iceGatheringState === "complete", iceServers.length ? GATHER_MS : 200);
-    await peer.setRemoteDescription({ type: "answer", sdp: await this.#exchange(peer.localDescription.sdp) });
+    await peer.setRemoteDescription({ type: "answer", sdp: await this.#exchange(peer.localDescription.sdp, query, secret) });
     if (!(await until(channel, "open", () => channel.readyState === "open", CONNECT_MS))) {
       throw new Error("no UDP path to the server");
     }
+    this.#hangUp = null;
     this.#watchForLoss();
   }
 
@@ -62,28 +63,22 @@ export class WebRtcLink {
     if (!track) setTimeout(clear, 400);
   }
 
-  close() {
+  async close() {
     this.#closed = true;
-    // The server hears a connected peer close. One that never connected must say so.
-    if (this.#location && this.#peer.connectionState !== "connected") {
-      fetch(`${this.#location}/hangup`, { method: "POST", keepalive: true }).catch(() => {});
-    }
-    this.#location = null;
     this.#peer?.close();
+    // The server hears a connected peer close. One that never connected must say so.
+    const hangUp = this.#hangUp;
+    this.#hangUp = null;
+    await hangUp?.().catch(() => {});
   }
 
-  async #exchange(offer) {
-    const response = await fetch("v1/realtime/calls?duplex=1", {
-      method: "POST",
-      headers: { "Content-Type": "application/sdp" },
-      body: offer,
-      signal: AbortSignal.timeout(ANSWER_MS),
-    });
-    if (!response.ok) {
-      const refusal = await response.json().catch(() => null);
-      throw new Error(refusal?.error?.message ?? `the server answered ${response.status}`);
-    }
-    this.#location = `v1/realtime/calls/${response.headers.get("Location").split("/").pop()}`;
+  async #exchange(offer, query, secret) {
+    const post = (path, options) => fetch(`v1/realtime/calls${path}`, { method: "POST", signal: AbortSignal.timeout(ANSWER_MS), ...options });
+    const response = await post(`?${query}`, { headers: { "Content-Type": "application/sdp", ...authorization(secret) }, body: offer });
+    if (!response.ok) throw await refusalIn(response);
+    const id = response.headers.get("Location").split("/").pop();
+    this.wasAnswered = true;
+    if (!query.has("resume")) this.#hangUp = () => post(`/${id}/hangup`, { headers: authorization(secret), keepalive: true });
     if (this.#closed) this.close();
     return response.text();
   }

@@ -1,5 +1,6 @@
 // A call over a WebSocket, for networks that pass no UDP. webrtc-link.js has the same methods.
 
+import { refusal } from "./access.js";
 import { snapshot } from "./video.js";
 
 const HIGHEST_RATE = 48000; // that the server takes
@@ -17,6 +18,7 @@ export class WebSocketLink {
   #socket;
   #stride;
   #rate;
+  #replyRate;
   #output;
   #playing = new Set();
   #playsUntil = 0;
@@ -32,22 +34,24 @@ export class WebSocketLink {
     this.#rate = Math.round(sound.context.sampleRate / this.#stride);
   }
 
-  async open() {
-    const url = new URL("v1/realtime?duplex=1", location.href);
+  async open(query, { secret }) {
+    const url = new URL(`v1/realtime?${query}`, location.href);
     url.protocol = url.protocol.replace("http", "ws");
-    const socket = (this.#socket = new WebSocket(url));
-    socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
+    const socket = (this.#socket = new WebSocket(url, secret ? ["realtime", `openai-insecure-api-key.${secret}`] : []));
     this.#output = this.#sound.context.createMediaStreamDestination();
-    await new Promise((resolve, reject) => {
-      socket.onopen = resolve;
+    const greeting = await new Promise((resolve, reject) => {
+      socket.onmessage = ({ data }) => resolve(JSON.parse(data));
       setTimeout(reject, OPEN_MS, new Error("the WebSocket got no answer"));
       socket.onclose = () => reject(new Error("the WebSocket was refused"));
     });
+    if (greeting.type === "error") throw refusal(greeting.error);
+    socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
     socket.onclose = () => this.#listener.onLost();
     this.#sound.play(this.#output.stream);
     const format = { type: "audio/pcm", rate: this.#rate };
     this.send({ type: "session.update", session: { audio: { input: { format }, output: { format } } } });
     this.#watchForLoss();
+    this.#receive(greeting);
   }
 
   send(event) {
@@ -74,7 +78,8 @@ export class WebSocketLink {
     clearInterval(this.#filming);
     clearInterval(this.#heartbeat);
     if (this.#socket.readyState !== WebSocket.CONNECTING) this.#socket.onclose = null;
-    this.#socket.close();
+    this.#socket.close(1000); // with no code, the server would wait for this call to come back
+    this.#capture?.then((node) => this.#sound.microphone.disconnect(node)).catch(() => {});
   }
 
   async #startCapture() {
@@ -92,6 +97,7 @@ export class WebSocketLink {
 
   #receive(event) {
     this.#lastHeard = performance.now();
+    if (event.type === "response.created") this.#replyRate = event.response.audio.output.format.rate;
     if (event.type === "response.output_audio.delta") this.#play(event.delta);
     if (event.type === "response.done" && event.response.status === "cancelled") {
       for (const source of this.#playing) source.stop();
@@ -103,7 +109,7 @@ export class WebSocketLink {
   #play(base64) {
     const { context } = this.#sound;
     const pcm = new Int16Array(Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0)).buffer);
-    const buffer = context.createBuffer(1, pcm.length, this.#rate);
+    const buffer = context.createBuffer(1, pcm.length, this.#replyRate);
     buffer.copyToChannel(Float32Array.from(pcm, (sample) => sample / 32768), 0);
     const source = new AudioBufferSourceNode(context, { buffer });
     source.connect(this.#output);

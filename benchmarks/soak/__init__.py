@@ -1,0 +1,1 @@
+"""Many calls for a long time, while things go wrong."""

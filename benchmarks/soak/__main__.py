@@ -1,0 +1,105 @@
+"""Calls with random interruptions, drops and restarts of the model server. No turn may be lost unreported.
+
+A short spell of the same comes first, so that the levels before are those of a server that is warm.
+"""
+
+import argparse
+import asyncio
+import random
+import sys
+import time
+from collections import Counter
+from dataclasses import dataclass
+from statistics import median
+
+import psutil
+
+from benchmarks.server import DUPLEX_SERVE, Server, started
+from benchmarks.soak.models import ModelProcess
+from benchmarks.soak.visitor import Visitor
+
+_WEBRTC_EVERY = 10
+_BETWEEN_RESTARTS_S = (20, 70)
+_WARM_UP_SHARE = 0.15
+_POOL_EMPTIES_S = 35  # idle connections to the models are closed after 15 to 30 s
+_MOST_GROWTH = 0.05
+
+
+@dataclass(frozen=True)
+class Levels:
+    mebibytes: float
+    threads: float
+    sockets: float
+
+    @classmethod
+    def of(cls, server: Server) -> "Levels":
+        process = psutil.Process(server.pid)
+        return cls(process.memory_info().rss / 2**20, process.num_threads(), len(process.net_connections()))
+
+    @classmethod
+    def usual(cls, samples: list["Levels"]) -> "Levels":
+        return cls(*(median(getattr(each, name) for each in samples) for name in cls.__dataclass_fields__))
+
+
+async def _restart_at_times(
+    models: ModelProcess, chance: random.Random, until: float, tally: Counter[str]
+) -> None:
+    while (due := time.monotonic() + chance.uniform(*_BETWEEN_RESTARTS_S)) < until:
+        await asyncio.sleep(due - time.monotonic())
+        await models.kill()
+        await asyncio.sleep(chance.uniform(0, 3))
+        await models.start()
+        tally["model server restarts"] += 1
+
+
+async def _spell(
+    server: Server, models: ModelProcess, calls: int, seconds: float, chance: random.Random
+) -> tuple[Counter[str], list[Levels]]:
+    tally: Counter[str] = Counter()
+    until, samples = time.monotonic() + seconds, []
+    async with asyncio.TaskGroup() as group:
+        group.create_task(_restart_at_times(models, random.Random(chance.random()), until, tally))
+        for number in range(calls):
+            by_webrtc = number % _WEBRTC_EVERY == 1
+            visitor = Visitor(server.address, by_webrtc, random.Random(chance.random()), tally)
+            group.create_task(visitor.keep_calling(until))
+        while time.monotonic() < until:
+            await asyncio.sleep(1)
+            samples.append(Levels.of(server))
+    await asyncio.sleep(_POOL_EMPTIES_S)
+    return tally, samples
+
+
+async def soak(calls: int, minutes: float, seed: int) -> bool:
+    chance = random.Random(seed)
+    async with ModelProcess() as models:
+        parts = [word for part in ("--llm", "--stt", "--tts") for word in (part, models.url)]
+        async with started(*DUPLEX_SERVE, *parts) as server:
+            warm_up, _ = await _spell(server, models, calls, 60 * minutes * _WARM_UP_SHARE, chance)
+            before = Levels.of(server)
+            tally, samples = await _spell(server, models, calls, 60 * minutes, chance)
+            after = Levels.of(server)
+    fifth = max(1, len(samples) // 5)
+    early, late = Levels.usual(samples[2 * fifth : 3 * fifth]), Levels.usual(samples[-fifth:])
+    for name in sorted({*tally, "turns lost"}):
+        print(f"{name:28}{tally[name]:6}")
+    print(f"\n{'':28}{'MiB':>6}{'threads':>9}{'sockets':>9}")
+    rows = {"idle before": before, "middle fifth": early, "last fifth": late, "idle after": after}
+    for name, each in rows.items():
+        print(f"{name:28}{each.mebibytes:6.0f}{each.threads:9.0f}{each.sockets:9.0f}")
+    targets = {
+        "no turn lost": tally["turns answered"] > 0 and not (tally + warm_up)["turns lost"],
+        "memory level": late.mebibytes <= early.mebibytes * (1 + _MOST_GROWTH),
+        "threads level": after.threads <= before.threads,
+        "sockets level": after.sockets <= before.sockets,
+    }
+    print("", *(f"{name}: {'met' if is_met else 'MISSED'}" for name, is_met in targets.items()), sep="\n")
+    return all(targets.values())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.soak", description=__doc__)
+    parser.add_argument("--calls", type=int, choices=range(1, 81), default=20, metavar="1..80")
+    parser.add_argument("--minutes", type=int, choices=range(1, 121), default=10, metavar="1..120")
+    parser.add_argument("--seed", type=int, default=0)
+    sys.exit(0 if asyncio.run(soak(**vars(parser.parse_args()))) else 1)

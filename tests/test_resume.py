@@ -1,0 +1,191 @@
+"""A client that drops, and comes back."""
+
+import asyncio
+import random
+
+import aiohttp
+import pytest
+from websockets.exceptions import InvalidStatus
+
+from benchmarks.callers import RtcCaller
+from duplex import Delegation, DelegationBridge, Delta, ToolCall
+from duplex.server import CallLimits
+from duplex.server.run import serving
+from tests.support.fakes import STORY, FakeModel, fake_models
+from tests.support.hosting import eventually
+from tests.support.network import Line, Relay, fetch, refusal_in, until_metric
+from tests.support.virtual_time import in_virtual_time
+from tests.support.wire import Wire, text_message
+
+RESULT = "It will rain."
+
+
+class SlowBridge(DelegationBridge):
+    def __init__(self):
+        self.asked, self.done, self.cancelled = asyncio.Event(), asyncio.Event(), False
+
+    async def __call__(self, delegation: Delegation):
+        self.asked.set()
+        try:
+            await self.done.wait()
+        except asyncio.CancelledError:
+            self.cancelled = True
+            raise
+        return RESULT
+
+
+async def assistant(request):
+    """It delegates the weather, passes on a result, and else repeats the first thing that it was told."""
+    last = request.messages[-1]
+    if RESULT in last.text:
+        yield Delta(RESULT)
+    elif "weather" in last.text:
+        yield Delta(call=ToolCall(request.tools[0].name, '{"question": "Will it rain?"}'))
+    else:
+        yield Delta(next((message.text for message in request.messages if message.role == "user"), "Hi."))
+
+
+def server(model=assistant, bridge=None, keys=(), **limits):
+    models = fake_models(model, bridge=bridge)
+    return serving(models, "127.0.0.1", 0, api_keys=keys, limits=CallLimits(**limits))
+
+
+async def start_task(call, bridge):
+    await call.ask("I am Ada.")
+    await call.send("conversation.item.create", item=text_message("The weather?"))
+    await call.send("response.create")
+    await bridge.asked.wait()
+    await call.until("response.done", 2)
+
+
+@pytest.mark.parametrize("drop", ["noticed", "unnoticed", "noticed after the result"])
+async def test_the_name_is_known_and_the_result_comes_once(drop):
+    bridge = SlowBridge()
+    async with (
+        server(bridge=bridge) as address,
+        Relay(address) as relay,
+        Line(relay.address, duplex=1) as before,
+    ):
+        await start_task(before, bridge)
+        relay.cut() if drop == "noticed" else relay.mute()
+        bridge.done.set()
+        if drop != "noticed":  # it is spoken to nobody
+            await until_metric(address, "duplex_replies_total completed", 3)
+        if drop != "unnoticed":
+            relay.cut()
+        await asyncio.sleep(5 if drop == "noticed" else 0)
+
+        with pytest.raises(InvalidStatus) as caught:
+            await Line(address, resume="wrong").__aenter__()
+        assert refusal_in(caught) == (404, "call_not_found")
+        async with Line(address, **before.way_back) as after:
+            await after.until("response.done")
+            assert await after.ask("Who am I?") == "I am Ada."
+    assert after.events[0]["session"]["id"] == before.events[0]["session"]["id"]
+    assert after.said == [RESULT, "I am Ada."] and RESULT not in before.said and not after.error_codes
+    assert [event["state"] for event in after.of("duplex.task.updated")] == ["done"]
+    first_sound = after.of("response.output_audio.delta")[0]
+    assert first_sound["response_id"] == after.of("response.created")[0]["response"]["id"]
+
+
+async def test_a_call_moves_between_transports_with_its_settings_and_needs_no_key():
+    async with server(keys=["key"]) as address, Line(address, "key", duplex=1) as first:
+        await first.send("session.update", session={"instructions": "Be brief."})
+        await first.ask("I am Ada.")
+
+        second, url = RtcCaller(), f"{address}/v1/realtime/calls"
+        assert (await fetch("POST", url, params=first.way_back, data="not an offer"))[0] == 400
+        assert await first.ask("Still there?")
+        async with aiohttp.request("POST", url, params=first.way_back, data=await second.offer()) as answer:
+            await second.accept(await answer.text())
+        await first.reading
+        second.send("response.create")
+        await second.until("output_audio_buffer.stopped")
+        assert second.sounds() and second.events[0]["session"]["instructions"] == "Be brief."
+
+        async with Line(address, resume=second.events[0]["resume"]["token"]) as third:
+            await second.peer.close()
+            assert await third.ask("Who am I?") == "I am Ada." and third.of("response.output_audio.delta")
+    assert first.socket.close_reason == "replaced"
+
+
+async def test_a_token_is_spent_once_the_client_is_heard_again():
+    async with server() as address, Line(address, duplex=1) as first:
+        way_back = first.way_back
+        async with Line(address, **way_back), Line(address, **way_back) as third:
+            await third.ask()
+            with pytest.raises(InvalidStatus, match="404"):
+                await Line(address, **way_back).__aenter__()
+            assert await third.ask()
+
+
+@pytest.mark.parametrize("how", ["too late", "hung up", "server is draining"])
+async def test_a_call_that_cannot_be_resumed_frees_its_task(how):
+    bridge = SlowBridge()
+    async with server(bridge=bridge, resume_timeout=0.2 if how == "too late" else 3600) as address:
+        async with Line(address, duplex=1) as call:
+            await start_task(call, bridge)
+            if how != "hung up":
+                call.socket.transport.abort()
+        if how != "server is draining":
+            await eventually(lambda: bridge.cancelled)
+            with pytest.raises(InvalidStatus, match="404"):
+                await Line(address, **call.way_back).__aenter__()
+    assert bridge.cancelled
+
+
+@pytest.mark.parametrize(("query", "seconds"), [({}, 3600), ({"duplex": 1}, 0)])
+async def test_a_call_with_no_way_back_is_not_kept(query, seconds):
+    async with server(resume_timeout=seconds) as address:
+        async with Line(address, **query) as call:
+            call.socket.transport.abort()
+        await until_metric(address, "duplex_calls_ended_total lost", 1)
+    assert "resume" not in call.events[0]
+
+
+@pytest.mark.parametrize("seed", range(40))
+@in_virtual_time
+async def test_wherever_it_drops_each_question_is_answered_and_the_events_stay_whole(seed):
+    """Leaving the Wire checks that each response which the client saw begin, it saw end once."""
+    chance = random.Random(seed)
+    model = FakeModel(lambda request: f"{request.messages[-1].text} {STORY[: chance.randrange(80)]}")
+    async with Wire(model, extensions=True) as wire:
+        for number in range(6):
+            await wire.ask(f"Question {number}.")
+            for _ in range(chance.randrange(3)):
+                await asyncio.sleep(chance.choice([0, 0.1, 0.21, 0.3, 1, 3]))
+                await wire.drop(unnoticed=chance.choice([0, 0.1, 1, 9]), away=chance.choice([0, 1, 20]))
+            await asyncio.sleep(15)
+        history = wire.session.items
+    assert [item.role for item in history] == ["user", "assistant"] * 6 and not wire.errors
+    added = wire.of("conversation.item.added")
+    assert [event["item"]["id"] for event in added] == [item.id for item in history]
+    assert [event["previous_item_id"] for event in added] == [None, *(item.id for item in history[:-1])]
+    deltas = "".join(event["delta"] for event in wire.of("response.output_audio_transcript.delta"))
+    assert deltas == "".join(item.text for item in history[1::2])
+
+
+@in_virtual_time
+async def test_a_function_call_that_was_missed_is_sent_again_and_not_made_twice():
+    async def calling(request):
+        await asyncio.sleep(1)
+        yield Delta(call=ToolCall("open_door"))
+
+    async with Wire(calling, extensions=True) as wire:
+        await wire.update(tools=[{"name": "open_door"}])
+        await wire.ask()
+        await wire.drop(unnoticed=5, away=5)
+        await asyncio.sleep(5)
+    assert len(wire.of("response.function_call_arguments.done")) == 1
+
+
+@pytest.mark.parametrize("last_event_id", ["", "nonsense", "event_x_" + "9" * 5000, "event_x_99999", "_٣"])
+@in_virtual_time
+async def test_a_senseless_last_event_id_replays_nothing(last_event_id):
+    async with Wire(extensions=True) as wire:
+        await wire.ask()
+        await wire.until("response.done")
+        count = len(wire.events)
+        await wire.drop(last_event_id=last_event_id)
+        await asyncio.sleep(5)
+    assert [event["type"] for event in wire.events[count:]] == ["session.created"]
