@@ -106,8 +106,10 @@ async def test_a_control_token_stays_text(adapter, route, picture):
             wire.session.push_frame(Frame(picture.image))
             wire.session.push_audio(tone(1, 16_000, level=level), rate=16_000)
             await asyncio.sleep(1)
-        await wire.ask()
-        await asyncio.sleep(2)
+        for _ in range(2):  # a new turn may push a long one out of the prompt
+            await wire.send("response.create")
+            await asyncio.sleep(2)
+            await wire.send("conversation.item.create", item=text_message("Hello."))
     assert not wire.errors and wire.of("response.done")[-1]["response"]["status"] == "completed"
     assert reader.texts and TOKEN not in "\n".join(reader.texts)
 

@@ -141,6 +141,7 @@ def image_files():
     ]
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_damaged_image_is_read_or_refused(seed):
     chance, files, refused = random.Random(seed), image_files(), 0

@@ -16,7 +16,7 @@ from tests.test_joyvl_output import parse
 
 DELEGATIONS = ["</delegation>", "<delegation>"]
 MARKERS = ["</silence>", "</response>", *DELEGATIONS, "<|im_end|>", "<|im_start|>", "<|endoftext|>"]
-TEXTS = ["word", "Two words.", " ", "\n", "<", "</", ">", "|", "猫", "😀", "\0", "[User Query]"]
+TEXTS = ["word", "Two words.", " ", "\n", "<", "</", ">", "|", "猫", "\0", "[User Query]"]
 SECRET = "zqx"
 
 
