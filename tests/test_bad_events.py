@@ -47,7 +47,7 @@ BAD_EVENTS = [
     (event("duplex.video.append", image=b64(b"words")), "invalid_value", "JPEG"),
     (create({"type": "input_video"}), "invalid_value", "input_video"),
     (create({"type": "input_text", "text": 5}), "invalid_value", "item.content.0.text"),
-    (create({"type": "input_text", "text": "x"}, role="assistant"), "invalid_value", "output_text"),
+    (create({"type": "output_text", "text": "x"}), "invalid_value", "input_text"),
     (create({"type": "input_image", "image_url": "file:///a.png"}), "invalid_value", "data:"),
     (create({"type": "input_audio"}), "invalid_value", "audio or a transcript"),
     (update(instructions="New.", output_modalities=["audio", "text"]), "invalid_value", "output_modalities"),

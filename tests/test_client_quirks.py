@@ -48,15 +48,16 @@ async def test_an_assistants_message_may_hold_input_text():
 async def test_harmless_refusals_are_in_the_words_that_livekit_knows():
     async with Wire() as wire:
         await wire.send("response.cancel")
-        for _ in range(2):
-            await wire.send("conversation.item.create", item=text_message("Hi.", id="mine"))
+        for event_id in ("chat_ctx_create_1", "chat_ctx_create_2"):
+            await wire.send(
+                "conversation.item.create", item=text_message("Hi.", id="mine"), event_id=event_id
+            )
     late_cancel, repeat = wire.errors
     assert late_cancel["code"] == "response_cancel_not_active"
     assert late_cancel["message"].startswith("Cancellation failed")
     assert repeat["code"] == "item_create_duplicate_item_id"
 
 
-@pytest.mark.xfail(strict=True, reason="RealtimeCall answers item_not_found")
 @in_virtual_time
 async def test_retrieving_an_unknown_item_gets_the_code_that_pipecat_survives():
     async with Wire() as wire:

@@ -14,9 +14,12 @@ from duplex.realtime.playback import Playback
 from duplex.realtime.settings import AudioFormat, Json, Settings
 
 _TRANSCRIPTION = "conversation.item.input_audio_transcription"
-# LiveKit knows these two harmless refusals only by OpenAI's words for them.
-_OPENAI_CODES = {"duplicate_item_id": "item_create_duplicate_item_id"}
-_OPENAI_OPENINGS = {"response_cancel_not_active": "Cancellation failed: "}
+# Two clients survive these refusals only under OpenAI's codes, and are known by how their event ids begin.
+_CLIENTS_CODES = {
+    "duplicate_item_id": ("chat_ctx_create_", "item_create_duplicate_item_id"),  # LiveKit
+    "item_not_found": ("rci_", "item_retrieve_invalid_item_id"),  # Pipecat
+}
+_OPENINGS = {"response_cancel_not_active": "Cancellation failed: "}  # by which LiveKit knows it is harmless
 
 
 @dataclass
@@ -124,13 +127,17 @@ class EventWriter:
 
 
 def error_event(error: DuplexError, param: str | None = None, event_id: str | None = None) -> Json:
-    return {"type": "error", "error": {**_error_json(error), "param": param, "event_id": event_id}}
+    prefix, clients_code = _CLIENTS_CODES.get(error.code, ("", error.code))
+    code = clients_code if (event_id or "").startswith(prefix) else error.code
+    return {
+        "type": "error",
+        "error": {**_error_json(error), "code": code, "param": param, "event_id": event_id},
+    }
 
 
 def _error_json(error: DuplexError) -> Json:
     kind = "invalid_request_error" if isinstance(error, InputError) else "server_error"
-    message = f"{_OPENAI_OPENINGS.get(error.code, '')}{error}"
-    return {"type": kind, "code": _OPENAI_CODES.get(error.code, error.code), "message": message}
+    return {"type": kind, "code": error.code, "message": f"{_OPENINGS.get(error.code, '')}{error}"}
 
 
 def _item_event(step: str, item: Item, previous_id: str | None) -> Json:
