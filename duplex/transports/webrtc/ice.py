@@ -36,7 +36,9 @@ class Sockets:
         self._config = config
         self._addresses = _choose_addresses(config, offer, reached_at)
         # Through a NAT or a container's published port, packets come in at an address that cannot be known.
-        self._binds_anywhere = config.advertised_address not in (None, reached_at)
+        # An address of our own is bound as it is, or answers could leave from another.
+        advertised = config.advertised_address
+        self._binds_anywhere = advertised not in (None, reached_at) and advertised not in own_addresses()
         transports = [each.receiver.transport for each in peer.getTransceivers() if not each.stopped]
         transports += [peer.sctp.transport] if peer.sctp else []
         self._connections = {transport.transport._connection for transport in transports}
