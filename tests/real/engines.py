@@ -48,22 +48,25 @@ async def in_torch():
 
 
 @contextlib.asynccontextmanager
-async def in_vllm(model=MODEL, arguments=_SMOL_ARGUMENTS):
-    engine = VllmEngine(model, dtype="float32", enforce_eager=True, **arguments)
+async def unstarted_vllm(model, arguments):
+    with mock.patch.dict(os.environ, _CPU_VLLM):
+        yield VllmEngine(model, dtype="float32", enforce_eager=True, **arguments)
 
+
+@contextlib.asynccontextmanager
+async def in_vllm(model=MODEL, arguments=_SMOL_ARGUMENTS):
     async def busy():
         return engine._llm.output_processor.has_unfinished_requests()
 
-    with mock.patch.dict(os.environ, _CPU_VLLM):
-        async with engine:
-            yield engine, busy
+    async with unstarted_vllm(model, arguments) as engine, engine:
+        yield engine, busy
 
 
 @contextlib.asynccontextmanager
 async def at_a_vllm_server(model=MODEL, arguments=_SMOL_ARGUMENTS, flags=()):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    address = f"http://127.0.0.1:{port}"
+    address, ranks = f"http://127.0.0.1:{port}", arguments.get("data_parallel_size", 1)
     command = [
         *(sys.executable, "-m", "vllm.entrypoints.openai.api_server", "--model", model),
         *f"--host 127.0.0.1 --port {port} --api-key secret --dtype float32 --enforce-eager".split(),
@@ -86,7 +89,7 @@ async def at_a_vllm_server(model=MODEL, arguments=_SMOL_ARGUMENTS, flags=()):
                 while not isinstance((await asyncio.gather(get("/health"), return_exceptions=True))[0], str):
                     assert server.poll() is None, (log.seek(0), log.read()[-4000:])[1]
                     await asyncio.sleep(1)
-            async with HttpEngine(address, api_key="secret", timeout=300) as engine:
+            async with HttpEngine(address, api_key="secret", timeout=300, data_parallel_size=ranks) as engine:
                 yield engine, busy
         finally:
             _stop(server)
