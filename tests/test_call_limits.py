@@ -1,6 +1,7 @@
 """The limits on calls, and on what one call may cost the others."""
 
 import asyncio
+import itertools
 import json
 
 import psutil
@@ -193,6 +194,19 @@ async def test_audio_far_faster_than_real_time_is_refused_until_time_has_passed(
         await asyncio.sleep(16)
         await send_five_minutes()
     assert [error["code"] for error in wire.errors] == ["rate_limit_exceeded"]
+
+
+@pytest.mark.parametrize(("cpu_seconds", "waits"), [(0.03, False), (1, True)])
+@in_virtual_time
+async def test_costly_pictures_wait_their_turn_and_a_videos_frames_do_not(
+    cpu_seconds, waits, picture, monkeypatch
+):
+    monkeypatch.setattr("time.thread_time", itertools.count(0, cpu_seconds).__next__)
+    async with Wire() as wire:
+        for _ in range(100):
+            await wire.send("duplex.video.append", image=b64(picture.jpeg))
+        assert now() > 800 if waits else now() < 1
+    assert not wire.errors
 
 
 @pytest.mark.parametrize(

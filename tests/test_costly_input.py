@@ -123,7 +123,7 @@ async def test_large_and_deep_tools_are_taken():
         (lambda: costly.clear_png(1, 65_536), "65,535 a side"),
         (lambda: costly.clear_png(65_536, 1), "65,535 a side"),
         (lambda: saved(Image.new("1", (8001, 8000)), "PNG"), "64,000,000 pixels"),
-        (lambda: saved(Image.new("RGB", (5001, 5000)), "WEBP", lossless=True, method=0), "25,000,000 pixels"),
+        (lambda: saved(Image.new("RGB", (8001, 8000)), "WEBP", lossless=True, method=0), "64,000,000 pixels"),
         (lambda: costly.png_with(costly.chunk(b"prVt") * 50_000), "50,000 chunks"),
         (lambda: costly.jpeg_with(costly.segment(0xE5) * 1000), "1,000 segments"),
         (lambda: costly.jpeg_with(costly.segment(0xDB, bytes(65_000)) * 5), "bytes of tables"),

@@ -19,6 +19,8 @@ from tests.support.hosting import eventually
 from tests.support.sound_card import RATE, SoundCard, end
 from tests.test_cli import assert_fails_in_one_line, at, without
 
+pytestmark = pytest.mark.sound
+
 CLIPS = load_clips()
 
 

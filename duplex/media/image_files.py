@@ -8,7 +8,6 @@ import struct
 from PIL import ExifTags, Image
 
 _MOST_PIXELS = 64_000_000
-_MOST_WEBP_PIXELS = 25_000_000  # Pillow copies these whole, while it holds the GIL
 _MOST_ON_A_SIDE = 65_535
 _MOST_PNG_CHUNKS = 50_000
 _MOST_JPEG_SEGMENTS = 1000
@@ -31,10 +30,10 @@ def open_image(file: bytes) -> tuple[Image.Image, int]:
     elif file.startswith(_JPEG):
         file, exif = _bare_jpeg(file)
     image = Image.open(io.BytesIO(file), formats=("JPEG", "PNG", "WEBP"))
-    most, (width, height) = _MOST_WEBP_PIXELS if image.format == "WEBP" else _MOST_PIXELS, image.size
-    if width * height > most or max(width, height) > _MOST_ON_A_SIDE:
+    width, height = image.size
+    if width * height > _MOST_PIXELS or max(width, height) > _MOST_ON_A_SIDE:
         raise ValueError(
-            f"{width}x{height} is over the limit of {most:,} pixels, and {_MOST_ON_A_SIDE:,} a side"
+            f"{width}x{height} is over the limit of {_MOST_PIXELS:,} pixels, and {_MOST_ON_A_SIDE:,} a side"
         )
     return image, _orientation(exif or image.info.get("exif", b""))
 

@@ -15,14 +15,13 @@ from duplex.events import ReplyAudio, ReplyEnded, ReplyStarted, ReplyText, Sessi
 from duplex.logs import log_failure
 from duplex.media import Frame
 from duplex.realtime import schema
-from duplex.realtime.allowance import Allowance
 from duplex.realtime.items import read_item, write_item
 from duplex.realtime.journal import Journal, is_worth_keeping, without_unseen_replies
 from duplex.realtime.parse import BadEventError, parse
 from duplex.realtime.playback import Playback, Speaker
 from duplex.realtime.settings import Json, Settings
+from duplex.realtime.throttle import Throttle
 from duplex.realtime.writer import EventWriter, error_event
-from duplex.runtime.lanes import MEDIA_LANE
 from duplex.session.session import DuplexSession
 from duplex.turns.rules import TurnDetection
 
@@ -30,10 +29,6 @@ logger = logging.getLogger(__name__)
 
 MOST_MESSAGE_BYTES = 21 << 20  # the protocol's 15 MiB of audio, as base64
 _LONG_BYTES = 1 << 18  # more is not handled in one go on the loop, which paces every call
-_EVENTS_BETWEEN_PAUSES = 32  # likewise
-_BYTES_AN_EVENT = 1 << 15  # a long message counts as several
-_EVENTS_AT_ONCE, _EVENTS_A_SECOND = 4000, 1000
-_AUDIO_AT_ONCE_S, _AUDIO_SPEED = 3600, 20
 
 Send = Callable[[str], Awaitable[None]]
 
@@ -81,18 +76,13 @@ class RealtimeCall:
         for settings in caller.settings:
             self._settings = self._settings.merged(settings)
         self._journal = Journal() if caller.extensions else None
-        self._events_allowed = Allowance(_EVENTS_AT_ONCE, _EVENTS_A_SECOND)
-        self._audio_allowed = Allowance(_AUDIO_AT_ONCE_S, _AUDIO_SPEED)
+        self._throttle = Throttle()
         self._clock = asyncio.get_running_loop().time
         self._sending, self._sending_since = asyncio.Lock(), 0.0
         self._sent = 0
         self._reply_id: str | None = None
         self._owes_reply = False
         self._connect(send, speaker)
-
-    @property
-    def has_heard_client(self) -> bool:
-        return self._received > 0
 
     @property
     def blocked_for(self) -> float:
@@ -140,12 +130,12 @@ class RealtimeCall:
 
     async def receive(self, message: str | bytes) -> None:
         """Never raises for what the client sent: that gets an `error` event, and the call goes on."""
-        await self._wait_for_turn(len(message))
+        self.has_heard_client = True
+        await self._throttle.admit_message(len(message))
         event_id = None
         try:
-            event = (
-                await MEDIA_LANE.run(lambda: parse(message)) if len(message) > _LONG_BYTES else parse(message)
-            )
+            is_long = len(message) > _LONG_BYTES
+            event = await self._throttle.run(lambda: parse(message)) if is_long else parse(message)
             event_id = event.event_id
             answers = await self._handle(event)
         except BadEventError as error:
@@ -162,7 +152,7 @@ class RealtimeCall:
         await self._answer([error_event(error)])
 
     def _connect(self, send: Send, speaker: Speaker | None) -> None:
-        self._send, self._received = send, 0
+        self._send, self.has_heard_client = send, False
         self._playback = Playback(speaker) if speaker else None
         self._writer = EventWriter(self._caller.extensions, self._playback)
         usual = self._usual
@@ -171,13 +161,6 @@ class RealtimeCall:
             replace(self._settings, config=replace(self._settings.config, output_rate=rate, lead=lead))
         )
         self._unsent = deque([self._session_event("session.created")])
-
-    async def _wait_for_turn(self, size: int) -> None:
-        """A flood slows down its own call, and no other."""
-        self._received += 1
-        delay = self._events_allowed.spend(1 + size // _BYTES_AN_EVENT)
-        if delay or self._received % _EVENTS_BETWEEN_PAUSES == 0:
-            await asyncio.sleep(delay)
 
     def _take(self, event: SessionEvent) -> None:
         if not isinstance(event, ReplyAudio | ReplyText):
@@ -199,17 +182,15 @@ class RealtimeCall:
         session, sound = self._session, self._settings.input_format
         match event:
             case schema.AppendAudio():
-                seconds = len(event.audio) / sound.rate / (2 if sound.encoding == "pcm16" else 1)
-                if not self._audio_allowed.try_spend(seconds):
-                    message = f"audio is coming over {_AUDIO_SPEED} times faster than real time"
-                    raise InputError(message, code="rate_limit_exceeded")
+                sample_bytes = 2 if sound.encoding == "pcm16" else 1
+                self._throttle.admit_audio(len(event.audio) / sample_bytes / sound.rate)
                 for start in range(0, len(event.audio), _LONG_BYTES):
                     if start:
                         await asyncio.sleep(0)
                     pcm = event.audio[start : start + _LONG_BYTES]
                     session.push_audio(pcm, rate=sound.rate, encoding=sound.encoding)
             case schema.AppendVideo():
-                session.push_frame(await MEDIA_LANE.run(lambda: Frame(event.image, event.time)))
+                session.push_frame(await self._throttle.run(lambda: Frame(event.image, event.time)))
             case schema.ClearVideo():
                 session.clear_frame()
             case schema.SetWatch():
@@ -227,11 +208,11 @@ class RealtimeCall:
                 self._configure(self._settings.merged(event.session))
                 return [self._session_event("session.updated")]
             case schema.CreateItem():
-                item = await read_item(event.item, sound)
+                item = await read_item(event.item, sound, self._throttle)
                 session.add_item(item, after=event.previous_item_id)
             case schema.RetrieveItem():
                 item = session.item(event.item_id)
-                whole = await MEDIA_LANE.run(lambda: write_item(item, sound))
+                whole = await self._throttle.run(lambda: write_item(item, sound))
                 return [{"type": "conversation.item.retrieved", "item": whole}]
             case schema.DeleteItem():
                 session.delete_item(event.item_id)

@@ -10,7 +10,7 @@ from duplex.media import SPEECH_RATE, Audio, Frame
 from duplex.media.pcm import PcmDecoder, encode
 from duplex.realtime import schema
 from duplex.realtime.settings import AudioFormat, Json
-from duplex.runtime.lanes import MEDIA_LANE
+from duplex.realtime.throttle import Throttle
 
 _PART_TYPES = {
     "system": ("input_text",),
@@ -19,7 +19,7 @@ _PART_TYPES = {
 }
 
 
-async def read_item(item: schema.AnyItem, audio_format: AudioFormat) -> Item:
+async def read_item(item: schema.AnyItem, audio_format: AudioFormat, throttle: Throttle) -> Item:
     item_id = item.id or new_id("item")
     if isinstance(item, schema.CallItem):
         call = ToolCall(item.name, item.arguments, id=item.call_id or new_id("call"))
@@ -36,7 +36,7 @@ async def read_item(item: schema.AnyItem, audio_format: AudioFormat) -> Item:
         if isinstance(part, schema.TextPart):
             content.append(part.text)
         else:
-            content.append(await MEDIA_LANE.run(functools.partial(_read_media, part, audio_format)))
+            content.append(await throttle.run(functools.partial(_read_media, part, audio_format)))
     return Item(item.role, tuple(content), id=item_id)
 
 

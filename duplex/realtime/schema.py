@@ -128,7 +128,10 @@ class SessionSettings(ReplySettings):
 
 
 class ResponseSettings(ReplySettings):
-    metadata: Annotated[dict[str, Annotated[str, Field(max_length=512)]], Field(max_length=16)] | None = None
+    metadata: (
+        Annotated[dict[str, Annotated[str, Field(max_length=512)]], Field(max_length=16, fail_fast=True)]
+        | None
+    ) = None
     conversation: str | None = None
     input: list[Any] | None = None
 

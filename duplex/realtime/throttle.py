@@ -1,0 +1,71 @@
+"""Keeps one client to its share of the loop and the media thread, so that a flood slows only its own call."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from duplex.errors import InputError
+from duplex.runtime.lanes import MEDIA_LANE
+
+T = TypeVar("T")
+
+_EVENTS_AT_ONCE, _EVENTS_A_SECOND = 4000, 1000
+_EVENTS_BETWEEN_PAUSES = 32
+_BYTES_AN_EVENT = 1 << 15  # a long message counts as several
+_AUDIO_AT_ONCE_S, _AUDIO_SPEED = 3600, 20
+_WORK_AT_ONCE_S, _WORK_SHARE = 5, 0.1
+_FREE_WORK_S = 0.04  # of each job, which covers a video's frames
+
+
+class _Allowance:
+    """A burst at once, and then a steady rate."""
+
+    def __init__(self, burst: float, per_second: float) -> None:
+        self._burst = self._left = burst
+        self._per_second = per_second
+        self._clock = asyncio.get_running_loop().time
+        self._counted = self._clock()
+
+    def spend(self, amount: float) -> float:
+        """Returns how many seconds too early that was."""
+        now = self._clock()
+        self._left = min(self._burst, self._left + (now - self._counted) * self._per_second) - amount
+        self._counted = now
+        return max(0.0, -self._left / self._per_second)
+
+
+class Throttle:
+    def __init__(self) -> None:
+        self._events = _Allowance(_EVENTS_AT_ONCE, _EVENTS_A_SECOND)
+        self._audio = _Allowance(_AUDIO_AT_ONCE_S, _AUDIO_SPEED)
+        self._work = _Allowance(_WORK_AT_ONCE_S, _WORK_SHARE)
+        self._unpaid_work = 0.0
+        self._count = 0
+
+    async def admit_message(self, size: int) -> None:
+        self._count += 1
+        delay = self._events.spend(1 + size // _BYTES_AN_EVENT)
+        if delay or self._count % _EVENTS_BETWEEN_PAUSES == 0:
+            await asyncio.sleep(delay)
+
+    def admit_audio(self, seconds: float) -> None:
+        if self._audio.spend(seconds):
+            self._audio.spend(-seconds)
+            message = f"audio is coming over {_AUDIO_SPEED} times faster than real time"
+            raise InputError(message, code="rate_limit_exceeded")
+
+    async def run(self, work: Callable[[], T]) -> T:
+        """On the media thread. A small file can hold a huge picture, so it is charged by its time."""
+
+        def timed() -> T:
+            began = time.thread_time()
+            try:
+                return work()
+            finally:
+                self._unpaid_work = max(0.0, time.thread_time() - began - _FREE_WORK_S)
+
+        unpaid, self._unpaid_work = self._unpaid_work, 0.0
+        if delay := self._work.spend(unpaid):
+            await asyncio.sleep(delay)
+        return await MEDIA_LANE.run(timed)
