@@ -74,12 +74,12 @@ class Models(Resource):
     def __post_init__(self) -> None:
         self._cleanup = contextlib.AsyncExitStack()
         self._make_session: Callable[[SessionConfig], DuplexSession] | None = None
-        self._engine: Engine | None = None
+        self._parts: list[Resource] = []
 
     @property
     def trouble(self) -> str | None:
         """Why the started models cannot serve right now, if so."""
-        return self._engine.trouble if self._engine else None
+        return next(filter(None, (part.trouble for part in self._parts)), None)
 
     async def start(self) -> None:
         """Loads every model and runs it once, so that a wrong one fails here and the first call is quick."""
@@ -95,7 +95,7 @@ class Models(Resource):
             if part:
                 await self._cleanup.enter_async_context(part)
         self.config = with_language_of(tts, self.config)
-        self._engine = engine
+        self._parts = [part for _, part in parts if isinstance(part, Resource)]
         self._make_session = lambda config: DuplexSession(
             make_adapter(), stt=stt, tts=tts, bridge=bridge, config=config
         )
@@ -105,7 +105,7 @@ class Models(Resource):
             raise SetupError(f"a model failed its first request: {error}") from error
 
     async def aclose(self) -> None:
-        self._make_session = self._engine = None
+        self._make_session, self._parts = None, []
         await self._cleanup.aclose()
 
     def session(self, config: SessionConfig | None = None) -> DuplexSession:

@@ -14,6 +14,7 @@ from benchmarks.calls.report import Target
 from benchmarks.calls.trials import Outcome, pause, request
 from benchmarks.calls.unseen import summarize
 from benchmarks.clips import SETS, clips_of, load_clips, loudness, words
+from benchmarks.soak.visitor import outcome
 from duplex import Audio
 from duplex.client import RATE
 
@@ -139,3 +140,18 @@ def test_the_clips_match_their_sentences_and_no_two_sets_share_one():
             assert 0.5 <= round(clip.pause[1] - clip.pause[0], 2) <= 0.9
             assert not loudness(clip.audio)[start + 3 : end - 3].any()
     assert [text for text, count in uses.items() if count > 1] == []
+
+
+@pytest.mark.parametrize(
+    ("kinds", "verdict"),
+    [
+        ("committed words", "turns answered"),
+        ("error committed words", "turns answered"),
+        ("committed error words", "turns with an error event"),
+        ("words error", None),
+        ("words error committed response.created response.done", None),
+    ],
+)
+def test_the_soak_counts_only_what_follows_a_turns_commit(kinds, verdict):
+    names = {"committed": "input_audio_buffer.committed", "words": "response.output_audio_transcript.delta"}
+    assert outcome([{"type": names.get(kind, kind)} for kind in kinds.split()]) == verdict

@@ -206,3 +206,17 @@ async def test_beyond_loopback_it_needs_a_key_or_the_flag(flags, complaint):
     """The next check fails too, so that nothing ever listens there."""
     status, _, log = await command.run("serve", "--host", "0.0.0.0", "--tls-key", __file__, *flags)
     assert status == 2 and complaint in log
+
+
+async def test_health_shows_a_part_that_is_in_trouble_until_it_is_over():
+    class Ailing(FakeRecognizer):
+        trouble = None
+
+    async with serving(fake_models(stt=(stt := Ailing())), "127.0.0.1", 0) as address:
+        stt.trouble = "it is reloading"
+        assert await fetch("GET", f"{address}/health") == (
+            503,
+            {"status": "unavailable", "error": stt.trouble},
+        )
+        stt.trouble = None
+        assert await fetch("GET", f"{address}/health") == (200, {"status": "ok"})

@@ -16,6 +16,7 @@ from websockets.exceptions import InvalidStatus
 from benchmarks.clips import load_clips
 from duplex import DuplexError, Models, SetupError
 from duplex.client import RealtimeClient
+from duplex.engines.content import media_of
 from duplex.server import create_app
 from duplex.server.run import serving
 from duplex.session import tick
@@ -144,3 +145,14 @@ def test_the_tick_goes_on_after_it_ran_late(new_loop):
 
     with asyncio.Runner(loop_factory=new_loop) as runner:
         assert len(runner.run(five_ticks())) == 5
+
+
+async def test_the_clients_frame_reaches_the_model(picture):
+    async with (
+        serving(fake_models(model := FakeModel()), "127.0.0.1", 0) as url,
+        RealtimeClient(url) as client,
+    ):
+        await client.send_frame(picture)
+        await client.send_text("What is this?")
+        await client.ask()
+    assert [frame.image.size for frame in media_of(model.requests[-1].messages)] == [picture.image.size]

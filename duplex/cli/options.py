@@ -23,7 +23,7 @@ def option(flag: str, *names: str, **settings: Any) -> Callable[[Command], Comma
     return click.option(flag, *names, envvar=variable, show_envvar=True, show_default=True, **settings)
 
 
-def seconds_option(flag: str, default: float, purpose: str) -> Callable[[Command], Command]:
+def _seconds_option(flag: str, default: float, purpose: str) -> Callable[[Command], Command]:
     seconds = click.FloatRange(0, 86_400, min_open=True)
     return option(flag, default=default, type=seconds, metavar="SECONDS", help=purpose)
 
@@ -97,7 +97,7 @@ _MODEL_OPTIONS: list[Callable[[Any], Any]] = [
             ("key", "KEY", "The key for"),
         )
     ),
-    seconds_option("--timeout", DEFAULT_TIMEOUT_S, "How long a model's server may stay silent."),
+    _seconds_option("--timeout", DEFAULT_TIMEOUT_S, "How long a model's server may stay silent."),
     option(
         "--bridge",
         metavar="SPEC",
@@ -105,7 +105,7 @@ _MODEL_OPTIONS: list[Callable[[Any], Any]] = [
     ),
     _arguments("--bridge-arg", "An argument of the bridge, such as model=NAME."),
     option("--bridge-key", metavar="KEY", help="The key for the bridge's URL."),
-    seconds_option(
+    _seconds_option(
         "--task-timeout", SessionConfig.task_timeout, "How long one of the bridge's tasks may take."
     ),
     option("--verbose", is_flag=True, help="Log more, including the libraries' warnings."),

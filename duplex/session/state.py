@@ -17,7 +17,7 @@ from duplex.session.transcripts import Transcripts
 from duplex.session.video import Video
 from duplex.speech import Recognizer
 
-LONGEST_WATCH_INSTRUCTION = 2000
+_LONGEST_WATCH_INSTRUCTION = 2000
 
 
 class CallState:
@@ -65,8 +65,10 @@ class CallState:
         watches = self.capability.proactive and self.capability.video_in
         if instruction and not (watches or self.capability.listens):
             raise InputError("this model cannot watch video", code="unsupported_content")
-        if len(instruction or "") > LONGEST_WATCH_INSTRUCTION:
-            raise InputError(f"a standing instruction holds at most {LONGEST_WATCH_INSTRUCTION:,} characters")
+        if len(instruction or "") > _LONGEST_WATCH_INSTRUCTION:
+            raise InputError(
+                f"a standing instruction holds at most {_LONGEST_WATCH_INSTRUCTION:,} characters"
+            )
         self.remarks.drop_alerts()
         self.sounds.check_from_now()
         self.watch_instruction, self.watch_revision = instruction, self.watch_revision + 1
