@@ -110,6 +110,7 @@ async def test_an_expired_secret_starts_no_call_and_ends_none(keys, monkeypatch)
                 await Line(address, secret).__aenter__()
             assert refusal_in(caught) == (401, "client_secret_expired")
             assert await call.ask()
+            assert (await fetch("POST", f"{address}/v1/realtime/calls/rtc_1/hangup", secret))[0] == 404
 
 
 async def test_no_change_to_a_secret_is_accepted():

@@ -182,6 +182,15 @@ async def test_a_flood_of_events_is_slowed_and_none_is_lost_and_others_get_their
 
 
 @in_virtual_time
+async def test_short_messages_that_ask_for_long_answers_are_slowed_too():
+    async with Wire() as wire:
+        await wire.update(instructions="x" * 100_000)
+        for _ in range(100):
+            await wire.update()
+        assert now() > 5
+
+
+@in_virtual_time
 async def test_audio_far_faster_than_real_time_is_refused_until_time_has_passed():
     async def send_five_minutes():
         await wire.send("input_audio_buffer.append", audio=b64(bytes(300 * 8000)))

@@ -156,17 +156,17 @@ async def test_the_commands_log_is_json_and_holds_no_key_and_speech_only_if_verb
         line["message"].split()[0] for line in lines if line["session_id"] == call.events[0]["session"]["id"]
     ]
     assert own == ["Call", "the", "Resumed", "Ended"] and (PRIVATE in log) == verbose
-    assert "key-" not in log and call.way_back["resume"] not in log
+    assert "key-" not in log and call.way_back["key"] not in log
 
 
-async def test_sigterm_refuses_new_calls_and_lets_the_others_finish(model_server):
+async def test_sigterm_refuses_new_calls_and_lets_the_others_come_back_and_finish(model_server):
     process, address = await serve(model_server, "--drain-timeout", "3600")
     try:
         async with Line(address, duplex=1) as dropped:
             dropped.socket.transport.abort()
-        async with Line(address) as call:
-            process.terminate()
-            await until_metric(address, "duplex_calls", 1)
+        process.terminate()
+        await process.stderr.readuntil(b"Waiting up to 3600 s")
+        async with Line(address, **dropped.way_back) as call:
             assert await fetch("GET", f"{address}/health") == (503, {"status": "draining"})
             with pytest.raises(InvalidStatus) as caught:
                 await Line(address).__aenter__()

@@ -254,7 +254,7 @@ async def test_a_mounted_page_waits_for_the_models_and_says_if_they_fail(loads, 
                 "" if loads else re.compile("^The models did not start: no such model$")
             )
             await page.goto("about:blank")
-        await eventually(lambda: not [task for task in asyncio.all_tasks() if "Calls._begin" in repr(task)])
+        await eventually(lambda: not [task for task in asyncio.all_tasks() if "Call._hold" in repr(task)])
 
 
 async def test_a_failed_reply_and_a_lost_server_are_reported(link, silence):

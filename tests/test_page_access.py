@@ -108,11 +108,11 @@ async def test_a_webrtc_call_outlasts_a_loss_of_udp(udp_returns, silence, monkey
         await type_message(page, "I am Ada.")
         await expect(captions(page, "assistant")).to_have_count(1)
         if udp_returns:
-            await page.route("**/calls?*resume*", lambda route: (outage.undo(), route.continue_())[1])
+            await page.route("**/calls?*last_event_id*", lambda route: (outage.undo(), route.continue_())[1])
         with monkeypatch.context() as outage:
             udp_unusable(outage)
             monkeypatch.setattr("aioice.ice.CONSENT_FAILURES", 999)
-            await until_metric(address, "duplex_calls_resumed_total", 1 if udp_returns else 2)
+            await until_metric(address, "duplex_calls_resumed_total", 1)
             await type_message(page, "Who am I?")
             await expect(captions(page, "assistant").locator("p")).to_have_text(["I am Ada."] * 2)
         link = "WebRTC" if udp_returns else "WebSocket"

@@ -3,7 +3,7 @@
 import asyncio
 import random
 
-import aiohttp
+import psutil
 import pytest
 from websockets.exceptions import InvalidStatus
 
@@ -11,7 +11,7 @@ from benchmarks.callers import RtcCaller
 from duplex import Delegation, DelegationBridge, Delta, ToolCall
 from duplex.server import CallLimits
 from duplex.server.run import serving
-from tests.support.fakes import STORY, FakeModel, fake_models
+from tests.support.fakes import STORY, FakeModel, FakeVoice, fake_models
 from tests.support.hosting import eventually
 from tests.support.network import Line, Relay, fetch, refusal_in, until_metric
 from tests.support.virtual_time import in_virtual_time
@@ -50,6 +50,13 @@ def server(model=assistant, bridge=None, keys=(), **limits):
     return serving(models, "127.0.0.1", 0, api_keys=keys, limits=CallLimits(**limits))
 
 
+async def offer_back(address, call, offer):
+    token, last_event_id = call.way_back.values()
+    return await fetch(
+        "POST", f"{address}/v1/realtime/calls?last_event_id={last_event_id}", token, data=offer
+    )
+
+
 async def start_task(call, bridge):
     await call.ask("I am Ada.")
     await call.send("conversation.item.create", item=text_message("The weather?"))
@@ -76,7 +83,7 @@ async def test_the_name_is_known_and_the_result_comes_once(drop):
         await asyncio.sleep(5 if drop == "noticed" else 0)
 
         with pytest.raises(InvalidStatus) as caught:
-            await Line(address, resume="wrong").__aenter__()
+            await Line(address, before.way_back["key"] + "x").__aenter__()
         assert refusal_in(caught) == (404, "call_not_found")
         async with Line(address, **before.way_back) as after:
             await after.until("response.done")
@@ -93,17 +100,18 @@ async def test_a_call_moves_between_transports_with_its_settings_and_needs_no_ke
         await first.send("session.update", session={"instructions": "Be brief."})
         await first.ask("I am Ada.")
 
-        second, url = RtcCaller(), f"{address}/v1/realtime/calls"
-        assert (await fetch("POST", url, params=first.way_back, data="not an offer"))[0] == 400
+        second, never_connects = RtcCaller(), RtcCaller()
+        assert (await offer_back(address, first, "not an offer"))[0] == 400
+        assert (await offer_back(address, first, await never_connects.offer()))[0] == 201
+        await never_connects.peer.close()
         assert await first.ask("Still there?")
-        async with aiohttp.request("POST", url, params=first.way_back, data=await second.offer()) as answer:
-            await second.accept(await answer.text())
+        await second.accept((await offer_back(address, first, await second.offer()))[1])
         await first.reading
         second.send("response.create")
         await second.until("output_audio_buffer.stopped")
         assert second.sounds() and second.events[0]["session"]["instructions"] == "Be brief."
 
-        async with Line(address, resume=second.events[0]["resume"]["token"]) as third:
+        async with Line(address, second.events[0]["resume"]["token"]) as third:
             await second.peer.close()
             assert await third.ask("Who am I?") == "I am Ada." and third.of("response.output_audio.delta")
     assert first.socket.close_reason == "replaced"
@@ -119,7 +127,7 @@ async def test_a_token_is_spent_once_the_client_is_heard_again():
             assert await third.ask()
 
 
-@pytest.mark.parametrize("how", ["too late", "hung up", "server is draining"])
+@pytest.mark.parametrize("how", ["too late", "hung up", "server stops"])
 async def test_a_call_that_cannot_be_resumed_frees_its_task(how):
     bridge = SlowBridge()
     async with server(bridge=bridge, resume_timeout=0.2 if how == "too late" else 3600) as address:
@@ -127,7 +135,7 @@ async def test_a_call_that_cannot_be_resumed_frees_its_task(how):
             await start_task(call, bridge)
             if how != "hung up":
                 call.socket.transport.abort()
-        if how != "server is draining":
+        if how != "server stops":
             await eventually(lambda: bridge.cancelled)
             with pytest.raises(InvalidStatus, match="404"):
                 await Line(address, **call.way_back).__aenter__()
@@ -189,3 +197,86 @@ async def test_a_senseless_last_event_id_replays_nothing(last_event_id):
         await wire.drop(last_event_id=last_event_id)
         await asyncio.sleep(5)
     assert [event["type"] for event in wire.events[count:]] == ["session.created"]
+
+
+async def test_over_webrtc_nothing_is_said_or_sent_again_until_the_peer_is_up():
+    bridge, peer = SlowBridge(), RtcCaller()
+    async with server(bridge=bridge) as address, Line(address, duplex=1) as call:
+        await start_task(call, bridge)
+        way_back, count = call.way_back, len(call.events)
+        for _ in range(300):
+            await call.send("input_audio_buffer.clear")
+        await call.until("input_audio_buffer.cleared", 300)
+        call.socket.transport.abort()
+        del call.events[count:]
+        assert call.way_back == way_back
+        _, answer = await offer_back(address, call, await peer.offer())
+        bridge.done.set()
+        await asyncio.sleep(2)
+        await peer.accept(answer)
+        await peer.until("output_audio_buffer.stopped")
+        await peer.peer.close()
+    assert "resume" in peer.events[0] and len(peer.of("input_audio_buffer.cleared")) == 300
+    assert len(peer.sounds()) * 0.02 == pytest.approx(FakeVoice.seconds(RESULT), abs=0.1)
+
+
+async def test_attempts_to_resume_are_few_and_only_the_last_keeps_a_port():
+    peer = RtcCaller()
+    async with server(max_calls=1) as address, Line(address, duplex=1) as call:
+        offer, own = await peer.offer(), len(psutil.Process().net_connections("udp"))
+        answers = await asyncio.gather(*(offer_back(address, call, offer) for _ in range(40)))
+        await eventually(lambda: len(psutil.Process().net_connections("udp")) <= own + 1)
+        assert await call.ask()
+    await peer.peer.close()
+    assert {status for status, _ in answers} == {201, 429} and not psutil.Process().net_connections("udp")
+
+
+@in_virtual_time
+async def test_an_answer_and_a_result_that_were_both_missed_both_come():
+    async with Wire(assistant, extensions=True, bridge=(bridge := SlowBridge())) as wire:
+        await wire.ask("I am Ada.")
+        await wire.until("response.done")
+        await wire.ask("The weather?")
+        await bridge.asked.wait()
+        await wire.ask("Who am I?")
+        bridge.done.set()
+        await wire.drop(unnoticed=10)
+        await asyncio.sleep(10)
+        history = [item.text for item in wire.session.items if item.text]
+    said = [event["transcript"] for event in wire.of("response.output_audio_transcript.done")]
+    assert said == ["I am Ada.", "I am Ada.", RESULT] and history[-3:] == ["Who am I?", "I am Ada.", RESULT]
+
+
+@pytest.mark.parametrize("saw_it_begin", [False, True])
+@pytest.mark.parametrize("unnoticed", [0.05, 10])
+@pytest.mark.parametrize("modality", ["audio", "text"])
+@in_virtual_time
+async def test_a_requested_reply_comes_whole_and_as_it_was_asked_for(modality, unnoticed, saw_it_begin):
+    asked = {"output_modalities": [modality], "instructions": "Greet.", "metadata": {"why": "hello"}}
+    async with Wire(extensions=True) as wire:
+        await wire.send("response.create", response=asked)
+        if saw_it_begin:
+            await wire.until("response.created")
+        await wire.drop(unnoticed=unnoticed)
+        await asyncio.sleep(10)
+        assert [item.text for item in wire.session.items] == ["Here is the answer."]
+    (done,) = (event["response"] for event in wire.of("response.done") if event["response"]["output"])
+    assert (done["status"], done["metadata"]) == ("completed", asked["metadata"])
+    assert wire.model.last_prompt[0] == ("system", "Greet.") and bool(wire.sound) == (modality == "audio")
+
+
+@in_virtual_time
+async def test_a_missed_reply_that_began_a_task_does_not_begin_it_again():
+    async def delegating(request):
+        yield Delta("One moment.", call=ToolCall(request.tools[0].name, '{"question": "Will it rain?"}'))
+
+    async with Wire(delegating, extensions=True, bridge=(bridge := SlowBridge())) as wire:
+        bridge.done.set()
+        await wire.ask()
+        await wire.drop(unnoticed=10)
+        await asyncio.sleep(10)
+    assert [event["state"] for event in wire.of("duplex.task.updated")] == ["running", "done"]
+    assert [e["transcript"] for e in wire.of("response.output_audio_transcript.done")] == [
+        "One moment.",
+        RESULT,
+    ]

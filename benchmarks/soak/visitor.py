@@ -45,7 +45,7 @@ class Visitor:
         while time.monotonic() < until:
             self._events = []
             try:
-                await self._connect({})
+                await self._connect()
                 self._tally["calls"] += 1
                 await self._talk(until)
             finally:
@@ -93,19 +93,23 @@ class Visitor:
             if isinstance(self._caller, SocketCaller):
                 self._caller.client._socket.transport.abort()
             await asyncio.sleep(self._chance.uniform(0, 5))
-            await self._connect({"resume": token, "last_event_id": self._events[-1]["event_id"]})
+            await self._connect(token, last_event_id=self._events[-1]["event_id"])
 
-    async def _connect(self, way_back: dict[str, str]) -> None:
+    async def _connect(self, token: str | None = None, **way_back: str) -> None:
         query, greetings = urlencode({"duplex": 1} | way_back), self._count_greetings()
         if self._by_webrtc:
             self._caller = peer = RtcCaller()
             peer.events = self._events
             self._connection.push_async_callback(peer.peer.close)
             url = f"{self._address}/v1/realtime/calls?{query}"
-            async with aiohttp.request("POST", url, data=await peer.offer(), raise_for_status=True) as answer:
+            offer, headers = await peer.offer(), {"Authorization": f"Bearer {token}"} if token else {}
+            async with aiohttp.request(
+                "POST", url, data=offer, headers=headers, raise_for_status=True
+            ) as answer:
                 await peer.accept(await answer.text())
         else:
-            client = await self._connection.enter_async_context(RealtimeClient(f"{self._address}?{query}"))
+            client = RealtimeClient(f"{self._address}?{query}", api_key=token)
+            await self._connection.enter_async_context(client)
             self._caller = caller = SocketCaller(client)
             caller.events = self._events
             self._connection.push_async_callback(_stop, asyncio.create_task(caller.converse()))

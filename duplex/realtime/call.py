@@ -7,7 +7,7 @@ import logging
 import re
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from duplex.errors import DuplexError, InputError, describe
@@ -16,7 +16,7 @@ from duplex.logs import log_failure
 from duplex.media import Frame
 from duplex.realtime import schema
 from duplex.realtime.items import read_item, write_item
-from duplex.realtime.journal import Journal, is_worth_keeping, without_unseen_replies
+from duplex.realtime.journal import Journal, is_worth_keeping, unheard_replies, without
 from duplex.realtime.parse import BadEventError, parse
 from duplex.realtime.playback import Playback, Speaker
 from duplex.realtime.settings import Json, Settings
@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 MOST_MESSAGE_BYTES = 21 << 20  # the protocol's 15 MiB of audio, as base64
 _LONG_BYTES = 1 << 18  # more is not handled in one go on the loop, which paces every call
+_EVENTS_IN_ONE_GO = 64
 
 Send = Callable[[str], Awaitable[None]]
 
@@ -40,13 +41,13 @@ class Caller:
     model: str
     extensions: bool
     settings: tuple[schema.SessionSettings, ...] = ()
-    resume: str | None = None
+    resume_token: str | None = field(default=None, repr=False)
     last_event_id: str = ""
 
     @classmethod
-    def from_query(cls, query: Mapping[str, str]) -> Self:
+    def from_query(cls, query: Mapping[str, str], resume_token: str | None) -> Self:
         model, extensions = query.get("model", "duplex"), query.get("duplex") == "1"
-        return cls(model, extensions, (), query.get("resume"), query.get("last_event_id", ""))
+        return cls(model, extensions, (), resume_token, query.get("last_event_id", ""))
 
     def also_asking(self, settings: schema.SessionSettings) -> Self:
         return replace(self, settings=(*self.settings, settings))
@@ -76,12 +77,12 @@ class RealtimeCall:
         for settings in caller.settings:
             self._settings = self._settings.merged(settings)
         self._journal = Journal() if caller.extensions else None
-        self._throttle = Throttle()
+        self.throttle = Throttle()
         self._clock = asyncio.get_running_loop().time
         self._sending, self._sending_since = asyncio.Lock(), 0.0
         self._sent = 0
         self._reply_id: str | None = None
-        self._owes_reply = False
+        self._cut: set[str] = set()  # replies, by a drop
         self._connect(send, speaker)
 
     @property
@@ -100,25 +101,20 @@ class RealtimeCall:
         self._take_ready()
         while self._reply_id:  # ending one may start another that was waiting
             self._session.cancel_reply(self._reply_id)
-            self._owes_reply = True
+            self._cut.add(self._reply_id)
             self._take_ready()
 
     def reconnect(self, send: Send, caller: Caller, speaker: Speaker | None) -> None:
-        """Follows `disconnect`. The client gets what it missed; a reply that it never saw is made anew."""
+        """Follows `disconnect`. The client gets what it missed; a reply that it never heard is made anew."""
         assert self._journal
         session, number = self._session, re.search(r"_([0-9]{1,18})$", caller.last_event_id)
         lost = self._journal.take_after(int(number[1]) if number else self._sent)
-        missed, unseen_items = without_unseen_replies([*lost, *filter(is_worth_keeping, self._unsent)])
+        missed, before = [*lost, *filter(is_worth_keeping, self._unsent)], session.items
+        retracted = set(filter(session.retract_reply, unheard_replies(missed, self._cut)))
+        deleted = {item.id for item in before} - {item.id for item in session.items}
+        self._cut.clear()
         self._connect(send, speaker)
-        self._unsent += missed
-        for item in session.items:
-            if item.id in unseen_items:
-                session.delete_item(item.id)
-        last_word = next((item.role for item in reversed(session.items) if item.role != "system"), None)
-        if (unseen_items or self._owes_reply) and last_word in ("user", "tool"):
-            with contextlib.suppress(InputError):  # one has been asked for already
-                session.request_reply()
-        self._owes_reply = False
+        self._unsent += without(missed, retracted | deleted)
         session.hold_remarks(False)
 
     async def relay_events(self) -> None:
@@ -131,11 +127,11 @@ class RealtimeCall:
     async def receive(self, message: str | bytes) -> None:
         """Never raises for what the client sent: that gets an `error` event, and the call goes on."""
         self.has_heard_client = True
-        await self._throttle.admit_message(len(message))
+        await self.throttle.admit_message(len(message))
         event_id = None
         try:
             is_long = len(message) > _LONG_BYTES
-            event = await self._throttle.run(lambda: parse(message)) if is_long else parse(message)
+            event = await self.throttle.run(lambda: parse(message)) if is_long else parse(message)
             event_id = event.event_id
             answers = await self._handle(event)
         except BadEventError as error:
@@ -176,21 +172,21 @@ class RealtimeCall:
     async def _answer(self, answers: list[Json]) -> None:
         self._take_ready()  # an answer must not overtake what came before it
         self._unsent += answers
-        await self._flush()
+        await self.throttle.charge_answer(await self._flush())
 
     async def _handle(self, event: schema.ClientEvent) -> list[Json]:
         session, sound = self._session, self._settings.input_format
         match event:
             case schema.AppendAudio():
                 sample_bytes = 2 if sound.encoding == "pcm16" else 1
-                self._throttle.admit_audio(len(event.audio) / sample_bytes / sound.rate)
+                self.throttle.admit_audio(len(event.audio) / sample_bytes / sound.rate)
                 for start in range(0, len(event.audio), _LONG_BYTES):
                     if start:
                         await asyncio.sleep(0)
                     pcm = event.audio[start : start + _LONG_BYTES]
                     session.push_audio(pcm, rate=sound.rate, encoding=sound.encoding)
             case schema.AppendVideo():
-                session.push_frame(await self._throttle.run(lambda: Frame(event.image, event.time)))
+                session.push_frame(await self.throttle.run(lambda: Frame(event.image, event.time)))
             case schema.ClearVideo():
                 session.clear_frame()
             case schema.SetWatch():
@@ -208,11 +204,11 @@ class RealtimeCall:
                 self._configure(self._settings.merged(event.session))
                 return [self._session_event("session.updated")]
             case schema.CreateItem():
-                item = await read_item(event.item, sound, self._throttle)
+                item = await read_item(event.item, sound, self.throttle)
                 session.add_item(item, after=event.previous_item_id)
             case schema.RetrieveItem():
                 item = session.item(event.item_id)
-                whole = await self._throttle.run(lambda: write_item(item, sound))
+                whole = await self.throttle.run(lambda: write_item(item, sound))
                 return [{"type": "conversation.item.retrieved", "item": whole}]
             case schema.DeleteItem():
                 session.delete_item(event.item_id)
@@ -247,13 +243,18 @@ class RealtimeCall:
             "session": {"id": self._session.id, "model": self._caller.model, **self._settings.as_json()},
         }
 
-    async def _flush(self) -> None:
+    async def _flush(self) -> int:
+        """Returns how many characters it sent."""
+        size = 0
         async with self._sending:
             while self._unsent:
+                if len(self._unsent) % _EVENTS_IN_ONE_GO == 0:
+                    await asyncio.sleep(0)
                 event = self._unsent.popleft()
                 self._sent, self._sending_since = self._sent + 1, self._clock()
                 event["event_id"] = f"event_{self._session.id[-8:]}_{self._sent}"
                 message = json.dumps(event, separators=(",", ":"))
+                size += len(message)
                 if self._journal and is_worth_keeping(event):
                     self._journal.note(self._sent, message)
                 try:
@@ -261,3 +262,4 @@ class RealtimeCall:
                 except InputError as too_large:
                     if event["type"] != "error":
                         self._unsent.appendleft(error_event(too_large))
+        return size

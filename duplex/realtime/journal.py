@@ -2,10 +2,16 @@
 
 import json
 from collections import deque
+from collections.abc import Collection, Iterator
 
 from duplex.realtime.settings import Json
 
 _MOST_CHARACTERS = 2 << 20
+_TAKEN_BACK = {
+    "status": "cancelled",
+    "status_details": {"type": "cancelled", "reason": "client_cancelled"},
+    "output": [],
+}
 
 
 def is_worth_keeping(event: Json) -> bool:
@@ -32,24 +38,30 @@ class Journal:
         return missed
 
 
-def without_unseen_replies(missed: list[Json]) -> tuple[list[Json], list[str]]:
-    """Leaves out each reply that the client knows nothing of, and returns the ids of their items too.
+def unheard_replies(missed: list[Json], cut: Collection[str]) -> Iterator[str]:
+    """Those of which the client got no output, and which their events cannot make up for.
 
-    Their sound is lost, so they are better made again. One that calls a function is kept, for the call.
+    Their sound is lost, or they were `cut` by the drop.
     """
-    begun = {event["response"]["id"] for event in missed if event["type"] == "response.created"}
-    outputs = [event for event in missed if event["type"] == "response.output_item.added"]
-    unseen = begun - {event["response_id"] for event in outputs if event["item"]["type"] == "function_call"}
-    item_ids = [event["item"]["id"] for event in outputs if event["response_id"] in unseen]
-    gone = unseen.union(item_ids)
-    kept = []
+    unseen_items = {event["item"]["id"] for event in missed if event["type"] == "response.output_item.added"}
+    for response in (event["response"] for event in missed if event["type"] == "response.done"):
+        was_spoken = response["output"] and response["output_modalities"] == ["audio"]
+        is_lost = response["id"] in cut or (was_spoken and response["status"] in ("completed", "incomplete"))
+        if is_lost and unseen_items.issuperset(item["id"] for item in response["output"]):
+            yield response["id"]
+
+
+def without(missed: list[Json], gone: set[str]) -> Iterator[Json]:
+    """`gone` holds the ids of replies and items. Of a reply that the client saw begin, its end is kept."""
+    unseen = {event["response"]["id"] for event in missed if event["type"] == "response.created"}
     before: dict[object, str | None] = {}  # each item that is gone, and what it followed
     for event in missed:
         subject = (event.get("response") or event.get("item") or {}).get("id")
         if event.get("previous_item_id") in before:
             event["previous_item_id"] = before[event["previous_item_id"]]
         if gone.isdisjoint((subject, event.get("response_id"), event.get("item_id"))):
-            kept.append(event)
+            yield event
         elif event["type"] == "conversation.item.added":
             before[subject] = event["previous_item_id"]
-    return kept, item_ids
+        elif event["type"] == "response.done" and subject not in unseen:
+            yield event | {"response": event["response"] | _TAKEN_BACK}

@@ -13,7 +13,10 @@ T = TypeVar("T")
 _EVENTS_AT_ONCE, _EVENTS_A_SECOND = 4000, 1000
 _EVENTS_BETWEEN_PAUSES = 32
 _BYTES_AN_EVENT = 1 << 15  # a long message counts as several
+_ANSWER_BYTES_AN_EVENT, _COSTLIEST_ANSWER = 1 << 10, 200  # a short message can ask for a long answer
+_RETURNS_AT_ONCE, _RETURNS_A_SECOND = 5, 0.5
 _AUDIO_AT_ONCE_S, _AUDIO_SPEED = 3600, 20
+_AUDIO_TOO_FAST = f"audio is coming over {_AUDIO_SPEED} times faster than real time"
 _WORK_AT_ONCE_S, _WORK_SHARE = 5, 0.1
 _FREE_WORK_S = 0.04  # of each job, which covers a video's frames
 
@@ -34,12 +37,19 @@ class _Allowance:
         self._counted = now
         return max(0.0, -self._left / self._per_second)
 
+    def take(self, amount: float, complaint: str) -> None:
+        """Raises InputError, and spends nothing, if it is too early."""
+        if self.spend(amount):
+            self._left += amount
+            raise InputError(complaint, code="rate_limit_exceeded")
+
 
 class Throttle:
     def __init__(self) -> None:
         self._events = _Allowance(_EVENTS_AT_ONCE, _EVENTS_A_SECOND)
         self._audio = _Allowance(_AUDIO_AT_ONCE_S, _AUDIO_SPEED)
         self._work = _Allowance(_WORK_AT_ONCE_S, _WORK_SHARE)
+        self._returns = _Allowance(_RETURNS_AT_ONCE, _RETURNS_A_SECOND)
         self._unpaid_work = 0.0
         self._count = 0
 
@@ -49,11 +59,15 @@ class Throttle:
         if delay or self._count % _EVENTS_BETWEEN_PAUSES == 0:
             await asyncio.sleep(delay)
 
+    async def charge_answer(self, size: int) -> None:
+        if cost := min(size // _ANSWER_BYTES_AN_EVENT, _COSTLIEST_ANSWER):
+            await asyncio.sleep(self._events.spend(cost))
+
     def admit_audio(self, seconds: float) -> None:
-        if self._audio.spend(seconds):
-            self._audio.spend(-seconds)
-            message = f"audio is coming over {_AUDIO_SPEED} times faster than real time"
-            raise InputError(message, code="rate_limit_exceeded")
+        self._audio.take(seconds, _AUDIO_TOO_FAST)
+
+    def admit_return(self) -> None:
+        self._returns.take(1, "the call is being resumed too often: wait a moment")
 
     async def run(self, work: Callable[[], T]) -> T:
         """On the media thread. A small file can hold a huge picture, so it is charged by its time."""

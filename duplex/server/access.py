@@ -5,8 +5,8 @@ A secret carries its own expiry and settings, sealed with its key, so replicas s
 
 import base64
 import hashlib
-import hmac
 import re
+import secrets
 import time
 import zlib
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ from duplex.errors import InputError, SetupError
 
 MOST_SETTINGS_BYTES = 1 << 20
 _SECRET_PREFIX = "ek_"
+_RESUME_PREFIX = "duplex-resume-"
 _LONGEST_SECRET = 7000  # it travels in a header, and servers take lines of 8 KiB
 _BROWSERS_PREFIX = "openai-insecure-api-key."  # a page cannot set a WebSocket's headers, only subprotocols
 
@@ -34,18 +35,19 @@ class Access:
         self._any_seal = MultiFernet(self._seals.values())
 
     def has_key(self, client: HTTPConnection) -> bool:
-        return self._key_of(client) is not None
+        return not self._keys or any(is_same(_credential(client), key) for key in self._keys)
 
     def require_key(self, client: HTTPConnection) -> str:
-        if (key := self._key_of(client)) is None:
+        """Returns it, or "" if there are none. Raises InputError."""
+        if not self.has_key(client):
             raise _refused(client, "an API key")
-        return key
+        return _credential(client) if self._keys else ""
 
-    def admit(self, client: HTTPConnection) -> str:
+    def admit(self, client: HTTPConnection, *, even_late: bool = False) -> str:
         """Returns the settings in the client's secret, as JSON, or "". Raises InputError."""
         if opened := self._open(_credential(client)):
             expires_at, _, settings = opened.partition(" ")
-            if time.time() >= int(expires_at):
+            if time.time() >= int(expires_at) and not even_late:
                 raise InputError("the client secret has expired", code="client_secret_expired")
             return settings
         if not self.has_key(client):
@@ -63,11 +65,6 @@ class Access:
             )
         return secret
 
-    def _key_of(self, client: HTTPConnection) -> str | None:
-        given = _credential(client).encode(errors="replace")
-        matches = [key for key in self._keys if hmac.compare_digest(given, key.encode())]
-        return matches[0] if matches else None if self._keys else ""
-
     def _open(self, secret: str) -> str | None:
         if not (secret.startswith(_SECRET_PREFIX) and secret.isascii()):
             return None
@@ -79,6 +76,19 @@ class Access:
         except (InvalidToken, zlib.error, ValueError):
             return None
         return opened if re.match(r"[0-9]{1,12} ", opened) else None
+
+
+def new_resume_token() -> str:
+    return _RESUME_PREFIX + secrets.token_urlsafe(24)
+
+
+def resume_token_of(client: HTTPConnection) -> str | None:
+    """It comes in place of a key, and not in the URL, which proxies log."""
+    return given if (given := _credential(client)).startswith(_RESUME_PREFIX) else None
+
+
+def is_same(given: str, secret: str) -> bool:
+    return secrets.compare_digest(given.encode(errors="replace"), secret.encode())
 
 
 def _seal_for(key: str) -> Fernet:

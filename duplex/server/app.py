@@ -18,7 +18,7 @@ from duplex.models import Models
 from duplex.realtime.call import Caller
 from duplex.realtime.parse import parse_settings
 from duplex.runtime.resource import Resource
-from duplex.server.access import Access
+from duplex.server.access import Access, resume_token_of
 from duplex.server.bodies import read_body, read_offer
 from duplex.server.calls import Calls
 from duplex.server.client_secrets import USUAL_SECONDS, create_secret
@@ -129,7 +129,7 @@ class DuplexApp(Starlette, Resource):
             await self._calls.connect(connection, caller)
             await connection.closed.wait()
         finally:
-            connection.abandon()
+            connection.give_up()  # some hosts cancel the request when the client goes, and send no word
 
     async def _call_by_webrtc(self, request: Request) -> Response:
         caller = await self._admit(request)
@@ -143,7 +143,7 @@ class DuplexApp(Starlette, Resource):
         return Response(connection.answer, 201, location, media_type="application/sdp")
 
     async def _hang_up(self, request: Request) -> Response:
-        self._access.admit(request)
+        self._access.admit(request, even_late=True)
         await self._calls.hang_up(request.path_params["call_id"])
         return Response()
 
@@ -157,10 +157,9 @@ class DuplexApp(Starlette, Resource):
         return JSONResponse(describe_ice_servers(self._webrtc), headers=_NOT_CACHED)
 
     async def _admit(self, client: HTTPConnection) -> Caller:
-        """A resume token stands in for the key, since a client secret may have run out during the call."""
-        caller = Caller.from_query(client.query_params)
-        if caller.resume is not None:
-            self._calls.find(caller.resume)
+        caller = Caller.from_query(client.query_params, resume_token_of(client))
+        if caller.resume_token:
+            self._calls.find(caller.resume_token)
         elif settings := self._access.admit(client):
             caller = caller.also_asking(parse_settings(settings))
         if not self._calls.draining:

@@ -15,6 +15,7 @@ _STATUSES = {
     "client_secret_expired": 401,
     "origin_not_allowed": 403,
     "call_not_found": 404,
+    "rate_limit_exceeded": 429,
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _POLICY_VIOLATION, _INTERNAL_ERROR, _TRY_AGAIN_LATER = 1008, 1011, 1013

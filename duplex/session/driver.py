@@ -19,6 +19,7 @@ from duplex.session.delegations import Delegations
 from duplex.session.microphone import Microphone
 from duplex.session.remarks import Remark
 from duplex.session.reply import Reply
+from duplex.session.retractions import Retractions
 from duplex.session.state import CallState
 from duplex.session.stopwatch import Stopwatch
 from duplex.session.transcripts import needs_transcript
@@ -47,6 +48,7 @@ class Driver:
         self._synthesizer = None if state.capability.audio_out else synthesizer
         self._floor = Floor(state.config.turn_detection or _MANUAL)
         self._umpire = Umpire(state, self._floor, self._dispatch)
+        self._retractions = Retractions(state)
         self._undispatched: deque[signals.Event] = deque()
         self._reply: Reply | None = None
         self._producing: asyncio.Task[None] | None = None
@@ -157,6 +159,11 @@ class Driver:
             self._conversation.replace(replace(item, content=(heard,), status="incomplete"))
             self._dispatch(Cue.CONTEXT_CHANGED)
 
+    def retract_reply(self, reply_id: str) -> bool:
+        if is_retracted := self._retractions.retract(reply_id):
+            self._dispatch(Cue.CONTEXT_CHANGED)
+        return is_retracted
+
     def delete_item(self, item_id: str) -> None:
         self._stop_if_playing(item_id)
         self._conversation.delete(item_id)
@@ -177,6 +184,7 @@ class Driver:
         if rules := self.state.config.turn_detection:
             self._listen(rules)
             self._speak_up_if_idle(rules.idle_timeout)
+        self._answer_again()
         self._offer_remark()
         self._pump()
         self.watcher.hold(self._reply is not None and self._reply.keeps_user_waiting)
@@ -286,6 +294,12 @@ class Driver:
 
     # The agent's replies.
 
+    def _answer_again(self) -> None:
+        """Unless a newer answer is on its way."""
+        if (owed := self._retractions.take_owed()) and not (self._reply or self._request):
+            self._request = owed.request
+            self._dispatch(Cue.REPLY_WANTED)
+
     def _offer_remark(self) -> None:
         if not self._floor.idle:
             self.state.remarks.note_talk()
@@ -340,6 +354,7 @@ class Driver:
             return
         producing.cancel()
         outcome = reply.end(status)
+        self._retractions.note(reply)
 
         async def tell_adapter() -> None:
             await asyncio.wait([producing])

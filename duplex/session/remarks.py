@@ -55,7 +55,8 @@ class Remarks:
 
     def add(self, remark: Remark) -> None:
         """Of alerts, only the newest few are still worth saying."""
-        self._waiting.append(remark)
+        if remark not in self._waiting:
+            self._waiting.append(remark)
         self.drop_alerts(keep=_MOST_ALERTS)
 
     def drop_alerts(self, keep: int = 0) -> None:

@@ -54,6 +54,7 @@ class Reply:
         self.released = False
         self.started = False  # whether the reader has been told of it
         self.asked_adapter = False
+        self.has_called = False  # a tool, or the bridge
         self.item: Item | None = None
         self._state, config = state, state.config
         self._delegations = delegations
@@ -199,6 +200,7 @@ class Reply:
         calls = self._producer.calls
         for call in [call for call in calls if call.name not in self._clients_tools]:
             calls.remove(call)
+            self.has_called = True
             if item := self._delegations.start(call, self._place()):
                 self._follows.append(item.id)
 
@@ -206,6 +208,7 @@ class Reply:
         """Only at the end, as clients ask for the next reply as soon as they have a result."""
         for call in self._producer.calls:
             self._start()
+            self.has_called = True
             self._state.append(item := Item("assistant", (call,)), self._place(), from_reply=True)
             self._follows.append(item.id)
         return tuple(self._producer.calls)

@@ -186,6 +186,13 @@ class DuplexSession:
         """Reports that only the first `seconds` of a reply were played."""
         self._driver.truncate(item_id, seconds)
 
+    def retract_reply(self, reply_id: str) -> bool:
+        """Reports that none of an ended reply reached the user. It leaves the history, and is made again.
+
+        False, and nothing changes, if it called a tool or is not among the last few.
+        """
+        return self._driver.retract_reply(reply_id)
+
     def commit_audio(self) -> Item:
         """Makes a turn of the sound so far, without asking for a reply."""
         return self._driver.commit_audio()

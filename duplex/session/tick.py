@@ -21,9 +21,8 @@ class _Ticker:
             try:
                 context.run(listener)
             except Exception as error:  # one call's fault must not silence the others
-                self._loop.call_exception_handler(
-                    {"message": "a call failed in its tick", "exception": error}
-                )
+                fault = {"message": "a call failed in its tick", "exception": error}
+                context.run(self._loop.call_exception_handler, fault)
 
 
 _tickers: dict[asyncio.AbstractEventLoop, _Ticker] = {}

@@ -27,6 +27,14 @@ class Connection(ABC):
     async def open(self, session: DuplexSession) -> None:
         """Takes the call. Raises DuplexError to refuse it."""
 
+    async def comes_up(self) -> bool:
+        """Waits until events can pass, after `open`. False if they never will."""
+        return True
+
+    @abstractmethod
+    def give_up(self) -> None:
+        """Makes `comes_up` and `read` return, as if the client were lost."""
+
     @abstractmethod
     async def send(self, message: str) -> None:
         """May wait for a client that is not reading. Raises InputError if it is too large for the client."""

@@ -26,8 +26,7 @@ class SocketConnection(Connection):
         self.closed = asyncio.Event()
         self._abandoned: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
 
-    def abandon(self) -> None:
-        """The request is over. Some hosts cancel it when the client goes, and then send no word of that."""
+    def give_up(self) -> None:
         self._abandoned.cancel()
 
     async def open(self, session: DuplexSession) -> None:

@@ -107,7 +107,7 @@ class Line:
 
     @property
     def way_back(self):
-        return {"resume": self.events[0]["resume"]["token"], "last_event_id": self.events[-1]["event_id"]}
+        return {"key": self.events[0]["resume"]["token"], "last_event_id": self.events[-1]["event_id"]}
 
     async def _read(self):
         with contextlib.suppress(ConnectionClosed):

@@ -1,6 +1,7 @@
 """One peer connection, wired to a session."""
 
 import asyncio
+from typing import Any
 
 from aiortc import RTCConfiguration, RTCPeerConnection, RTCRtpSender, RTCRtpTransceiver, RTCSessionDescription
 
@@ -56,6 +57,14 @@ class PeerConnection(Connection):
         self._sockets = Sockets(peer, self._config, self._offer, self._reached_at)
         await peer.setLocalDescription(description)
 
+    async def comes_up(self) -> bool:
+        either: tuple[asyncio.Future[Any], ...] = (self._events.opened, self._ending)
+        await asyncio.wait(either, timeout=PATIENCE_S, return_when=asyncio.FIRST_COMPLETED)
+        return self._events.opened.done() and not self._ending.done()
+
+    def give_up(self) -> None:
+        self._end(Ending.LOST)
+
     async def send(self, message: str) -> None:
         self._events.send(message)
 
@@ -105,7 +114,7 @@ class PeerConnection(Connection):
             await asyncio.sleep(PATIENCE_S / 30)
             if self._peer.connectionState == "connected" and self._sockets.packets_received != count:
                 count, last_heard = self._sockets.packets_received, clock()
-        self._end(Ending.LOST if count else Ending.NEVER_CONNECTED)
+        self._end(Ending.LOST if count or self._events.opened.done() else Ending.NEVER_CONNECTED)
 
     def _hear(self, audio: Audio) -> None:
         if self._ending.done():

@@ -18,6 +18,7 @@ class EventChannel:
     """Usable before the caller opens it, and if it never does: a call can be voice alone."""
 
     def __init__(self, end: Callable[[Ending], None]) -> None:
+        self.opened: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._end = end
         self._channel: RTCDataChannel | None = None
         self._early: deque[str] = deque(maxlen=_MOST_WAITING)
@@ -33,6 +34,8 @@ class EventChannel:
             channel.on("close", lambda: self._end(Ending.HUNG_UP))
             while self._early:
                 self._write(self._early.popleft())
+            if not self.opened.done():
+                self.opened.set_result(None)
 
     def put(self, received: str | bytes | DuplexError) -> None:
         """A data channel cannot be told to wait, so past the limit messages are refused."""

@@ -47,7 +47,7 @@ export class Call {
     await modelsReady(() => !this.#ended);
     if (this.#ended) return;
     this.#pass = await obtainPass();
-    await this.#connect({ duplex: 1 });
+    await this.#connect({ duplex: 1 }, this.#pass);
   }
 
   send(event) {
@@ -100,9 +100,9 @@ export class Call {
     else await this.#video.begin(camera);
   }
 
-  async #connect(query) {
-    if (this.#link instanceof WebSocketLink) await this.#open(WebSocketLink, query);
-    else await this.#open(WebRtcLink, query).catch((error) => this.#fallBack(error, query));
+  async #connect(query, pass) {
+    if (this.#link instanceof WebSocketLink) await this.#open(WebSocketLink, query, pass);
+    else await this.#open(WebRtcLink, query, pass).catch((error) => this.#fallBack(error, query, pass));
     if (this.#ended) return;
     this.connected = true;
     for (const link of this.#oldLinks.splice(0)) link.close();
@@ -111,21 +111,21 @@ export class Call {
     if (this.connected) this.#listener.onLink(this.#link.name);
   }
 
-  async #fallBack(error, query) {
-    if (error instanceof Problem || (query.resume && !this.#link.wasAnswered)) throw error;
-    if (!query.resume) await this.#link.close(); // frees its place on the server
-    await this.#open(WebSocketLink, query);
+  async #fallBack(error, query, pass) {
+    if (error instanceof Problem || (pass.resumes && !this.#link.wasAnswered)) throw error;
+    if (!pass.resumes) await this.#link.close(); // frees its place on the server
+    await this.#open(WebSocketLink, query, pass);
     if (!this.#ended) notify("link", `WebRTC could not connect (${error.message}), so this call uses a WebSocket.`, "warning");
   }
 
-  async #open(Link, query) {
+  async #open(Link, query, pass) {
     if (this.#ended) return;
     if (this.#link) this.#oldLinks.push(this.#link);
     const link = (this.#link = new Link(this.sound, {
       onEvent: (event) => link === this.#link && this.#receive(event),
       onLost: () => link === this.#link && this.connected && this.#comeBack(),
     }));
-    await link.open(new URLSearchParams(query), this.#pass);
+    await link.open(new URLSearchParams(query), pass);
   }
 
   #receive(event) {
@@ -141,7 +141,7 @@ export class Call {
     const deadline = performance.now() + (this.#resume?.seconds ?? 0) * 1000;
     while (!this.#ended && performance.now() < deadline) {
       try {
-        return await this.#connect({ duplex: 1, resume: this.#resume.token, last_event_id: this.#lastEventId });
+        return await this.#connect({ last_event_id: this.#lastEventId }, { ...this.#pass, secret: this.#resume.token, resumes: true });
       } catch (error) {
         if (error instanceof Problem) break;
         await new Promise((resolve) => setTimeout(resolve, RETRY_MS));

@@ -25,7 +25,7 @@ export class WebRtcLink {
     this.#listener = listener;
   }
 
-  async open(query, { secret, iceServers }) {
+  async open(query, { iceServers, ...pass }) {
     const peer = (this.#peer = new RTCPeerConnection({ iceServers, bundlePolicy: "max-bundle" }));
     const sendEncodings = [{ maxFramerate: FRAMES_A_SECOND, maxBitrate: 800_000 }];
     // Both tracks are negotiated now, so that either can come and go with no second offer.
@@ -39,7 +39,7 @@ export class WebRtcLink {
 
     await peer.setLocalDescription();
     await until(peer, "icegatheringstatechange", () => peer.iceGatheringState === "complete", iceServers.length ? GATHER_MS : 200);
-    await peer.setRemoteDescription({ type: "answer", sdp: await this.#exchange(peer.localDescription.sdp, query, secret) });
+    await peer.setRemoteDescription({ type: "answer", sdp: await this.#exchange(peer.localDescription.sdp, query, pass) });
     if (!(await until(channel, "open", () => channel.readyState === "open", CONNECT_MS))) {
       throw new Error("no UDP path to the server");
     }
@@ -72,13 +72,13 @@ export class WebRtcLink {
     await hangUp?.().catch(() => {});
   }
 
-  async #exchange(offer, query, secret) {
+  async #exchange(offer, query, { secret, resumes }) {
     const post = (path, options) => fetch(`v1/realtime/calls${path}`, { method: "POST", signal: AbortSignal.timeout(ANSWER_MS), ...options });
     const response = await post(`?${query}`, { headers: { "Content-Type": "application/sdp", ...authorization(secret) }, body: offer });
     if (!response.ok) throw await refusalIn(response);
     const id = response.headers.get("Location").split("/").pop();
     this.wasAnswered = true;
-    if (!query.has("resume")) this.#hangUp = () => post(`/${id}/hangup`, { headers: authorization(secret), keepalive: true });
+    if (!resumes) this.#hangUp = () => post(`/${id}/hangup`, { headers: authorization(secret), keepalive: true });
     if (this.#closed) this.close();
     return response.text();
   }
