@@ -1,4 +1,4 @@
-"""A reply that the client never got is deleted and asked for again, as when a dropped call resumes."""
+"""A reply that the client never got is retracted and made again, as when a dropped call resumes."""
 
 import asyncio
 
@@ -53,9 +53,12 @@ def replies(call):
 
 
 async def lose_replies(call, kept):
-    for item in [item for item in call.session.items if item.role == "assistant" and not item.call][kept:]:
-        call.session.delete_item(item.id)
-    call.session.request_reply()
+    call.session.hold_remarks(True)
+    call.session.interrupt()
+    await asyncio.sleep(1)
+    for started in call.of(events.ReplyStarted)[kept:]:
+        call.session.retract_reply(started.reply_id)
+    call.session.hold_remarks(False)
     await asyncio.sleep(20)
 
 
@@ -87,7 +90,7 @@ async def test_joyvl_answers_again_when_it_has_gone_on_watching(layout):
         call.session.push_text("A story?")
         await film(call.session, lambda t: room(), 4)
         await lose_replies(call, kept=0)
-    assert replies(call) == [STORY] and call.statuses == ["cancelled", "completed"]
+    assert replies(call) == [STORY] and call.statuses == ["interrupted", "completed"]
 
 
 @pytest.mark.parametrize("kept", [0, 1], ids=["with its note", "alone"])
@@ -99,22 +102,22 @@ async def test_a_result_is_told_again_once_and_its_task_is_not_run_again(adapter
         call.session.push_text("Find it.")
         await call.until(events.ReplyEnded, 2)
         await lose_replies(call, kept)
-        assert replies(call) == ["Wait."] * kept + [RESULT]
+        assert replies(call) == ["Wait.", RESULT]
         call.session.request_reply()
         call.session.push_text("Hello?")
         await asyncio.sleep(20)
-    assert replies(call) == ["Wait."] * kept + [RESULT, "Hello to you."]
+    assert replies(call) == ["Wait.", RESULT, "Hello to you."]
     assert [task.state for task in call.of(events.TaskChanged)] == ["running", "done"]
 
 
 @in_virtual_time
-async def test_joyvl_tells_a_lost_result_and_then_answers_a_later_turn():
+async def test_joyvl_answers_a_lost_turn_and_then_tells_a_lost_result():
     async with Call(adapter=JoyVLDuplexAdapter(Model(), delegation=FunctionBridge(look_up))) as call:
         for text in ("Find it.", "Hello?"):
             call.session.push_text(text)
             await asyncio.sleep(8)
         await lose_replies(call, kept=1)
-    assert replies(call) == ["Wait.", f"{RESULT} Hello to you."]
+    assert replies(call) == ["Wait.", "Hello to you.", RESULT]
 
 
 @pytest.mark.parametrize("adapter", ADAPTERS)

@@ -28,10 +28,10 @@ from duplex_adapters import commands
 from duplex_adapters.cadence import Cadence
 from duplex_adapters.joyvl.layouts import FRAME_PIXELS, Tick, sample_frames
 from duplex_adapters.joyvl.output import Action, OutputParser, plain
-from duplex_adapters.joyvl.owed import Questions, answer_in, untold_answers
 from duplex_adapters.joyvl.personas import check_persona, persona_prompt
 from duplex_adapters.joyvl.policy import JoyVLPolicy
 from duplex_adapters.joyvl.prompter import Layout, Prompter
+from duplex_adapters.joyvl.questions import Questions
 from duplex_adapters.joyvl.repeats import Repeats
 from duplex_adapters.tokens import clip
 from duplex_adapters.wording import system_text
@@ -97,8 +97,8 @@ class JoyVLDuplexAdapter(DuplexAdapter):
     async def on_input(self, session: SessionView, item: Item | Frame) -> None:
         if isinstance(item, Frame):
             self._sample(session, item)
-        elif answer := answer_in(item):
-            self._memory.record(Tick(session.time, said=clip(answer, _RESULT_TOKENS)))
+        elif item.result and item.bridged and item.status == "completed":
+            self._memory.record(Tick(session.time, said=clip(item.result.text, _RESULT_TOKENS)))
         elif item.role == "assistant" and item.text:  # a client is restoring a conversation
             questions = self._questions.waiting(session.items[: session.items.index(item)])
             tick = Tick(session.time, query=self._query(questions), said=self._fitted(item.text))
@@ -108,7 +108,8 @@ class JoyVLDuplexAdapter(DuplexAdapter):
             commands.obey(session, item)
 
     def should_respond(self, session: SessionView) -> bool:
-        return self._policy.should_respond(self._questions.waiting(session.items))
+        items = session.items
+        return self._policy.should_respond(self._questions.lost(items) + self._questions.waiting(items))
 
     def should_barge_in(self, session: SessionView, overlap: Overlap) -> bool:
         return self._policy.should_barge_in(overlap)
@@ -117,10 +118,6 @@ class JoyVLDuplexAdapter(DuplexAdapter):
         for lost in self._questions.reopen(session.items):  # true even if this reply is thrown away
             self._memory.withdraw(lost)
         questions, output, told = self._questions.waiting(session.items), OutputParser(), 0
-        if answers := untold_answers(session.items):
-            yield OutputChunk(answers + " " * bool(questions))
-            if not questions:
-                return
         pictures = [frame for item in questions for frame in item.frames]
         tick = await self._next_tick(session, self._query(questions), pictures)
         self._draft = _Draft(tick, questions, output)

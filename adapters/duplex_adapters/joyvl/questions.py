@@ -1,4 +1,4 @@
-"""What the user is still owed: answers to their turns, and the results of tasks.
+"""Which of the user's turns are still to be answered.
 
 The model's prompt comes from its memory, so a reply that is deleted from the history must be noticed here.
 """
@@ -26,21 +26,11 @@ class Questions:
         self._asked |= dict.fromkeys((item.id for item in questions), answer and replace(answer, frames=()))
         self._asked = dict(list(self._asked.items())[-2 * _RECENT_ITEMS :])
 
-    def reopen(self, items: Sequence[Item]) -> set[Tick]:
-        """The last turns wait again if their replies are gone. Returns the ticks of those replies."""
+    def lost(self, items: Sequence[Item]) -> list[Item]:
+        """The last turns, if their replies are gone."""
         last = itertools.takewhile(lambda item: item.role != "assistant", reversed(items))
-        lost = {item.id: tick for item in last if (tick := self._asked.get(item.id))}
-        for item_id in lost:
-            del self._asked[item_id]
-        return set(lost.values())
+        return [item for item in last if self._asked.get(item.id)]
 
-
-def answer_in(item: Item) -> str:
-    """The bridge's answer, if that is what the item holds."""
-    return item.result.text if item.result and item.bridged and item.status == "completed" else ""
-
-
-def untold_answers(items: Sequence[Item]) -> str:
-    """The session speaks an answer as it joins the history, so one that no reply follows was lost."""
-    last = list(itertools.takewhile(lambda item: item.role != "assistant" or item.call, reversed(items)))
-    return " ".join(filter(None, map(answer_in, reversed(last))))
+    def reopen(self, items: Sequence[Item]) -> set[Tick]:
+        """Makes those wait again, and returns the ticks of their replies."""
+        return {tick for item in self.lost(items) if (tick := self._asked.pop(item.id))}
