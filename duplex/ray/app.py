@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import os
 from collections.abc import AsyncIterator
 from dataclasses import replace
@@ -31,7 +32,7 @@ class ReplicaApp(DuplexApp):
         webrtc = settings.webrtc
         if nodes_own := os.environ.get("DUPLEX_ADVERTISED_ADDRESS"):
             webrtc = replace(webrtc, advertised_address=nodes_own)
-        models = Models(**settings.models)
+        models = Models(**copy.deepcopy(settings.models))  # Ray pickles the settings again after the start
         super().__init__(models, webrtc, settings.allowed_origins, settings.api_keys, settings.limits)
         self._board = board
         self._replica_id = serve.get_replica_context().replica_tag
