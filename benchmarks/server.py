@@ -2,9 +2,12 @@
 
 import asyncio
 import contextlib
+import re
 import sys
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+
+import psutil
 
 DUPLEX_SERVE = (sys.executable, "-m", "duplex", "serve", "--port", "0")
 
@@ -16,10 +19,18 @@ class Server:
     address: str
     pid: int
 
+    def usage(self) -> tuple[float, float]:
+        """CPU seconds and MiB, of its process and that one's children."""
+        family = [server := psutil.Process(self.pid), *server.children(recursive=True)]
+        seconds = sum(sum(process.cpu_times()[:2]) for process in family)
+        return seconds, sum(process.memory_info().rss for process in family) / 2**20
+
 
 @contextlib.asynccontextmanager
 async def started(*command: str) -> AsyncIterator[Server]:
-    """`command` must write "Ready at ADDRESS" to stderr. What it writes after that is passed on."""
+    """`command` must write "Ready at ADDRESS" to stderr. What it writes after that is passed on,
+    but for the comings and goings of calls.
+    """
     process = await asyncio.create_subprocess_exec(*command, stderr=asyncio.subprocess.PIPE, limit=1 << 24)
     assert process.stderr
     try:
@@ -52,4 +63,5 @@ async def embedded_server() -> AsyncIterator[str]:
 
 async def _pass_on(log: asyncio.StreamReader) -> None:
     async for line in log:
-        sys.stderr.write(line.decode(errors="replace"))
+        if not re.match(rb"sess_\w+: (Call|Dropped|Resumed|Ended) ", line):
+            sys.stderr.write(line.decode(errors="replace"))

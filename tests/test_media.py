@@ -1,13 +1,16 @@
 """Sound and pictures from the outside."""
 
+import gc
 import io
 
 import av
 import numpy as np
+import psutil
 import pytest
 from PIL import Image
 
 from duplex import Audio, Frame, InputError
+from duplex.media.audio import Resampler
 from duplex.media.pcm import PcmDecoder, encode
 from tests.support.fakes import pitch, tone
 
@@ -108,3 +111,14 @@ def test_a_frame_does_not_share_its_callers_buffer():
 def test_a_bad_picture_names_its_fault(make, cause):
     with pytest.raises(InputError, match=cause):
         Frame(make())
+
+
+def test_resampling_and_decoding_start_no_threads():
+    gc.disable()
+    try:
+        before, sound = psutil.Process().num_threads(), Audio(tone(0.1, 24_000), 24_000)
+        resamplers = [Resampler(16_000) for _ in range(20)]
+        assert all(len(resampler.push(Audio.read(sound.wav()))) for resampler in resamplers)
+        assert psutil.Process().num_threads() <= before
+    finally:
+        gc.enable()

@@ -7,8 +7,6 @@ import math
 from collections.abc import Awaitable, Callable
 from statistics import fmean, median
 
-import psutil
-
 from benchmarks.calls import verdicts
 from benchmarks.calls.bench import PATIENCE_S, Bench, ask_for_story, opener
 from benchmarks.calls.phone import Line, Phone, dial
@@ -138,23 +136,16 @@ async def _converse(phone: Phone, delay: float) -> list[tuple[float, float]]:
     return turns
 
 
-def _usage(pid: int) -> tuple[float, float]:
-    """CPU seconds and MiB, of a process and its children."""
-    family = [server := psutil.Process(pid), *server.children(recursive=True)]
-    seconds = sum(sum(process.cpu_times()[:2]) for process in family)
-    return seconds, sum(process.memory_info().rss for process in family) / 2**20
-
-
 async def _together(bench: Bench, calls: int) -> Figures:
-    _, idle_mib = _usage(bench.server.pid)
+    _, idle_mib = bench.server.usage()
     async with contextlib.AsyncExitStack() as stack:
         dialed = (dial(bench.server.address, Line(), may_drop=True) for _ in range(calls))
         phones = await asyncio.gather(*map(stack.enter_async_context, dialed))
-        began, (cpu_before, _) = phones[0].now, _usage(bench.server.pid)
+        began, (cpu_before, _) = phones[0].now, bench.server.usage()
         talks = await asyncio.gather(
             *(_converse(phone, _CROWD_STAGGER_S * number / calls) for number, phone in enumerate(phones))
         )
-        seconds, (cpu, mib) = phones[0].now - began, _usage(bench.server.pid)
+        seconds, (cpu, mib) = phones[0].now - began, bench.server.usage()
     waits, unbroken = zip(*(turn for talk in talks for turn in talk), strict=True)
     return {
         f"CPU ms per call-second, {calls} calls": 1000 * (cpu - cpu_before) / seconds / calls,

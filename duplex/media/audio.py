@@ -95,7 +95,8 @@ class Resampler:
         self._source_rate = audio.rate
         if audio.rate == self._rate:
             return join([held, audio.samples])
-        self._filter = self._filter or av.AudioResampler("flt", "mono", self._rate)
+        # Left to itself, each would start an idle thread for every core, and keep them until it is collected.
+        self._filter = self._filter or av.AudioResampler("flt", "mono", self._rate, threads=1)
         frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(audio.samples)[None], "flt", "mono")
         frame.sample_rate = audio.rate
         return join([held, *map(_mono, self._filter.resample(frame))])
@@ -124,7 +125,7 @@ def _decode_mono(source: io.IOBase) -> list[tuple[Samples, int]]:
     with av.open(source, "r", metadata_errors="ignore") as container:
         if not container.streams.audio:
             return []
-        as_floats = av.AudioResampler("flt")
+        as_floats = av.AudioResampler("flt", threads=1)
         return [
             (_mono(frame), frame.sample_rate)
             for decoded in container.decode(audio=0)
