@@ -19,10 +19,13 @@ Part = str | Frame | Audio
 
 # A plain word in brackets is escaped only if some model takes it for a token, so that HTML stays as it is.
 _ANGLED = r"global-img|image|img|video|audio|s|bos|eos|pad|unk|mask|sep|cls|sop|eop|think|reponame|filename"
-_SQUARE = r"INST|IMG|BOS|EOS|UNK|PAD|CLS|SEP|[gs]?MASK|THINK|ARGS|AUDIO|PREFIX|MIDDLE|SUFFIX|TRANSCRIBE"
+_SQUARE = (
+    r"INST|IMG|BOS|EOS|UNK|PAD|CLS|SEP|[gs]?MASK|THINK|ARGS|AUDIO|PREFIX|MIDDLE|SUFFIX|TRANSCRIBE|SYSTEM_PROMPT"
+    r"|AVAILABLE_TOOLS|TOOL_(?:CALLS|RESULTS|CONTENT)|CALL_ID|IMG_(?:BREAK|END)|BEGIN_AUDIO|MODEL_SETTINGS"
+)
 _CONTROL_TOKEN = re.compile(
     rf"<(?=[|｜]|\w+[|｜]>|/?(?:[^\W_]*_\w*|seed:\w+|unused\d+|{_ANGLED})>)"
-    rf"|\[(?=/?(?:[A-Z]+_[A-Z_]+|{_SQUARE})])"
+    rf"|\[(?=/?(?:{_SQUARE})])"
 )
 
 

@@ -84,6 +84,7 @@ class Models(Resource):
     async def start(self) -> None:
         """Loads every model and runs it once, so that a wrong one fails here and the first call is quick."""
         factory = choose_adapter(self)
+        self.llm = _llm_for(self, factory)
         engine = await choose_engine(self, factory)
         stt, tts = choose_recognizer(self), choose_synthesizer(self)
         make_adapter, bridge = bind_adapter(self, factory, engine), choose_bridge(self)
@@ -146,10 +147,8 @@ def bind_adapter(models: Models, factory: AdapterFactory, engine: Engine) -> Cal
 
 async def choose_engine(models: Models, adapter: AdapterFactory | None) -> Engine:
     """Like the other parts that are chosen here, it is not yet started."""
-    if not isinstance(llm := models.llm, str):
+    if not isinstance(llm := _llm_for(models, adapter), str):
         return llm
-    if llm == DEFAULT_LLM:
-        llm = getattr(adapter, "default_llm", DEFAULT_LLM)
     kind, arguments, template = models.engine, models.engine_args, models.chat_template
     if is_url(llm):
         if kind != "auto":
@@ -201,6 +200,10 @@ def with_language_of(tts: Synthesizer | None, config: SessionConfig) -> SessionC
     if config.language is None and isinstance(tts, PiperSynthesizer):
         return replace(config, language=tts.language)
     return config
+
+
+def _llm_for(models: Models, adapter: AdapterFactory | None) -> str | Engine:
+    return getattr(adapter, "default_llm", DEFAULT_LLM) if models.llm == DEFAULT_LLM else models.llm
 
 
 def _vllm_has_gpu() -> bool:

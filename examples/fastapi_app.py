@@ -1,7 +1,9 @@
 """Duplex inside a FastAPI app, whose own route decides who may talk: uvicorn examples.fastapi_app:app"""
 
+import asyncio
 import contextlib
 import secrets
+import signal
 from collections.abc import AsyncIterator
 
 from fastapi import FastAPI
@@ -16,7 +18,18 @@ voice = create_app(Models(), api_keys=[secrets.token_urlsafe()])  # several repl
 @contextlib.asynccontextmanager
 async def lifespan(_: FastAPI) -> AsyncIterator[None]:
     async with voice:
+        terminated = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminated.set)
+        draining = asyncio.create_task(drain_and_stop(terminated))
         yield
+        draining.cancel()
+
+
+async def drain_and_stop(terminated: asyncio.Event) -> None:
+    """On SIGTERM uvicorn would cut every call. This lets them finish, and then stops it as Ctrl-C does."""
+    await terminated.wait()
+    await voice.drain()
+    signal.raise_signal(signal.SIGINT)
 
 
 app = FastAPI(lifespan=lifespan)
@@ -26,5 +39,5 @@ app.mount("/voice", voice)
 @app.get("/talk")
 async def talk() -> RedirectResponse:
     """Put your login on this route."""
-    secret = voice.create_secret(seconds=60, session={"instructions": "Answer in one short sentence."})
+    secret = voice.create_secret(session={"instructions": "Answer in one short sentence."})
     return RedirectResponse(f"/voice/#secret={secret}")

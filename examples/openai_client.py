@@ -1,13 +1,14 @@
 """Asks a running `duplex serve` a question, through the unmodified `openai` package."""
 
 import asyncio
+import os
 import sys
 
 from openai import AsyncOpenAI
 
 
 async def main(url: str) -> None:
-    client = AsyncOpenAI(api_key="unused", base_url=url)
+    client = AsyncOpenAI(api_key=os.environ.get("DUPLEX_API_KEY", "unused"), base_url=url)
     async with client.realtime.connect(model="duplex") as call:
         await call.conversation.item.create(
             item={

@@ -12,6 +12,7 @@ from benchmarks.callers import RtcCaller
 from duplex import SetupError
 from duplex.server import WebRtcConfig, create_app
 from duplex.server.run import serving
+from tests.support import command
 from tests.support.fakes import FakeModel, FakeRecognizer, fake_models
 from tests.support.hosting import hosting
 from tests.support.network import Line, fetch, metrics, refusal_in
@@ -206,3 +207,9 @@ async def test_a_site_cannot_reach_an_open_server_by_pointing_its_name_at_loopba
     async with serving(fake_models(), "127.0.0.1", 0, **options) as address:
         status, _ = await fetch("POST", f"{address}/v1/realtime/client_secrets", KEY, headers)
     assert status == (200 if admitted else 403)
+
+
+async def test_talk_says_how_to_give_the_key():
+    async with guarded() as address:
+        status, _, complaint = await command.run("talk", "--url", address, "--text", "Hi.")
+    assert status == 1 and "--api-key" in complaint

@@ -19,7 +19,7 @@ from tests.support.fakes import STORY, fake_models
 from tests.support.hosting import hosting
 from tests.support.network import Line, Relay, fetch, metrics, refusal_in, until_metric
 from tests.support.virtual_time import in_virtual_time, now
-from tests.support.wire import Wire, b64, text_message
+from tests.support.wire import Wire, b64, message, text_message
 
 
 def server(**limits):
@@ -205,17 +205,19 @@ async def test_audio_far_faster_than_real_time_is_refused_until_time_has_passed(
     assert [error["code"] for error in wire.errors] == ["rate_limit_exceeded"]
 
 
-@pytest.mark.parametrize(("cpu_seconds", "waits"), [(0.03, False), (1, True)])
+@pytest.mark.parametrize("is_video", [False, True])
 @in_virtual_time
-async def test_costly_pictures_wait_their_turn_and_a_videos_frames_do_not(
-    cpu_seconds, waits, picture, monkeypatch
-):
-    monkeypatch.setattr("time.thread_time", itertools.count(0, cpu_seconds).__next__)
+async def test_costly_pictures_wait_and_costly_frames_are_dropped(is_video, picture, monkeypatch):
+    monkeypatch.setattr("time.thread_time", itertools.count().__next__)  # each takes a second
+    item = message("user", {"type": "input_image", "image_url": picture.data_url})
     async with Wire() as wire:
-        for _ in range(100):
-            await wire.send("duplex.video.append", image=b64(picture.jpeg))
-        assert now() > 800 if waits else now() < 1
-    assert not wire.errors
+        for _ in range(20):
+            if is_video:
+                await wire.send("duplex.video.append", image=picture.data_url)
+            else:
+                await wire.send("conversation.item.create", item=item)
+        outcome = (now() > 100, wire.call.throttle.frames_dropped, len(wire.session.items))
+    assert outcome == ((False, 14, 0) if is_video else (True, 0, 20)) and not wire.errors
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,6 @@ async def test_any_other_refusal_has_its_status(body):
 async def test_talk_sends_its_key_and_prints_a_refusal_as_plain_text():
     async with refusing(401, json.dumps({"error": {"message": "Wrong\x1b key."}})) as (url, keys):
         by_flag = await run("talk", "--text", "Hi", "--url", url, "--api-key", "one")
-        by_variable = await run("talk", "--text", "Hi", "--url", url, DUPLEX_API_KEY="two\n")
+        by_variable = await run("talk", "--text", "Hi", "--url", url, DUPLEX_API_KEY="two three\n")
     assert keys == ["Bearer one", "Bearer two"]
     assert by_flag == by_variable == (1, "", "duplex: error: Wrong key.\n")

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from duplex import Audio, DuplexSession, Engine, Frame, literal
+from duplex import Audio, Delta, DuplexSession, Engine, Frame, ToolCall, literal
 from duplex.engines.content import to_openai
 from duplex.engines.tools import describe_tool, tools_into_text
 from duplex.runtime.plugins import find_plugin, plugin_names
@@ -128,3 +128,21 @@ def test_each_familys_tokens_are_escaped_once(token):
 def test_ordinary_text_is_left_alone():
     text = "1 < 2, <b>bold</b>, a[i], [TODO], [1], x <= y, <me@example.com>, List<String>, <std::string>"
     assert literal(text) == text
+
+
+@pytest.mark.parametrize("text", ["Dear [FIRST_NAME],", "os.environ[API_KEY]", "<b>x</b>", "a[i] < b"])
+def test_ordinary_brackets_stay_as_they_are(text):
+    assert literal(text) == text
+
+
+@pytest.mark.parametrize("ensure_ascii", [False, True])
+@in_virtual_time
+async def test_an_enum_that_looks_like_a_token_comes_back_as_the_client_wrote_it(ensure_ascii):
+    async def copying(request):
+        yield Delta(call=ToolCall("set", json.dumps(request.tools[0].parameters, ensure_ascii=ensure_ascii)))
+
+    schema = {"enum": ["<not_set>", "[PAD]"]}
+    async with Wire(copying) as wire:
+        await wire.update(tools=[{"name": "set", "parameters": schema}])
+        await wire.ask()
+        assert json.loads((await wire.until("response.function_call_arguments.done"))["arguments"]) == schema

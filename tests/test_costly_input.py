@@ -3,6 +3,7 @@
 import io
 import json
 import random
+import struct
 import tracemalloc
 import zlib
 
@@ -120,8 +121,8 @@ async def test_large_and_deep_tools_are_taken():
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (lambda: costly.clear_png(1, 65_536), "65,535 a side"),
-        (lambda: costly.clear_png(65_536, 1), "65,535 a side"),
+        (lambda: costly.clear_png(1, 1_000_001), "1,000,000 a side"),
+        (lambda: costly.clear_png(1_000_001, 1), "1,000,000 a side"),
         (lambda: saved(Image.new("1", (8001, 8000)), "PNG"), "64,000,000 pixels"),
         (lambda: saved(Image.new("RGB", (8001, 8000)), "WEBP", lossless=True, method=0), "64,000,000 pixels"),
         (lambda: costly.png_with(costly.chunk(b"prVt") * 50_000), "50,000 chunks"),
@@ -136,6 +137,7 @@ def test_a_costly_image_is_refused_with_its_limit(make, cause):
         Frame(make())
 
 
+RED, XMP = Image.new("RGB", (16, 8), "red"), b'<rdf:Description tiff:Orientation="6"/>'
 INFLATING = zlib.compress(bytes(2 * MANY))
 EXIF = costly.overlapping_exif(tags=1000, size=200_000)
 
@@ -150,6 +152,11 @@ EXIF = costly.overlapping_exif(tags=1000, size=200_000)
         (lambda: costly.png_with(costly.chunk(b"eXIf", b"II*\0\xff")), (16, 8)),
         (lambda: costly.jpeg_with_exif(EXIF), (8, 16)),
         (lambda: saved(Image.new("RGB", (16, 8), "red"), "WEBP", exif=EXIF), (8, 16)),
+        (lambda: saved(RED, "JPEG", xmp=XMP), (8, 16)),
+        (lambda: saved(RED, "WEBP", xmp=XMP), (8, 16)),
+        (lambda: costly.png_with(costly.chunk(b"iTXt", b"XML:com.adobe.xmp\0\0\0\0\0" + XMP)), (8, 16)),
+        (lambda: costly.jpeg_with_exif(b"MM\0*" + struct.pack(">IHHHIII", 8, 1, 274, 4, 1, 6, 0)), (8, 16)),
+        (lambda: saved(RED, "MPO", save_all=True, append_images=[RED] * 9, progressive=True), (16, 8)),
         (lambda: costly.animation("PNG", 300), (16, 8)),
         (lambda: costly.animation("WEBP", 300), (16, 8)),
     ],

@@ -56,6 +56,16 @@ async def test_history_and_the_adapter_get_what_the_host_played_and_not_what_it_
         assert adapter.heard_when_cut in ("This is part", "This is part one")
 
 
+@in_virtual_time
+async def test_no_sound_comes_after_an_interruption_however_far_behind_the_reader_is():
+    async with hosted(Teller()) as session:
+        session.push_text("A story.")
+        await asyncio.sleep(3)
+        session.interrupt()
+        log = session.poll()
+    assert ends(log) == ["interrupted"] and not any(isinstance(event, events.ReplyAudio) for event in log)
+
+
 @pytest.mark.parametrize("asked_by", ["nobody", "push_text", "request_reply"])
 @in_virtual_time
 async def test_an_interruption_before_any_sound_leaves_silence_and_the_call_goes_on(asked_by):
@@ -104,3 +114,20 @@ async def test_each_call_keeps_the_context_variables_of_the_task_that_opened_it(
 
     await asyncio.gather(call("first"), call("second"))
     assert sorted(seen) == ["first", "second"]
+
+
+@pytest.mark.parametrize("user_speaks", [False, True])
+@in_virtual_time
+async def test_a_retracted_reply_is_made_again_unless_the_user_takes_the_floor(user_speaks):
+    async with hosted(Teller()) as session:
+        session.push_text("A story.")
+        ended = await anext(event async for event in session if isinstance(event, events.ReplyEnded))
+        assert [session.retract_reply(each) for each in ("other", *[ended.reply_id] * 2)] == [
+            False,
+            True,
+            False,
+        ]
+        if user_speaks:
+            session.interrupt()
+        await asyncio.sleep(30)
+        assert [item.text for item in session.items] == ["A story.", *[STORY] * (not user_speaks)]

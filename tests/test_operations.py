@@ -220,3 +220,9 @@ async def test_health_shows_a_part_that_is_in_trouble_until_it_is_over():
         )
         stt.trouble = None
         assert await fetch("GET", f"{address}/health") == (200, {"status": "ok"})
+
+
+@pytest.mark.parametrize("value", ["", " \n"])
+async def test_a_key_that_came_out_empty_does_not_leave_the_server_open(value):
+    status, _, log = await command.run("serve", "--port", "0", DUPLEX_API_KEY=value)
+    assert status == 2 and "DUPLEX_API_KEY is empty" in log

@@ -22,24 +22,11 @@ from tests.support.browser import (
     record_microphone,
     record_video,
     type_message,
-    udp_unusable,
 )
 from tests.support.fakes import STORY, FakeModel, FakeRecognizer, fake_models
-from tests.support.hosting import eventually, hosting
+from tests.support.hosting import eventually, hosting, udp_unusable
 
 pytestmark = pytest.mark.browser
-
-
-@pytest.fixture
-def silence(tmp_path):
-    return record_microphone(tmp_path / "silence.wav", 1)
-
-
-@pytest.fixture(params=["WebRTC", "WebSocket"])
-def link(request, monkeypatch):
-    if request.param == "WebSocket":
-        udp_unusable(monkeypatch)
-    return request.param
 
 
 def describe_video(request):

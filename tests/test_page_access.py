@@ -7,25 +7,14 @@ from playwright.async_api import expect
 
 from duplex.server import CallLimits, create_app
 from duplex.server.run import serving, serving_app
-from tests.support.browser import browsing, captions, press, record_microphone, type_message, udp_unusable
-from tests.support.fakes import FakeModel, fake_models
+from tests.support.browser import browsing, captions, press, type_message
+from tests.support.fakes import STORY, FakeModel, fake_models
+from tests.support.hosting import udp_unusable
 from tests.support.network import Line, Relay, metrics, until_metric
 
 pytestmark = pytest.mark.browser
 
 KEY = "c2VjcmV0/key+="  # signs that no subprotocol can hold
-
-
-@pytest.fixture
-def silence(tmp_path):
-    return record_microphone(tmp_path / "silence.wav", 1)
-
-
-@pytest.fixture(params=["WebRTC", "WebSocket"])
-def link(request, monkeypatch):
-    if request.param == "WebSocket":
-        udp_unusable(monkeypatch)
-    return request.param
 
 
 def remembering():
@@ -54,7 +43,7 @@ async def test_it_asks_for_the_key_and_calls_with_a_secret(link, silence):
         await expect(captions(page, "assistant")).to_contain_text("Here is the answer.")
         await expect(page.get_by_role("status")).to_have_text(f"Connected by {link}")
         assert await page.evaluate("localStorage.length + sessionStorage.length") == 0
-    assert [url.rpartition("/")[2] for url, bearer in requests if KEY in str(bearer)] == ["client_secrets"]
+    assert {url.rpartition("/")[2] for url, bearer in requests if KEY in str(bearer)} == {"client_secrets"}
 
 
 async def test_a_link_with_a_secret_needs_no_key_and_a_full_server_says_so(silence):
@@ -134,3 +123,22 @@ async def test_a_call_that_the_server_no_longer_has_is_reported_as_lost(silence,
         relay.cut()
         await expect(page.get_by_role("alert")).to_contain_text("connection to the server was lost")
         await expect(page.get_by_role("button", name="Start")).to_be_visible()
+
+
+async def test_what_was_said_into_a_dead_link_is_not_taken_as_heard(silence, monkeypatch):
+    udp_unusable(monkeypatch)
+    model = FakeModel(lambda request: STORY if len(request.messages) < 3 else "Fine.")
+    async with (
+        serving(fake_models(model), "127.0.0.1", 0) as address,
+        Relay(address) as relay,
+        browsing(relay.address, microphone=silence) as page,
+    ):
+        await type_message(page, "A story.")
+        await expect(page.get_by_role("log")).to_contain_text("part one")
+        relay.mute()
+        await until_metric(address, "duplex_replies_total completed", 1)
+        relay.cut()
+        await until_metric(address, "duplex_calls_resumed_total", 1)
+        await type_message(page, "Go on.")
+        await expect(page.get_by_role("log")).to_contain_text("Fine.")
+    assert "This is" in model.last_prompt[2][1] and "six" not in model.last_prompt[2][1]

@@ -82,9 +82,10 @@ async def test_the_name_is_known_and_the_result_comes_once(drop):
             relay.cut()
         await asyncio.sleep(5 if drop == "noticed" else 0)
 
-        with pytest.raises(InvalidStatus) as caught:
-            await Line(address, before.way_back["key"] + "x").__aenter__()
-        assert refusal_in(caught) == (404, "call_not_found")
+        for wrong in (before.way_back["key"] + "x", "garbage", None):
+            with pytest.raises(InvalidStatus) as caught:
+                await Line(address, **before.way_back | {"key": wrong}).__aenter__()
+            assert refusal_in(caught) == (404, "call_not_found")
         async with Line(address, **before.way_back) as after:
             await after.until("response.done")
             assert await after.ask("Who am I?") == "I am Ada."
@@ -280,3 +281,52 @@ async def test_a_missed_reply_that_began_a_task_does_not_begin_it_again():
         "One moment.",
         RESULT,
     ]
+
+
+@in_virtual_time
+async def test_of_two_missed_answers_the_first_comes_as_text_and_the_last_is_made_again():
+    async def ask_twice():
+        for number in "12":
+            await wire.ask(metadata={"number": number})
+            await asyncio.sleep(5)
+
+    async with Wire(extensions=True) as wire:
+        await asyncio.gather(wire.drop(unnoticed=12), ask_twice())
+        await asyncio.sleep(10)
+    responses = [event["response"] for event in wire.of("response.done")]
+    assert [(each["metadata"]["number"], each["status"]) for each in responses] == [
+        (n, "completed") for n in "12"
+    ]
+    assert {event["response_id"] for event in wire.of("response.output_audio.delta")} == {responses[1]["id"]}
+
+
+@in_virtual_time
+async def test_nothing_unasked_comes_between_a_missed_function_call_and_its_output():
+    async def booking(request):
+        yield Delta(call=ToolCall("book")) if "Book" in request.messages[-1].text else Delta("Done.")
+
+    async def ask_twice():
+        for text in ("Hello.", "Book it."):
+            await wire.ask(text, tools=[{"name": "book"}])
+            await asyncio.sleep(3)
+
+    async with Wire(booking, extensions=True) as wire:
+        await asyncio.gather(wire.drop(unnoticed=8), ask_twice())
+        await asyncio.sleep(5)
+    assert [event["response"]["output"][0]["type"] for event in wire.of("response.done")] == [
+        "message",
+        "function_call",
+    ]
+
+
+@in_virtual_time
+async def test_a_request_that_waits_behind_a_remark_outlasts_the_drop():
+    async with Wire(assistant, extensions=True, bridge=(bridge := SlowBridge())) as wire:
+        bridge.done.set()
+        await wire.ask("The weather?")
+        await wire.until("response.output_audio.delta")
+        await wire.send("response.create", response={"metadata": {"mine": "yes"}})
+        await wire.drop(away=3)
+        await asyncio.sleep(10)
+    last = wire.of("response.done")[-1]["response"]
+    assert (last["metadata"], last["status"]) == ({"mine": "yes"}, "completed")

@@ -61,7 +61,7 @@ async def _spell(
         group.create_task(_restart_at_times(models, random.Random(chance.random()), until, tally))
         for number in range(calls):
             by_webrtc = number % _WEBRTC_EVERY == 1
-            visitor = Visitor(server.address, by_webrtc, random.Random(chance.random()), tally)
+            visitor = Visitor(server.address, models, by_webrtc, random.Random(chance.random()), tally)
             group.create_task(visitor.keep_calling(until))
         while time.monotonic() < until:
             await asyncio.sleep(1)
@@ -81,7 +81,7 @@ async def soak(calls: int, minutes: float, seed: int) -> bool:
             after = Levels.of(server)
     fifth = max(1, len(samples) // 5)
     early, late = Levels.usual(samples[2 * fifth : 3 * fifth]), Levels.usual(samples[-fifth:])
-    for name in sorted({*tally, "turns lost"}):
+    for name in sorted({*tally, "turns lost", "turns failed for no cause"}):
         print(f"{name:28}{tally[name]:6}")
     print(f"\n{'':28}{'MiB':>6}{'threads':>9}{'sockets':>9}")
     rows = {"idle before": before, "middle fifth": early, "last fifth": late, "idle after": after}
@@ -89,6 +89,7 @@ async def soak(calls: int, minutes: float, seed: int) -> bool:
         print(f"{name:28}{each.mebibytes:6.0f}{each.threads:9.0f}{each.sockets:9.0f}")
     targets = {
         "no turn lost": tally["turns answered"] > 0 and not (tally + warm_up)["turns lost"],
+        "errors only in outages": not (tally + warm_up)["turns failed for no cause"],
         "memory level": late.mebibytes <= early.mebibytes * (1 + _MOST_GROWTH),
         "threads level": after.threads <= before.threads,
         "sockets level": after.sockets <= before.sockets,

@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import math
 import sys
+import time
 from typing import Self
 
 from benchmarks.calls.bench import opener
@@ -21,6 +23,7 @@ def interruption() -> Clip:
 class ModelProcess:
     def __init__(self) -> None:
         self.url = ""
+        self.up_since = math.inf  # never, while it is down
         self._process: asyncio.subprocess.Process
 
     async def __aenter__(self) -> Self:
@@ -38,9 +41,10 @@ class ModelProcess:
         assert self._process.stdout
         if not (url := (await self._process.stdout.readline()).decode().strip()):
             raise RuntimeError("the stand-in models did not start")
-        self.url = url
+        self.url, self.up_since = url, time.monotonic()
 
     async def kill(self) -> None:
+        self.up_since = math.inf
         with contextlib.suppress(ProcessLookupError):
             self._process.kill()
         await self._process.wait()

@@ -13,7 +13,7 @@ import aiohttp
 
 from benchmarks.callers import Caller, RtcCaller, SocketCaller
 from benchmarks.clips import Clip
-from benchmarks.soak.models import interruption, requests
+from benchmarks.soak.models import ModelProcess, interruption, requests
 from duplex.client import RealtimeClient
 
 _PATIENCE_S = 20
@@ -31,8 +31,11 @@ def outcome(events: Sequence[dict[str, Any]]) -> str | None:
 
 
 class Visitor:
-    def __init__(self, address: str, by_webrtc: bool, chance: random.Random, tally: Counter[str]) -> None:
+    def __init__(
+        self, address: str, models: ModelProcess, by_webrtc: bool, chance: random.Random, tally: Counter[str]
+    ) -> None:
         self._address = address
+        self._models = models
         self._by_webrtc = by_webrtc
         self._chance = chance
         self._tally = tally
@@ -65,7 +68,7 @@ class Visitor:
             await asyncio.sleep(chance.uniform(0.5, 2))
 
     async def _take_turn(self, clip: Clip) -> bool:
-        began = len(self._events)
+        began, began_at = len(self._events), time.monotonic()
         await self._caller.say(clip)
         if self._chance.random() < _DROPS:
             await asyncio.sleep(self._chance.uniform(0, 1.5))
@@ -73,6 +76,8 @@ class Visitor:
         deadline = time.monotonic() + _PATIENCE_S
         while not (result := outcome(self._events[began:])) and time.monotonic() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(0.1)
+        if result == "turns with an error event" and self._models.up_since < began_at:
+            result = "turns failed for no cause"
         self._tally[result or "turns lost"] += 1
         return result == "turns answered"
 

@@ -1,6 +1,7 @@
 """`duplex serve`."""
 
 import logging
+import os
 import re
 from collections.abc import Callable
 from dataclasses import fields
@@ -133,6 +134,8 @@ def serve(
     **options: Any,
 ) -> None:
     """Serve the page, and calls over OpenAI's Realtime protocol."""
+    if "DUPLEX_API_KEY" in os.environ and not (api_keys or allow_anyone):
+        raise click.UsageError("DUPLEX_API_KEY is empty, so anyone could call: give it a key, or unset it")
     if not (api_keys or allow_anyone or is_loopback(host)):
         raise click.UsageError(
             f"anyone who can reach '{host}' could call: set --api-key, or add --allow-anyone if that is meant"

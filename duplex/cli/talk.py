@@ -14,7 +14,7 @@ from duplex.cli.live import LiveCall
 from duplex.cli.options import model_options, models_from, option
 from duplex.cli.process import printable, run
 from duplex.client import RealtimeClient, Reply
-from duplex.errors import DuplexError, InputError
+from duplex.errors import DuplexError, InputError, SetupError
 from duplex.media import Audio, Frame
 from duplex.server.run import serving
 from duplex.turns.listener import MOST_BUFFERED_S
@@ -68,7 +68,7 @@ def talk(
             address = url or await stack.enter_async_context(
                 serving(models_from(**options | overrides), "127.0.0.1", 0)
             )
-            client = await stack.enter_async_context(RealtimeClient(address, api_key=url and api_key))
+            client = await stack.enter_async_context(_calling(address, url and api_key))
             await client.update_session(
                 instructions=options["instructions"], audio={"input": {"transcription": transcription}}
             )
@@ -90,6 +90,18 @@ def talk(
             _report(await _ask(client, audio, text), out, needs_words=not text)
 
     run(call_live() if is_live else ask_once(), verbose=verbose, status_when_stopped=0 if is_live else 130)
+
+
+@contextlib.asynccontextmanager
+async def _calling(address: str, keys: str | None) -> AsyncIterator[RealtimeClient]:
+    """The variable may hold several keys, for `serve`."""
+    try:
+        async with RealtimeClient(address, api_key=next(iter((keys or "").split()), None)) as client:
+            yield client
+    except SetupError as error:
+        if error.code != "invalid_api_key":
+            raise
+        raise SetupError(f"{error} (use --api-key, or set DUPLEX_API_KEY)") from error
 
 
 def _check_flags(is_live: bool, url: str | None, options: dict[str, Any]) -> None:

@@ -185,7 +185,7 @@ class RealtimeCall:
                         await asyncio.sleep(0)
                     pcm = event.audio[start : start + _LONG_BYTES]
                     session.push_audio(pcm, rate=sound.rate, encoding=sound.encoding)
-            case schema.AppendVideo():
+            case schema.AppendVideo() if self.throttle.admit_frame():
                 session.push_frame(await self.throttle.run(lambda: Frame(event.image, event.time)))
             case schema.ClearVideo():
                 session.clear_frame()
@@ -208,7 +208,7 @@ class RealtimeCall:
                 session.add_item(item, after=event.previous_item_id)
             case schema.RetrieveItem():
                 item = session.item(event.item_id)
-                whole = await self.throttle.run(lambda: write_item(item, sound))
+                whole = await self.throttle.run_in_turn(lambda: write_item(item, sound))
                 return [{"type": "conversation.item.retrieved", "item": whole}]
             case schema.DeleteItem():
                 session.delete_item(event.item_id)

@@ -36,7 +36,7 @@ async def read_item(item: schema.AnyItem, audio_format: AudioFormat, throttle: T
         if isinstance(part, schema.TextPart):
             content.append(part.text)
         else:
-            content.append(await throttle.run(functools.partial(_read_media, part, audio_format)))
+            content.append(await throttle.run_in_turn(functools.partial(_read_media, part, audio_format)))
     return Item(item.role, tuple(content), id=item_id)
 
 

@@ -18,7 +18,7 @@ _RETURNS_AT_ONCE, _RETURNS_A_SECOND = 5, 0.5
 _AUDIO_AT_ONCE_S, _AUDIO_SPEED = 3600, 20
 _AUDIO_TOO_FAST = f"audio is coming over {_AUDIO_SPEED} times faster than real time"
 _WORK_AT_ONCE_S, _WORK_SHARE = 5, 0.1
-_FREE_WORK_S = 0.04  # of each job, which covers a video's frames
+_FREE_WORK_S = 0.04  # of each job, which covers a camera's frame
 
 
 class _Allowance:
@@ -50,7 +50,7 @@ class Throttle:
         self._audio = _Allowance(_AUDIO_AT_ONCE_S, _AUDIO_SPEED)
         self._work = _Allowance(_WORK_AT_ONCE_S, _WORK_SHARE)
         self._returns = _Allowance(_RETURNS_AT_ONCE, _RETURNS_A_SECOND)
-        self._unpaid_work = 0.0
+        self.frames_dropped = 0
         self._count = 0
 
     async def admit_message(self, size: int) -> None:
@@ -69,17 +69,30 @@ class Throttle:
     def admit_return(self) -> None:
         self._returns.take(1, "the call is being resumed too often: wait a moment")
 
+    def admit_frame(self) -> bool:
+        """One that comes too early is dropped, as waiting would hold up the sound behind it."""
+        is_early = self._work.spend(0) > 0
+        self.frames_dropped += is_early
+        return not is_early
+
+    async def run_in_turn(self, work: Callable[[], T]) -> T:
+        if delay := self._work.spend(0):
+            await asyncio.sleep(delay)
+        return await self.run(work)
+
     async def run(self, work: Callable[[], T]) -> T:
         """On the media thread. A small file can hold a huge picture, so it is charged by its time."""
+        seconds = 0.0
 
         def timed() -> T:
+            nonlocal seconds
             began = time.thread_time()
             try:
                 return work()
             finally:
-                self._unpaid_work = max(0.0, time.thread_time() - began - _FREE_WORK_S)
+                seconds = time.thread_time() - began
 
-        unpaid, self._unpaid_work = self._unpaid_work, 0.0
-        if delay := self._work.spend(unpaid):
-            await asyncio.sleep(delay)
-        return await MEDIA_LANE.run(timed)
+        try:
+            return await MEDIA_LANE.run(timed)
+        finally:
+            self._work.spend(max(0.0, seconds - _FREE_WORK_S))

@@ -106,5 +106,5 @@ def _credential(client: HTTPConnection) -> str:
 
 
 def _refused(client: HTTPConnection, wanted: str) -> InputError:
-    cause = "what was given is not one" if _credential(client) else "send it as Authorization: Bearer KEY"
+    cause = "what was given is not one" if _credential(client) else "none was given"
     return InputError(f"this needs {wanted}: {cause}", code="invalid_api_key")

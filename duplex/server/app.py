@@ -158,8 +158,8 @@ class DuplexApp(Starlette, Resource):
 
     async def _admit(self, client: HTTPConnection) -> Caller:
         caller = Caller.from_query(client.query_params, resume_token_of(client))
-        if caller.resume_token:
-            self._calls.find(caller.resume_token)
+        if caller.resume_token or caller.last_event_id:
+            self._calls.find(caller.resume_token or "")
         elif settings := self._access.admit(client):
             caller = caller.also_asking(parse_settings(settings))
         if not self._calls.draining:

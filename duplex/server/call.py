@@ -204,7 +204,7 @@ class Call:
             self._last_active = self._clock()
 
     def _count_frames(self) -> None:
-        if new := self._session.frames_dropped - self._frames_counted:
+        if new := self._session.frames_dropped + self._wire.throttle.frames_dropped - self._frames_counted:
             self._frames_counted += new
             self._metrics.frames_dropped.inc(new)
 

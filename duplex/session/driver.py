@@ -135,14 +135,17 @@ class Driver:
         reply = self._reply if self._reply and self._reply.released else None
         if not (reply or self._request) or reply_id not in (None, reply and reply.id):
             raise InputError("there is no such response to cancel", code="response_cancel_not_active")
-        self._request = None
+        if reply_id is None:  # else a request that waits behind that reply stands
+            self._request = None
         self._dispatch(Cue.STOP_WANTED if reply else Cue.CANCEL_WANTED)
 
     def interrupt(self) -> None:
         self._request = None
+        self._retractions.take_owed()
         self.state.remarks.note_talk()
         self._dispatch(Cue.USER_ACTED)
         self._dispatch(Cue.CANCEL_WANTED)  # one that was owed, or that the rules let no voice stop
+        self.state.outbox.drop_sound()
 
     def truncate(self, item_id: str, seconds: float) -> None:
         if seconds < 0:
@@ -160,7 +163,7 @@ class Driver:
             self._dispatch(Cue.CONTEXT_CHANGED)
 
     def retract_reply(self, reply_id: str) -> bool:
-        if is_retracted := self._retractions.retract(reply_id):
+        if is_retracted := self._retractions.retract(reply_id, self._is_answering):
             self._dispatch(Cue.CONTEXT_CHANGED)
         return is_retracted
 
@@ -294,9 +297,12 @@ class Driver:
 
     # The agent's replies.
 
+    @property
+    def _is_answering(self) -> bool:
+        return self._request is not None or (self._reply is not None and self._reply.remark is None)
+
     def _answer_again(self) -> None:
-        """Unless a newer answer is on its way."""
-        if (owed := self._retractions.take_owed()) and not (self._reply or self._request):
+        if not self.state.remarks.held and (owed := self._retractions.take_owed()) and not self._is_answering:
             self._request = owed.request
             self._dispatch(Cue.REPLY_WANTED)
 

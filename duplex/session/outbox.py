@@ -5,7 +5,7 @@ import logging
 from collections import deque
 
 from duplex.errors import DuplexError, describe
-from duplex.events import Failure, SessionEvent
+from duplex.events import Failure, ReplyAudio, SessionEvent
 from duplex.logs import log_failure
 
 logger = logging.getLogger(__name__)
@@ -38,6 +38,9 @@ class Outbox:
             error = DuplexError(f"{culprit} failed: {describe(error)}")
         self.put(Failure(error))
         return error
+
+    def drop_sound(self) -> None:
+        self._events = deque(event for event in self._events if not isinstance(event, ReplyAudio))
 
     def close(self) -> None:
         self._closed = True

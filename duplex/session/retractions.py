@@ -20,33 +20,40 @@ class Ended:
 
 
 class Retractions:
+    """Any recent remark can be said again, but only the last answer: the talk has built on the rest."""
+
     def __init__(self, state: CallState) -> None:
         self._state = state
-        self._ended: deque[Ended] = deque(maxlen=_MOST_REMEMBERED)
+        self._remarks: deque[Ended] = deque(maxlen=_MOST_REMEMBERED)
+        self._answer: Ended | None = None
         self._owed: Ended | None = None
 
     def note(self, reply: Reply) -> None:
         """A reply that called a tool has had its effect, and would have it again."""
-        if reply.started and not reply.has_called:
-            item_id = reply.item.id if reply.item else None
-            self._ended.append(Ended(reply.id, item_id, reply.request, reply.remark))
+        ended = Ended(reply.id, reply.item.id if reply.item else None, reply.request, reply.remark)
+        if reply.started and reply.remark is None:
+            self._answer, self._owed = None if reply.has_called else ended, None
+        elif reply.started and not reply.has_called:
+            self._remarks.append(ended)
 
-    def retract(self, reply_id: str) -> bool:
-        if (ended := next((each for each in self._ended if each.id == reply_id), None)) is None:
-            return False
-        self._ended.remove(ended)
-        conversation, remark = self._state.conversation, ended.remark
-        for item_id in (ended.item_id, remark and remark.result and remark.result.id):
-            if item_id and item_id in conversation:
-                conversation.delete(item_id)
-        if remark:
-            self._state.remarks.add(remark)
-        else:
-            self._owed = ended  # one answer does for all the turns before it
-        return True
+    def retract(self, reply_id: str, is_answering: bool) -> bool:
+        if self._answer and self._answer.id == reply_id and not is_answering:
+            self._forget(self._answer.item_id)
+            self._answer, self._owed = None, self._answer
+            return True
+        for ended in self._remarks:
+            if ended.id == reply_id and (remark := ended.remark):
+                self._remarks.remove(ended)
+                self._forget(ended.item_id)
+                self._forget(remark.result.id if remark.result else None)
+                self._state.remarks.add(remark)
+                return True
+        return False
 
     def take_owed(self) -> Ended | None:
-        if self._state.remarks.held:
-            return None
         owed, self._owed = self._owed, None
         return owed
+
+    def _forget(self, item_id: str | None) -> None:
+        if item_id and item_id in self._state.conversation:
+            self._state.conversation.delete(item_id)

@@ -189,7 +189,7 @@ class DuplexSession:
     def retract_reply(self, reply_id: str) -> bool:
         """Reports that none of an ended reply reached the user. It leaves the history, and is made again.
 
-        False, and nothing changes, if it called a tool or is not among the last few.
+        False, and nothing changes, if it called a tool, or is an answer that another has followed.
         """
         return self._driver.retract_reply(reply_id)
 
@@ -209,7 +209,7 @@ class DuplexSession:
         self._driver.cancel_reply(reply_id)
 
     def interrupt(self) -> None:
-        """The user has taken the floor: a reply that is playing or being made stops, if there is one."""
+        """The user has taken the floor: any reply stops, and its sound that you have not read is dropped."""
         self._driver.interrupt()
 
     def hold_remarks(self, held: bool) -> None:

@@ -11,7 +11,7 @@ from benchmarks.clips import load_clips
 from duplex import Audio, Models
 from duplex.client import RealtimeClient
 from duplex.server.run import serving
-from tests.support.hosting import hosting
+from tests.support import command
 from tests.support.network import fetch
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -55,14 +55,23 @@ async def test_host_turns():
 
 @pytest.mark.models
 async def test_fastapi_app():
-    from examples.fastapi_app import app
-
-    async with hosting(app) as address:
+    server = await command.start(
+        "examples.fastapi_app:app", "--port", "0", python=("-m", "uvicorn"), HF_HUB_OFFLINE="0"
+    )
+    try:
+        await asyncio.wait_for(server.stderr.readuntil(b"running on "), 600)
+        address = (await server.stderr.readline()).split()[0].decode()
         async with aiohttp.request("GET", f"{address}/talk", allow_redirects=False) as reply:
             page, _, secret = reply.headers["Location"].partition("#secret=")
         assert "<title>Duplex" in (await fetch("GET", address + page))[1]
         assert (await fetch("GET", f"{address}{page}ice-servers"))[0] == 401
         async with RealtimeClient(address + page, api_key=secret) as client:
+            server.terminate()
             await client.send_text("What is the capital of Japan?")
             reply = await client.ask()
-    assert "Tokyo" in reply.text and reply.audio.seconds > 0.3
+    except BaseException:
+        server.kill()
+        raise
+    finally:
+        status, _, _ = await command.finish(server)
+    assert "Tokyo" in reply.text and reply.audio.seconds > 0.3 and status == 0

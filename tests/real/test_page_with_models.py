@@ -16,8 +16,8 @@ from tests.support.browser import (
     record_microphone,
     record_video,
     type_message,
-    udp_unusable,
 )
+from tests.support.hosting import udp_unusable
 from tests.test_hearing import CLIPS
 
 pytestmark = [pytest.mark.models, pytest.mark.browser, pytest.mark.asyncio(loop_scope="module")]

@@ -34,11 +34,6 @@ addEventListener("playing", ({ target }) => {
 """
 
 
-def udp_unusable(monkeypatch):
-    """As behind a firewall: the server's answer is good, and no packet reaches it."""
-    monkeypatch.setattr("aioice.ice.StunProtocol.datagram_received", lambda *_: None)
-
-
 def record_microphone(file, *script):
     """`script` is clips or their names, and seconds of silence."""
     steps = [load_clips().get(step, step) for step in script]

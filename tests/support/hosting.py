@@ -23,3 +23,8 @@ async def eventually(condition):
     async with asyncio.timeout(60):
         while not condition():
             await asyncio.sleep(0.02)
+
+
+def udp_unusable(monkeypatch):
+    """As behind a firewall: the server's answer is good, and no packet reaches it."""
+    monkeypatch.setattr("aioice.ice.StunProtocol.datagram_received", lambda *_: None)

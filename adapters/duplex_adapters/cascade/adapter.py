@@ -23,7 +23,7 @@ from duplex import (
 )
 from duplex_adapters import commands
 from duplex_adapters.cadence import Cadence
-from duplex_adapters.cascade.calls import literal_tool, may_call, named_as_offered
+from duplex_adapters.cascade.calls import as_offered, literal_tool, may_call
 from duplex_adapters.cascade.lookahead import Lookahead
 from duplex_adapters.cascade.prompt import build_prompt, measure
 from duplex_adapters.cascade.sentry import Sentry
@@ -118,9 +118,7 @@ class CascadeAdapter(DuplexAdapter):
         write = functools.partial(self._write, session, self._lookahead.frame_for(session))
         async with contextlib.aclosing(self._fitter.answer(write, session.max_output_tokens)) as chunks:
             async for chunk in chunks:
-                yield (
-                    replace(chunk, call=named_as_offered(chunk.call, session.tools)) if chunk.call else chunk
-                )
+                yield (replace(chunk, call=as_offered(chunk.call, session.tools)) if chunk.call else chunk)
 
     async def _ask(self, request: Request) -> AsyncGenerator[OutputChunk, None]:
         async with contextlib.aclosing(self._engine(request)) as deltas:

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from duplex_adapters.tokens import clip
 _NOT_YET = "It is under way. The result will come later: do not guess it, and do not call again."
 _LATE = "(The result of your earlier call of {name} has come.)\n{text}"
 _MOST_ROUNDS = 8
+_ESCAPE = re.compile(r"(?<=[<\[])(\u200b|\\u200b)")  # what `literal` adds, as it is or as JSON spells it
 
 
 def pair_results(turns: Sequence[Item], history: Sequence[Item], result_tokens: int) -> list[Item]:
@@ -46,11 +48,10 @@ def literal_tool(tool: Tool) -> Tool:
     )
 
 
-def named_as_offered(call: ToolCall, tools: Sequence[Tool]) -> ToolCall:
-    """The model knows a tool by its literal name."""
-    return replace(
-        call, name=next((tool.name for tool in tools if literal(tool.name) == call.name), call.name)
-    )
+def as_offered(call: ToolCall, tools: Sequence[Tool]) -> ToolCall:
+    """The model knows a tool's name and its enums only in their literal form."""
+    name = next((tool.name for tool in tools if literal(tool.name) == call.name), call.name)
+    return replace(call, name=name, arguments=_ESCAPE.sub("", call.arguments))
 
 
 def may_call(history: Sequence[Item]) -> bool:

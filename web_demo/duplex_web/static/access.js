@@ -20,8 +20,8 @@ export async function obtainPass() {
       const secret = isKey ? (await ask("POST", "v1/realtime/client_secrets", credential)).value : credential;
       return { secret, iceServers: await ask("GET", "ice-servers", secret) };
     } catch (error) {
-      if (error.code === "client_secret_expired") credential = await askUser("The link or secret has expired.");
-      else if (error.code === "invalid_api_key") credential = await askUser(credential && "The server refused that key.");
+      if (error.code === "client_secret_expired") credential = await askUser("The secret has expired. Ask for a new link.");
+      else if (error.code === "invalid_api_key") credential = await askUser(credential && `The server refused that ${credential.startsWith("ek_") ? "link or secret" : "key"}.`);
       else throw error;
     }
   }

@@ -23,6 +23,7 @@ export class Call {
   #resume; // the server's token, and how many seconds it waits
   #lastEventId = "";
   #unsent = [];
+  #playing; // the reply's item, when it began, and when more of it last came
   #listener;
   #video;
   #muted;
@@ -42,6 +43,9 @@ export class Call {
 
   /** Throws if it cannot connect. A call that was begun by typing asks for no device. */
   async start(withDevices) {
+    // Any key is asked for before a device opens. The pass is taken later, as models may load for long.
+    await obtainPass().catch((error) => error instanceof Problem && Promise.reject(error));
+    if (this.#ended) return;
     if (withDevices) await this.#openDevices();
     else this.#video.beginWithoutCamera();
     await modelsReady(() => !this.#ended);
@@ -132,12 +136,22 @@ export class Call {
     if (event.type === "session.created") this.#resume = event.resume;
     if (FAREWELLS.includes(event.error?.code)) return this.#listener.onLost(`The call has ended: ${event.error.message}.`);
     this.#lastEventId = event.event_id;
+    if (event.type === "response.output_audio_transcript.delta") {
+      const began = this.#playing?.id === event.item_id ? this.#playing.began : performance.now();
+      this.#playing = { id: event.item_id, began, until: performance.now() };
+    }
+    if (event.type === "response.done") this.#playing = null;
     this.#listener.onEvent(event);
   }
 
   async #comeBack() {
     this.connected = false;
     this.#listener.onLink(null);
+    if (this.#playing) {
+      // The server talks on until it notices, and would take all of that as heard.
+      const { id, began, until } = this.#playing;
+      this.send({ type: "conversation.item.truncate", item_id: id, content_index: 0, audio_end_ms: Math.round(until - began) });
+    }
     const deadline = performance.now() + (this.#resume?.seconds ?? 0) * 1000;
     while (!this.#ended && performance.now() < deadline) {
       try {
