@@ -115,7 +115,7 @@ async def test_ctrl_c_while_the_command_is_imported_prints_nothing(module):
         (["talk", "--stt", "none"], "recognizer"),
         (["talk", "--text", "Hi", "--input-device", "0"], "live call"),
         (["talk", "--text", "Hi", "--api-key", "k"], "--url"),
-        (["talk", "--text", "Hi", "--url", "ws://127.0.0.1:1", "--api-key", "a\nb"], "ASCII"),
+        (["talk", "--text", "Hi", "--url", "ws://127.0.0.1:1", "--api-key", "a\x1bb"], "ASCII"),
         (["talk", "What is it? " * 40], "--text"),
         (["talk", CLIP, "--stt", "none"], "recognizer"),
         (["talk", "--text", "Hi", "--out", "a.mp3"], "WAV"),
