@@ -1,6 +1,7 @@
 """vLLM in process, whose core is killed under a call."""
 
 import asyncio
+import logging
 
 import psutil
 import pytest
@@ -16,6 +17,14 @@ pytestmark = pytest.mark.vllm
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ARGUMENTS = {"max_model_len": 1024}
 ENDLESS = Request([Message("user", "Tell a story.")], Sampling(max_tokens=900, logit_bias={2: -100}))
+
+
+@pytest.fixture(autouse=True)
+def no_log_records():
+    """pytest keeps each record, whose traceback would keep a dead engine's sockets open."""
+    logging.disable()
+    yield
+    logging.disable(logging.NOTSET)
 
 
 def vllm_processes():

@@ -57,7 +57,7 @@ async def test_it_generates_as_the_original_does(tmp_path, scheme, dtype):
         async with VllmEngine(str(out), dtype=dtype, **ARGUMENTS) as engine:
             assert engine._llm.model_config.quantization == "compressed-tensors"
             deltas = [delta async for delta in engine(request)]
-            prompt = (await engine._render(request))["prompt_token_ids"]
+            prompt = (await engine._render(engine._llm.renderer, request))["prompt_token_ids"]
     assert deltas[-1].usage.output_tokens == 8
     first = next(delta.scores for delta in deltas if delta.scores)
     letters = {token: score for token, score in first.items() if len(token) == 1 and token.isascii()}
