@@ -162,16 +162,34 @@ async def test_wherever_it_drops_each_question_is_answered_and_the_events_stay_w
         for number in range(6):
             await wire.ask(f"Question {number}.")
             for _ in range(chance.randrange(3)):
-                await asyncio.sleep(chance.choice([0, 0.1, 0.21, 0.3, 1, 3]))
+                await asyncio.sleep(chance.choice([0, 0.1, 0.21, 0.3, 1, 3, chance.random()]))
                 await wire.drop(unnoticed=chance.choice([0, 0.1, 1, 9]), away=chance.choice([0, 1, 20]))
             await asyncio.sleep(15)
         history = wire.session.items
     assert [item.role for item in history] == ["user", "assistant"] * 6 and not wire.errors
-    added = wire.of("conversation.item.added")
+    assert all(item.text for item in history)
+    deleted = {event["item_id"] for event in wire.of("conversation.item.deleted")}
+    added = [event for event in wire.of("conversation.item.added") if event["item"]["id"] not in deleted]
     assert [event["item"]["id"] for event in added] == [item.id for item in history]
     assert [event["previous_item_id"] for event in added] == [None, *(item.id for item in history[:-1])]
     deltas = "".join(event["delta"] for event in wire.of("response.output_audio_transcript.delta"))
     assert deltas == "".join(item.text for item in history[1::2])
+
+
+@pytest.mark.parametrize("unnoticed", [0, 0.5, 10])
+@pytest.mark.parametrize(("last_seen", "is_made_again"), [("audio", True), ("audio_transcript", False)])
+@in_virtual_time
+async def test_a_reply_is_made_again_unless_a_word_of_it_came(last_seen, is_made_again, unnoticed):
+    async with Wire(FakeModel(lambda _: f"Incomprehensibly, {STORY[:60]}"), extensions=True) as wire:
+        await wire.ask()
+        await wire.until(f"response.output_{last_seen}.delta")
+        await wire.drop(unnoticed=unnoticed)
+        await asyncio.sleep(10)
+        _, answer = wire.session.items
+    first, *again = (event["item"]["id"] for event in wire.of("response.output_item.added"))
+    deleted = [event["item_id"] for event in wire.of("conversation.item.deleted")]
+    assert (again, deleted) == (([answer.id], [first]) if is_made_again else ([], []))
+    assert answer.text == "".join(e["delta"] for e in wire.of("response.output_audio_transcript.delta"))
 
 
 @in_virtual_time

@@ -1,7 +1,7 @@
 """The events that were last sent, for a client that comes back without some of them."""
 
 import json
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterator
 
 from duplex.realtime.settings import Json
@@ -39,20 +39,38 @@ class Journal:
 
 
 def unheard_replies(missed: list[Json], cut: Collection[str]) -> Iterator[str]:
-    """Those of which the client got no output, and which their events cannot make up for.
+    """Those of which the client got no word, and which their events cannot make up for.
 
     Their sound is lost, or they were `cut` by the drop.
     """
-    unseen_items = {event["item"]["id"] for event in missed if event["type"] == "response.output_item.added"}
+    unheard = set(_unheard_items(missed))
     for response in (event["response"] for event in missed if event["type"] == "response.done"):
         was_spoken = response["output"] and response["output_modalities"] == ["audio"]
         is_lost = response["id"] in cut or (was_spoken and response["status"] in ("completed", "incomplete"))
-        if is_lost and unseen_items.issuperset(item["id"] for item in response["output"]):
+        if is_lost and unheard.issuperset(item["id"] for item in response["output"]):
             yield response["id"]
 
 
+def _unheard_items(missed: list[Json]) -> Iterator[str]:
+    """Those that the client never saw, and those that it saw begin but whose words it all missed."""
+    words: defaultdict[str, str] = defaultdict(str)
+    was_cut: set[str] = set()
+    for event in missed:
+        match event:
+            case {"type": "response.output_item.added", "item": {"id": item_id}}:
+                yield item_id
+            case {"type": "response.output_audio_transcript.delta" | "response.output_text.delta"}:
+                words[event["item_id"]] += event["delta"]
+            case {"type": "duplex.response.unheard", "item_id": item_id}:
+                was_cut.add(item_id)
+            case {"item_id": item_id, "transcript": whole} | {"item_id": item_id, "text": whole}:
+                has_words = whole or item_id in was_cut  # a sound with no words may have been heard
+                if has_words and words[item_id].strip() == whole.strip():
+                    yield item_id
+
+
 def without(missed: list[Json], gone: set[str]) -> Iterator[Json]:
-    """`gone` holds the ids of replies and items. Of a reply that the client saw begin, its end is kept."""
+    """`gone` holds the ids of replies and items. A client that saw one begin is told that it has ended."""
     unseen = {event["response"]["id"] for event in missed if event["type"] == "response.created"}
     before: dict[object, str | None] = {}  # each item that is gone, and what it followed
     for event in missed:
@@ -63,5 +81,8 @@ def without(missed: list[Json], gone: set[str]) -> Iterator[Json]:
             yield event
         elif event["type"] == "conversation.item.added":
             before[subject] = event["previous_item_id"]
+        elif event["type"] == "conversation.item.done" and subject not in before:
+            before[subject] = event["previous_item_id"]
+            yield {"type": "conversation.item.deleted", "item_id": subject}
         elif event["type"] == "response.done" and subject not in unseen:
             yield event | {"response": event["response"] | _TAKEN_BACK}

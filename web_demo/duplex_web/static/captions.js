@@ -46,6 +46,7 @@ export class Captions {
       case `${TRANSCRIPTION}.completed`:
         return this.#finish(id, event.transcript);
       case `${TRANSCRIPTION}.failed`:
+      case "conversation.item.deleted":
         return this.#finish(id);
       case "response.output_audio_transcript.delta":
       case "response.output_text.delta":
