@@ -1,6 +1,7 @@
 """The limits on calls, and on what one call may cost the others."""
 
 import asyncio
+import gc
 import itertools
 import json
 
@@ -10,13 +11,13 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
 
 from benchmarks.callers import RtcCaller, by_webrtc
-from duplex import SetupError
+from duplex import Item, SetupError
 from duplex.server import CallLimits, create_app
 from duplex.server.run import serving
 from duplex_adapters.cascade import CascadeAdapter
 from tests.support import command
 from tests.support.fakes import STORY, fake_models
-from tests.support.hosting import hosting
+from tests.support.hosting import eventually, hosting
 from tests.support.network import Line, Relay, fetch, metrics, refusal_in, until_metric
 from tests.support.virtual_time import in_virtual_time, now
 from tests.support.wire import Wire, b64, message, text_message
@@ -98,6 +99,22 @@ async def test_the_one_place_frees_after_each_of_100_connections_and_nothing_pil
     early, late = (map(min, zip(*part, strict=True)) for part in (levels[20:30], levels[-10:]))
     threads, sockets, mebibytes = (after - before for before, after in zip(early, late, strict=True))
     assert threads <= 0 and sockets <= 2 and mebibytes < 10
+
+
+async def test_a_server_that_has_gone_quiet_keeps_nothing_of_its_calls(monkeypatch):
+    def is_kept(text):
+        return any(type(each) is Item and each.text == text for each in gc.get_objects())
+
+    monkeypatch.setattr("duplex.server.calls._RELEASE_AFTER_S", 0.1)
+    gc.disable()
+    try:
+        async with server() as address:
+            async with Line(address) as call:
+                await call.ask("Forget me.")
+                assert is_kept("Forget me.")
+            await eventually(lambda: not is_kept("Forget me."))
+    finally:
+        gc.enable()
 
 
 async def test_an_idle_call_is_told_and_ended_unless_it_watches():

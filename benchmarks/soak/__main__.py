@@ -90,7 +90,7 @@ async def soak(calls: int, minutes: float, seed: int) -> bool:
     targets = {
         "no turn lost": tally["turns answered"] > 0 and not (tally + warm_up)["turns lost"],
         "errors only in outages": not (tally + warm_up)["turns failed for no cause"],
-        "memory level": late.mebibytes <= early.mebibytes * (1 + _MOST_GROWTH),
+        "memory level": after.mebibytes <= before.mebibytes * (1 + _MOST_GROWTH),
         "threads level": after.threads <= before.threads,
         "sockets level": after.sockets <= before.sockets,
     }

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import random
+import sys
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -78,6 +79,8 @@ class Visitor:
             await asyncio.sleep(0.1)
         if result == "turns with an error event" and self._models.up_since < began_at:
             result = "turns failed for no cause"
+        if result is None:
+            print("A turn was lost:", *(event["type"] for event in self._events[began:]), file=sys.stderr)
         self._tally[result or "turns lost"] += 1
         return result == "turns answered"
 

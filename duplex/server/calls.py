@@ -6,10 +6,13 @@ from duplex.errors import DuplexError, describe
 from duplex.logs import log_failure
 from duplex.models import Models
 from duplex.realtime.call import Caller
+from duplex.runtime.memory import release_memory
 from duplex.server.call import Call, logger, no_such_call
 from duplex.server.limits import CallLimits
 from duplex.server.metrics import Metrics
 from duplex.transports.connection import Connection, Ending
+
+_RELEASE_AFTER_S = 10.0  # someone who hangs up may call again at once
 
 
 class Calls:
@@ -19,6 +22,7 @@ class Calls:
         self._limits = limits
         self._metrics = metrics
         self._held: set[Call] = set()
+        self._release: asyncio.TimerHandle | None = None
         metrics.calls.set_function(lambda: len(self._held))
 
     def find(self, resume_token: str) -> Call:
@@ -56,6 +60,7 @@ class Calls:
             call.end(Ending.SHUTDOWN)
         if self._held:
             await asyncio.wait([call.gone for call in self._held])
+        self._cancel_release()
 
     def _new_call(self) -> Call:
         if self.draining:
@@ -64,5 +69,15 @@ class Calls:
             message = f"the server is at its limit of calls ({most}): try again"
             raise DuplexError(message, code="too_many_calls")
         self._held.add(call := Call(self._models.session(), self._limits, self._metrics))
-        call.gone.add_done_callback(lambda _: self._held.remove(call))
+        call.gone.add_done_callback(lambda _: self._forget(call))
+        self._cancel_release()
         return call
+
+    def _forget(self, call: Call) -> None:
+        self._held.remove(call)
+        if not self._held:
+            self._release = asyncio.get_running_loop().call_later(_RELEASE_AFTER_S, release_memory)
+
+    def _cancel_release(self) -> None:
+        if self._release:
+            self._release.cancel()

@@ -1,0 +1,12 @@
+"""Gives memory back, which a process that has gone quiet does not do by itself."""
+
+import ctypes
+import gc
+import sys
+
+
+def release_memory() -> None:
+    """It holds the interpreter for as long as a full collection takes, so call it when nobody waits."""
+    gc.collect()  # it is allocation that starts one, and ended calls are held in cycles
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)  # glibc keeps what is freed between blocks that are in use
