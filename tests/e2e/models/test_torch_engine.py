@@ -1,0 +1,70 @@
+"""The torch engine's tuning, and models other than the default."""
+
+import asyncio
+import contextlib
+
+import pytest
+
+from duplex import MediaLimitError, Message, Request, Sampling, SetupError
+from duplex.engines import TorchEngine
+from tests.e2e.models.engines import MODEL
+
+pytestmark = pytest.mark.models
+
+TEXT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+async def run(engine, *content):
+    request = Request([Message("user", content)], Sampling(max_tokens=12, top_logprobs=1))
+    deltas = [delta async for delta in engine(request)]
+    return "".join(delta.text for delta in deltas), deltas
+
+
+async def test_a_text_model_answers_as_it_does_in_stock_transformers(picture):
+    from transformers import pipeline
+
+    question = "Name three rivers."
+    stock = pipeline("text-generation", TEXT_MODEL, dtype="float32", device="cpu")
+    (result,) = stock([{"role": "user", "content": question}], max_new_tokens=12, do_sample=False)
+    async with TorchEngine(TEXT_MODEL, device="cpu") as engine:
+        assert (await run(engine, question))[0] == result["generated_text"][-1]["content"]
+        assert engine.limits.images == 0
+        with pytest.raises(MediaLimitError):
+            await run(engine, picture, question)
+
+
+async def test_a_prompt_read_ahead_scores_as_one_read_whole(picture):
+    """Other vision models take the second path."""
+    async with TorchEngine(MODEL, device="cpu") as engine:
+        await engine.prepare(Request([Message("user", [picture, "Anything"])]))
+        text, ahead = await run(engine, picture, "What is this?")
+        engine._model.reuses_prefixes = False
+        same_text, whole = await run(engine, picture, "What is this?")
+    assert text == same_text and ahead[0].scores == pytest.approx(whole[0].scores, abs=1e-3)
+    assert ahead[-1].usage.cached_tokens > 64 and whole[-1].usage.cached_tokens == 0
+
+
+async def test_a_reader_that_waits_holds_up_no_other_request():
+    async with TorchEngine(TEXT_MODEL) as engine:
+        engine._model.reuses_prefixes = False
+        waiting = engine(Request([Message("user", "Tell a story.")], Sampling(max_tokens=8)))
+        async with contextlib.aclosing(waiting), asyncio.timeout(120):
+            await anext(waiting)
+            assert (await run(engine, "Hello"))[0]
+
+
+async def test_a_given_chat_template_replaces_the_models_own():
+    async with TorchEngine(TEXT_MODEL, chat_template="{{ messages[0].content }}") as engine:
+        assert (await run(engine, "one, two, three, four,"))[0].startswith(" five")
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "cause"),
+    [
+        ("openai/whisper-base", {}, "not a chat model"),
+        (TEXT_MODEL, {"chat_template": "{% if %}"}, "expression"),
+    ],
+)
+async def test_a_wrong_model_or_template_fails_at_the_start(model, options, cause):
+    with pytest.raises(SetupError, match=cause):
+        await TorchEngine(model, **options).start()
