@@ -34,6 +34,8 @@ from duplex.models import Models
 from duplex.session.config import ReplyOptions, SessionConfig
 from duplex.session.session import DuplexSession
 from duplex.speech import Voice
+from duplex.tools import ToolContext, Toolset
+from duplex.turns.ending import Turn
 from duplex.turns.phrases import Phrasebook
 from duplex.turns.rules import TurnDetection
 from duplex.turns.smart_turn import SmartTurn
@@ -75,7 +77,10 @@ __all__ = [
     "TokenPrompt",
     "Tool",
     "ToolCall",
+    "ToolContext",
     "ToolResult",
+    "Toolset",
+    "Turn",
     "TurnDetection",
     "Usage",
     "UserSpeech",

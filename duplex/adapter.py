@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
-from duplex.bridge import DelegationBridge
 from duplex.chat import Tool, ToolCall, Usage
 from duplex.conversation import Item
 from duplex.media import Audio, Frame
+from duplex.tools import Toolset
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +28,7 @@ class DuplexCapability:
 class OutputChunk:
     """A piece of a reply. With `audio_out`, `text` is the transcript of `audio`.
 
-    `delegation` is a question for the bridge, and `call` a call of one of the session's tools.
+    `call` calls one of the session's tools. `delegation` is short for a call of `delegate`.
     """
 
     text: str = ""
@@ -67,9 +67,9 @@ class SessionView:
     watch_instruction: str | None  # the standing one, such as "tell me when someone comes in"
     watch_revision: int  # grows whenever that is set or cleared, even to what it was
     max_output_tokens: int | None
-    tools: tuple[Tool, ...]  # the client's and the bridge's
+    tools: tuple[Tool, ...]  # the client's and the server's
     must_call: bool
-    can_delegate: bool  # whether the bridge takes a plain question
+    can_delegate: bool  # whether a bridge takes a plain question
     set_watch: Callable[[str | None], None]  # for a hook, when the user gave the instruction in a turn
     spawn: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]  # the task ends with the session
     recognize: Callable[[Audio], Awaitable[str]] | None = None  # the call's recognizer, if it has one
@@ -78,9 +78,10 @@ class SessionView:
 class DuplexAdapter(ABC):
     """One per call. The `on_` hooks run one at a time, in order, and finish before a later `respond`."""
 
-    bridge: DelegationBridge | None = None  # in place of the session's; whoever made it starts it
+    bridge: Toolset | None = None  # in place of the session's; whoever made it starts it
 
     def capabilities(self) -> DuplexCapability:
+        """Asked once, as the call begins."""
         return DuplexCapability()
 
     async def on_input(self, session: SessionView, item: Item | Frame) -> None:
@@ -100,9 +101,11 @@ class DuplexAdapter(ABC):
         return None
 
     def should_respond(self, session: SessionView) -> bool:
-        """Whether to speak now: by default, if the user had the last word. Not asked of requested replies."""
+        """Whether to speak unasked: by default, if the user or a server's tool had the last word."""
         hears = self.capabilities().audio_in
         for item in reversed(session.items):
+            if item.result and item.bridged:
+                return True
             has_say = item.text or item.frames or item.call or (hears and item.role == "user")
             if item.role != "system" and has_say:
                 return item.role == "user"
@@ -117,7 +120,8 @@ class DuplexAdapter(ABC):
         """Streams a reply; yielding nothing is silence.
 
         It starts before the user's turn is known to be over, and may be thrown away,
-        so it must change nothing. Keep state in the hooks.
+        so it must change nothing. Keep state in the hooks. If it calls a tool that is quick,
+        it is called again within the same reply, with the result at the end of `session.items`.
         """
 
     async def watch(self, session: SessionView) -> AsyncIterator[OutputChunk]:
@@ -140,7 +144,7 @@ class DuplexAdapter(ABC):
         return
 
     async def on_reply_end(self, session: SessionView, outcome: Outcome) -> None:
-        """Called once for each call of `respond`, and after an alert or a bridge's answer was spoken.
+        """Called once for each reply that used `respond`, and after an alert or a bridge's answer.
 
         `session.items` holds what was heard.
         """

@@ -1,6 +1,6 @@
-"""The other extension point: slow work that goes on beside the talk."""
+"""Bridges: toolsets that take slow work, and the specs that name them."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,19 +9,9 @@ from duplex.chat import Tool
 from duplex.errors import SetupError
 from duplex.media import Frame
 from duplex.runtime.plugins import check_arguments, find_plugin
-from duplex.runtime.resource import Resource
+from duplex.tools import DELEGATE, ToolContext, Toolset
 
-# How a plain question is offered to a model that delegates by tool calls.
-ASK = Tool(
-    "delegate",
-    "Ask a slower, stronger helper, who sees the recent video. Use it for what you cannot answer well "
-    "yourself. Its answer is read to the user when it comes.",
-    {
-        "type": "object",
-        "properties": {"question": {"type": "string", "description": "Complete in itself."}},
-        "required": ["question"],
-    },
-)
+Bridges = str | Toolset | Sequence[str | Toolset] | None
 
 
 @dataclass(frozen=True)
@@ -32,20 +22,30 @@ class Delegation:
     frames: tuple[Frame, ...] = ()
     tool: str | None = field(default=None, kw_only=True)
     arguments: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    session_id: str = field(default="", kw_only=True)
 
 
-class DelegationBridge(Resource, ABC):
-    """Shared between calls. The session owns a task's id, time limit, cancellation and delivery."""
+class DelegationBridge(Toolset):
+    """A toolset that is one function. It takes plain questions, and calls of any `tools` that it lists."""
 
-    takes_questions = True
-    tools: Sequence[Tool] = ()
+    delegate: Tool | None = DELEGATE
 
     @abstractmethod
     async def __call__(self, delegation: Delegation) -> str:
         """The answer to a question, which is spoken as it is; or a tool's result, for the model to word."""
 
+    async def run(self, tool: Tool, arguments: Mapping[str, Any], context: ToolContext) -> str:
+        frames, session_id = context.frames, context.session_id
+        if tool is self.delegate:
+            return await self(Delegation(arguments["question"].strip(), frames, session_id=session_id))
+        return await self(Delegation("", frames, tool=tool.name, arguments=arguments, session_id=session_id))
 
-def bridge_for(spec: str, **options: Any) -> DelegationBridge:
+
+def listed(bridges: Bridges) -> list[str | Toolset]:
+    return [bridges] if isinstance(bridges, str | Toolset) else list(bridges or ())
+
+
+def bridge_for(spec: str, **options: Any) -> Toolset:
     """The bridge that a spec such as chat:URL names, not yet started. Raises SetupError."""
     kind, _, target = spec.partition(":")
     if kind in ("http", "https") and target.startswith("//"):
@@ -54,5 +54,5 @@ def bridge_for(spec: str, **options: Any) -> DelegationBridge:
         raise SetupError("a bridge is KIND:TARGET, such as chat:URL, function:FILE.py:NAME or mcp:COMMAND")
     factory = find_plugin("bridge", kind)
     check_arguments(f"the {kind} bridge", factory, options)
-    bridge: DelegationBridge = factory(target, **options)
+    bridge: Toolset = factory(target, **options)
     return bridge

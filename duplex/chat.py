@@ -31,11 +31,15 @@ _CONTROL_TOKEN = re.compile(
 
 @dataclass(frozen=True)
 class Tool:
-    """A function that a model may call. `parameters` is the JSON Schema of its arguments."""
+    """A function that a model may call. `parameters` is the JSON Schema of its arguments.
+
+    Unless it is `read_only`, it starts only once the user has had a moment to add to their request.
+    """
 
     name: str
     description: str = ""
     parameters: Mapping[str, Any] = field(default_factory=lambda: {"type": "object", "properties": {}})
+    read_only: bool = field(default=False, kw_only=True, repr=False)
 
 
 @dataclass(frozen=True)

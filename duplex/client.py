@@ -15,7 +15,7 @@ from duplex.errors import DuplexError, SetupError, describe
 from duplex.media import Audio, Frame
 from duplex.media.audio import join
 from duplex.media.pcm import PcmDecoder
-from duplex.realtime.call import MOST_MESSAGE_BYTES
+from duplex.protocols.base import MOST_MESSAGE_BYTES
 
 __all__ = ["RealtimeClient", "Reply"]
 

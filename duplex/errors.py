@@ -45,7 +45,7 @@ class MediaLimitError(ModelError):
 
 
 class BridgeError(DuplexError):
-    """A bridge failed on one task."""
+    """A tool failed, for a cause that the model and the caller may be told."""
 
     code = "bridge_error"
 

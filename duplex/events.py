@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from duplex.chat import ToolCall, Usage
 from duplex.conversation import Item
@@ -40,10 +40,26 @@ class IdleTimedOut:
 
 @dataclass(frozen=True)
 class ItemAdded:
+    """With ItemChanged and ItemDeleted, it tells every change to the conversation."""
+
     item: Item
     previous_id: str | None
     from_microphone: bool = False
     from_reply: bool = False
+
+
+@dataclass(frozen=True)
+class ItemChanged:
+    """`item` replaces the one with its id: its words came, it ended or was cut, or its media grew old."""
+
+    item: Item
+
+
+@dataclass(frozen=True)
+class ItemDeleted:
+    """It was deleted or retracted, or the history was full."""
+
+    item_id: str
 
 
 @dataclass(frozen=True)
@@ -141,7 +157,7 @@ class SoundAlert:
 
 @dataclass(frozen=True)
 class TaskChanged:
-    """A task for the bridge began or ended. `result` is its answer, or why it has none."""
+    """A slow tool became a task, or ended. `result` is its answer, or why it has none."""
 
     task_id: str
     title: str
@@ -156,11 +172,20 @@ class Failure:
     error: DuplexError
 
 
+@dataclass(frozen=True)
+class Answered:
+    """On a server: a protocol's own answer to its client, which is logged to keep its place in order."""
+
+    message: dict[str, Any] | bytes
+
+
 SessionEvent = (
     SpeechStarted
     | SpeechStopped
     | IdleTimedOut
     | ItemAdded
+    | ItemChanged
+    | ItemDeleted
     | Transcribed
     | ReplyStarted
     | ReplyText
@@ -173,4 +198,5 @@ SessionEvent = (
     | SoundAlert
     | TaskChanged
     | Failure
+    | Answered
 )

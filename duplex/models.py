@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from duplex.adapter import DuplexAdapter
-from duplex.bridge import DelegationBridge, bridge_for
+from duplex.bridge import Bridges, bridge_for, listed
 from duplex.chat import Engine
 from duplex.engines import HttpEngine, TorchEngine, VllmEngine
 from duplex.errors import DuplexError, SetupError
@@ -33,6 +33,7 @@ from duplex.speech import (
     recognizer_for,
     synthesizer_for,
 )
+from duplex.tools import Toolset
 
 logger = logging.getLogger(__name__)
 
@@ -47,12 +48,14 @@ class Models(Resource):
 
     `llm`, `stt` and `tts` are each a hub id, a folder, a URL, or an object for this to start and close.
     `adapter` is an installed adapter's name, or a function from the engine and `adapter_args` to an adapter.
-    `bridge` is a spec such as chat:URL, or an object for this to start and close.
+    `llm` defaults to the adapter's own model, or else to the embedded one.
+    `bridge` is a spec such as chat:URL, a toolset for this to start and close, or a list of them. With
+    several specs, each name in `bridge_args` begins with its bridge's number, as in "2.model".
     """
 
     adapter: str | AdapterFactory = "cascade"
     adapter_args: Mapping[str, Any] = field(default_factory=dict)
-    llm: str | Engine = DEFAULT_LLM
+    llm: str | Engine | None = None
     stt: str | Recognizer | None = DEFAULT_STT
     tts: str | Synthesizer | None = DEFAULT_TTS
     engine: Literal["auto", "vllm", "torch"] = "auto"
@@ -65,7 +68,7 @@ class Models(Resource):
     llm_key: str | None = field(default=None, repr=False)
     stt_key: str | None = field(default=None, repr=False)
     tts_key: str | None = field(default=None, repr=False)
-    bridge: str | DelegationBridge | None = None
+    bridge: Bridges = None
     bridge_args: Mapping[str, Any] = field(default_factory=dict)
     bridge_key: str | None = field(default=None, repr=False)
     timeout: float = DEFAULT_TIMEOUT_S
@@ -82,23 +85,25 @@ class Models(Resource):
         return next(filter(None, (part.trouble for part in self._parts)), None)
 
     async def start(self) -> None:
-        """Loads every model and runs it once, so that a wrong one fails here and the first call is quick."""
+        """Loads every model and runs it once, so that a wrong one fails here and the first call is quick.
+
+        Raises SetupError.
+        """
         factory = choose_adapter(self)
-        self.llm = _llm_for(self, factory)
         engine = await choose_engine(self, factory)
         stt, tts = choose_recognizer(self), choose_synthesizer(self)
-        make_adapter, bridge = bind_adapter(self, factory, engine), choose_bridge(self)
-        parts = [(self.bridge, bridge), (self.llm, engine), (self.stt, stt), (self.tts, tts)]
+        make_adapter, bridges = bind_adapter(self, factory, engine), choose_bridges(self)
+        parts = [*((each, each) for each in bridges), (self.llm, engine), (self.stt, stt), (self.tts, tts)]
         if (rules := self.config.turn_detection) and isinstance(rules.is_finished, Resource):
             await self._cleanup.enter_async_context(rules.is_finished)
         # Whatever is mistyped should fail before the defaults have spent minutes on downloads.
-        for _, part in sorted(parts, key=lambda part: part[0] in (DEFAULT_LLM, DEFAULT_STT, DEFAULT_TTS)):
+        for _, part in sorted(parts, key=lambda part: part[0] in (None, DEFAULT_STT, DEFAULT_TTS)):
             if part:
                 await self._cleanup.enter_async_context(part)
         self.config = with_language_of(tts, self.config)
         self._parts = [part for _, part in parts if isinstance(part, Resource)]
         self._make_session = lambda config: DuplexSession(
-            make_adapter(), stt=stt, tts=tts, bridge=bridge, config=config
+            make_adapter(), stt=stt, tts=tts, bridge=bridges, config=config
         )
         try:
             await self._warm_up(stt, tts)
@@ -106,10 +111,12 @@ class Models(Resource):
             raise SetupError(f"a model failed its first request: {error}") from error
 
     async def aclose(self) -> None:
+        """Frees the models. Close their sessions first."""
         self._make_session, self._parts = None, []
         await self._cleanup.aclose()
 
     def session(self, config: SessionConfig | None = None) -> DuplexSession:
+        """A new call, to enter with `async with`. Raises SetupError unless the models are started."""
         if self._make_session is None:
             raise SetupError("the models are not started: use them inside `async with`")
         return self._make_session(config or self.config)
@@ -147,7 +154,8 @@ def bind_adapter(models: Models, factory: AdapterFactory, engine: Engine) -> Cal
 
 async def choose_engine(models: Models, adapter: AdapterFactory | None) -> Engine:
     """Like the other parts that are chosen here, it is not yet started."""
-    if not isinstance(llm := _llm_for(models, adapter), str):
+    llm = getattr(adapter, "default_llm", DEFAULT_LLM) if models.llm is None else models.llm
+    if not isinstance(llm, str):
         return llm
     kind, arguments, template = models.engine, models.engine_args, models.chat_template
     if is_url(llm):
@@ -188,11 +196,21 @@ def choose_synthesizer(models: Models) -> Synthesizer | None:
     )
 
 
-def choose_bridge(models: Models) -> DelegationBridge | None:
-    if not isinstance(models.bridge, str):
-        return models.bridge
+def choose_bridges(models: Models) -> list[Toolset]:
+    """A key or an argument must name its bridge if there are several, so that no other is sent it."""
+    bridges = listed(models.bridge)
+    options: dict[str, dict[str, Any]] = {
+        str(n): {} for n, each in enumerate(bridges, 1) if type(each) is str
+    }
     key = {"api_key": models.bridge_key} if models.bridge_key else {}
-    return bridge_for(models.bridge, **key | dict(models.bridge_args))
+    for name, value in (key | dict(models.bridge_args) if options else {}).items():
+        number, _, argument = name.rpartition(".")
+        if not number and len(options) == 1:
+            (number,) = options
+        if number not in options:
+            raise SetupError(f"say which bridge gets '{argument}', as in --bridge-arg 1.{argument}=VALUE")
+        options[number][argument] = value
+    return [bridge_for(b, **options[str(n)]) if isinstance(b, str) else b for n, b in enumerate(bridges, 1)]
 
 
 def with_language_of(tts: Synthesizer | None, config: SessionConfig) -> SessionConfig:
@@ -200,10 +218,6 @@ def with_language_of(tts: Synthesizer | None, config: SessionConfig) -> SessionC
     if config.language is None and isinstance(tts, PiperSynthesizer):
         return replace(config, language=tts.language)
     return config
-
-
-def _llm_for(models: Models, adapter: AdapterFactory | None) -> str | Engine:
-    return getattr(adapter, "default_llm", DEFAULT_LLM) if models.llm == DEFAULT_LLM else models.llm
 
 
 def _vllm_has_gpu() -> bool:

@@ -5,12 +5,12 @@ import traceback
 
 import pytest
 
-from duplex import Models, SessionConfig, SetupError
+from duplex import SessionConfig, SetupError
 from duplex.ray import build
 from duplex.ray.board import MetricsBoard
-from duplex.ray.settings import Settings
 from duplex.server import CallLimits, WebRtcConfig
 from duplex.server.metrics import Metrics
+from duplex.settings import ServerSettings
 from tests.support.fakes import fake_models
 
 
@@ -35,11 +35,11 @@ def keys(monkeypatch):
     ids=["from YAML", "from a command line"],
 )
 def test_each_setting_reaches_its_part(args):
-    settings = Settings.parse(args | {"udp_ports": "5000-5009", "instructions": "{none}"})
-    models = Models(**settings.models)
+    settings = ServerSettings.read(args | {"udp_ports": "5000-5009", "instructions": "{none}"})
+    models = settings.models()
     assert (models.stt, models.engine_args, models.timeout) == (None, {"seed": 1}, 2)
     assert (models.config.instructions, models.llm_key) == ("{none}", "models-key")
-    assert (settings.limits, settings.webrtc) == (
+    assert (settings.limits(), settings.webrtc()) == (
         CallLimits(max_calls=7),
         WebRtcConfig(udp_ports=range(5000, 5010)),
     )
@@ -50,11 +50,13 @@ def test_each_setting_reaches_its_part(args):
 def test_objects_are_taken_as_they_are():
     given = fake_models(config=SessionConfig(max_tasks=2))
     args = {name: getattr(given, name) for name in ("llm", "stt", "tts", "config")}
-    settings = Settings.parse(args | {"udp_ports": range(5000, 5002), "api_keys": ["own"], "language": "de"})
-    models = Models(**settings.models)
+    settings = ServerSettings.read(
+        args | {"udp_ports": range(5000, 5002), "api_keys": ["own"], "language": "de"}
+    )
+    models = settings.models()
     assert (models.llm, models.stt, models.tts) == (given.llm, given.stt, given.tts)
     assert (models.config.max_tasks, models.config.language, settings.api_keys) == (2, "de", ["own"])
-    assert settings.webrtc.udp_ports == range(5000, 5002)
+    assert settings.webrtc().udp_ports == range(5000, 5002)
 
 
 @pytest.mark.parametrize(
@@ -66,9 +68,9 @@ def test_objects_are_taken_as_they_are():
         ({"max_calls": 0}, "max_calls must be a number over 0"),
         ({"lead": 0}, "lead must be at least"),
         ({"engine": "fast"}, "'engine' is wrong: .*'vllm'"),
-        ({"engine_args": "seed=1"}, "'engine_args' is wrong"),
-        ({"llm": None}, "'llm' is wrong"),
-        ({"config": {"lead": 1}}, "'config' must be a SessionConfig"),
+        ({"engine_args": "seed"}, "'engine_args' is wrong"),
+        ({"llm": []}, "'llm' is wrong"),
+        ({"config": {"lead": 1}}, "'config' is wrong: .*SessionConfig"),
         ({"udp_ports": "low"}, "a range such as 50000-50099"),
         ({"udp_ports": [1, 2]}, "'udp_ports' is wrong"),
         ({"advertised_address": "example.com"}, "must be one IP address"),
@@ -93,7 +95,7 @@ def test_running_with_no_key_must_be_asked_for(monkeypatch):
     monkeypatch.delenv("DUPLEX_API_KEY")
     with pytest.raises(SetupError, match="anyone who can reach"):
         build({})
-    assert not Settings.parse({"allow_anyone": "true"}).api_keys
+    assert not ServerSettings.read({"allow_anyone": "true"}).api_keys
 
 
 def test_the_missing_extra_is_named(monkeypatch):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from dataclasses import replace
 
 from duplex import (
     BridgeError,
@@ -16,6 +17,7 @@ from duplex import (
     literal,
 )
 from duplex.engines import HttpEngine
+from duplex.tools import DELEGATE
 from duplex_bridges.limits import FRAME_PIXELS, NO_TIMEOUT_S, START_TIMEOUT_S
 
 _INSTRUCTIONS = (
@@ -27,6 +29,8 @@ _INSTRUCTIONS = (
 
 class ChatBridge(DelegationBridge):
     """It gets the question and up to `max_frames` recent frames, or as many as it turns out to take."""
+
+    delegate = replace(DELEGATE, read_only=True)
 
     def __init__(
         self,

@@ -7,24 +7,33 @@ import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import anyio.to_thread
 import pydantic_core
 
-from duplex import BridgeError, Frame, SetupError
+from duplex import BridgeError, SetupError, ToolContext
 from duplex.errors import describe
-from duplex_bridges.signatures import DescribedFunction
+from duplex_bridges.signatures import READ_ONLY, DescribedFunction
 from duplex_bridges.tools import ToolBridge
 
 _MOST_THREADS = 32
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def read_only(function: F) -> F:
+    """Declares that a function changes nothing, so that it may start as soon as a turn is over."""
+    setattr(function, READ_ONLY, True)
+    return function
 
 
 class FunctionBridge(ToolBridge):
     """Each function is a tool, described by its name, docstring and annotations.
 
     `functions` is one callable, a list of them, or FILE.py:NAME or MODULE:NAME for either.
-    A parameter called `frames` gets the recent frames. A function that is not async runs on a thread.
+    A parameter of the type ToolContext gets the call's, and one called `frames` its recent frames.
+    A function that is not async runs on a thread.
     """
 
     def __init__(
@@ -44,8 +53,8 @@ class FunctionBridge(ToolBridge):
         self._threads = anyio.CapacityLimiter(_MOST_THREADS)
         self.offer([function.tool for function in wrapped])
 
-    async def run(self, tool: str, arguments: Mapping[str, Any], frames: tuple[Frame, ...]) -> str:
-        call = self._functions[tool].bind(arguments, frames)
+    async def call(self, name: str, arguments: Mapping[str, Any], context: ToolContext) -> str:
+        call = self._functions[name].bind(arguments, context)
         try:
             if inspect.iscoroutinefunction(call):
                 result = call()
@@ -53,7 +62,7 @@ class FunctionBridge(ToolBridge):
                 result = await anyio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=self._threads)
             result = await result if inspect.isawaitable(result) else result
         except SystemExit as error:
-            raise BridgeError(f"{tool} tried to exit") from error
+            raise BridgeError(f"{name} tried to exit") from error
         if result is None:
             return "done" if self.tools else ""
         return result if isinstance(result, str) else pydantic_core.to_json(result, fallback=str).decode()

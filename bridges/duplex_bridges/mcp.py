@@ -2,14 +2,15 @@
 
 import asyncio
 import contextlib
+import copy
 import json
 import logging
 import os
 import shlex
 from collections.abc import AsyncIterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
-from duplex import BridgeError, Frame, SetupError, Tool
+from duplex import BridgeError, DuplexError, SetupError, Tool, ToolContext
 from duplex.errors import describe
 from duplex.logs import log_failure
 from duplex.runtime.endpoint import origin_of
@@ -27,6 +28,7 @@ class McpBridge(ToolBridge):
     """`server` is a Streamable HTTP URL, or a command to run. Start it before use, to list its tools.
 
     A command inherits only the basic variables, such as PATH and HOME, and those in `env`.
+    Each call gets its own session, or process, when it first uses a tool. With `shared`, all use one.
     """
 
     def __init__(
@@ -36,11 +38,15 @@ class McpBridge(ToolBridge):
         api_key: str | None = None,
         env: Mapping[str, str] | None = None,
         question_tool: str | None = None,
+        shared: bool = False,
     ) -> None:
         require("mcp", "the mcp bridge", "mcp")
         if not isinstance(env or {}, Mapping):
             raise SetupError('env must be a JSON object, such as {"TOKEN": "..."}')
+        if not isinstance(shared, bool):
+            raise SetupError("shared must be true or false")
         super().__init__(question_tool)
+        self._shared = shared
         self._server, self._api_key, self._env = server, api_key, env
         self._is_url = server.startswith(("http://", "https://"))
         self._name = origin_of(server) if self._is_url else "".join(server.split()[:1]).rpartition("@")[2]
@@ -54,11 +60,13 @@ class McpBridge(ToolBridge):
             async with asyncio.timeout(START_TIMEOUT_S):
                 while cursor or not tools:
                     page = await client.list_tools(cursor=cursor)
-                    tools += [Tool(t.name, t.description or "", t.input_schema) for t in page.tools]
+                    tools += map(_as_tool, page.tools)
                     if not (cursor := page.next_cursor) and not tools:
                         raise BridgeError("it has no tools")
         except Exception as error:
             raise SetupError(f"cannot use the MCP server {self._name}: {describe(error)}") from error
+        if not self._shared:
+            await self.aclose()
         self.offer(tools)
         logger.info("MCP tools: %s", ", ".join(tool.name for tool in tools))
 
@@ -68,19 +76,37 @@ class McpBridge(ToolBridge):
             keeper.cancel()
             await asyncio.wait([keeper])
 
-    async def run(self, tool: str, arguments: Mapping[str, Any], frames: tuple[Frame, ...]) -> str:
-        from mcp import MCPError, types
+    @contextlib.asynccontextmanager
+    async def open(self, session_id: str) -> AsyncIterator[Self]:
+        if self._shared:
+            yield self
+        else:
+            async with contextlib.aclosing(copy.copy(self)) as own:
+                yield own
+
+    async def call(self, name: str, arguments: Mapping[str, Any], context: ToolContext) -> str:
+        from mcp import SessionNotFoundError
 
         try:
-            result = await (await self._client()).call_tool(tool, dict(arguments))
-        except MCPError as error:
-            if error.code in (types.CONNECTION_CLOSED, types.INVALID_REQUEST):
-                await self.aclose()  # the server died or forgot us, so the next task connects afresh
-            raise BridgeError(f"the MCP server {self._name} failed: {describe(error)}") from error
+            result = await self._call(name, arguments)
+        except SessionNotFoundError:  # it has restarted, and so did not run the tool
+            result = await self._call(name, arguments)
         text = "\n".join(map(_as_text, result.content))
         if result.is_error:
-            raise BridgeError(f"{tool} failed: {text.strip() or 'it gave no reason'}")
+            raise BridgeError(f"{name} failed: {text.strip() or 'it gave no reason'}")
         return text or json.dumps(result.structured_content or "done", ensure_ascii=False)
+
+    async def _call(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        from mcp import MCPError, SessionNotFoundError, types
+
+        client, keeper = await self._client(), self._keeper
+        try:
+            return await client.call_tool(name, dict(arguments))
+        except MCPError as error:
+            is_gone = error.code in (types.CONNECTION_CLOSED, types.INVALID_REQUEST)
+            if keeper is self._keeper and (is_gone or isinstance(error, SessionNotFoundError)):
+                await self.aclose()  # so that the next call connects afresh
+            raise
 
     async def _client(self) -> "Client":
         if self._keeper is None or self._keeper.done():
@@ -90,9 +116,9 @@ class McpBridge(ToolBridge):
             client = await asyncio.wait_for(asyncio.shield(self._connected), START_TIMEOUT_S)
         except TimeoutError as error:
             await self.aclose()
-            raise BridgeError(f"it did not answer in {START_TIMEOUT_S:g} s") from error
+            raise DuplexError(f"it did not answer in {START_TIMEOUT_S:g} s") from error
         if isinstance(client, Exception):
-            raise BridgeError(f"the connection failed: {describe(client)}") from client
+            raise DuplexError(f"the connection failed: {describe(client)}") from client
         return client
 
     async def _keep(self, connected: "asyncio.Future[Client | Exception]") -> None:
@@ -125,6 +151,11 @@ class McpBridge(ToolBridge):
             env = {name: str(value) for name, value in dict(self._env or {}).items()}
             async with Client(StdioServerParameters(command=command, args=arguments, env=env)) as client:
                 yield client
+
+
+def _as_tool(tool: Any) -> Tool:
+    read_only = bool(tool.annotations and tool.annotations.read_only_hint)
+    return Tool(tool.name, tool.description or "", tool.input_schema, read_only=read_only)
 
 
 def _as_text(part: Any) -> str:

@@ -8,8 +8,10 @@ from typing import Annotated, Any
 
 import pydantic
 
-from duplex import BridgeError, Frame, SetupError, Tool
+from duplex import BridgeError, SetupError, Tool, ToolContext
 from duplex.errors import describe
+
+READ_ONLY = "duplex_read_only"
 
 
 class DescribedFunction:
@@ -33,16 +35,21 @@ class DescribedFunction:
             ]
             # Under aliases, as a parameter may be called "json" or "copy", which a pydantic model keeps.
             fields: dict[str, Any] = {
-                f"field_{p.name}": _field(p) for p in self._parameters if not _is_for_frames(p)
+                f"field_{p.name}": _field(p)
+                for p in self._parameters
+                if not (_is_for_frames(p) or p.annotation is ToolContext)
             }
             self._arguments = pydantic.create_model(
                 name, __config__=pydantic.ConfigDict(extra="forbid"), **fields
             )
-            self.tool = Tool(name, inspect.getdoc(own) or "", self._arguments.model_json_schema())
+            schema, read_only = self._arguments.model_json_schema(), hasattr(own, READ_ONLY)
+            self.tool = Tool(
+                name, inspect.getdoc(own) or "", schema, read_only=read_only or hasattr(function, READ_ONLY)
+            )
         except (ValueError, TypeError, AttributeError, pydantic.PydanticUserError) as error:
             raise SetupError(f"the arguments of {name} cannot be described: {describe(error)}") from error
 
-    def bind(self, arguments: Mapping[str, Any], frames: tuple[Frame, ...]) -> Callable[[], Any]:
+    def bind(self, arguments: Mapping[str, Any], context: ToolContext) -> Callable[[], Any]:
         """Raises BridgeError, naming the argument that is wrong."""
         try:
             checked = self._arguments.model_validate(arguments)
@@ -50,7 +57,10 @@ class DescribedFunction:
             error = refusal.errors()[0]
             place = ".".join(map(str, error["loc"]))
             raise BridgeError(f"an argument is wrong: {place}: {error['msg']}") from refusal
-        values = {"frames": frames} | {field.removeprefix("field_"): value for field, value in checked}
+        values = {
+            p.name: context if p.annotation is ToolContext else context.frames for p in self._parameters
+        }
+        values |= {field.removeprefix("field_"): value for field, value in checked}
         by_place = [values[p.name] for p in self._parameters if p.kind is p.POSITIONAL_ONLY]
         by_name = {p.name: values[p.name] for p in self._parameters if p.kind is not p.POSITIONAL_ONLY}
         return functools.partial(self._function, *by_place, **by_name)

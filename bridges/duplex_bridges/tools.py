@@ -2,29 +2,28 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from duplex import Delegation, DelegationBridge, Frame, SetupError, Tool
+from duplex import SetupError, Tool, ToolContext, Toolset
+from duplex.tools import DELEGATE
 
 
-class ToolBridge(DelegationBridge):
+class ToolBridge(Toolset):
     """Questions go to `question_tool`, or else to a lone tool, if all that it needs is one string."""
 
     def __init__(self, question_tool: str | None) -> None:
-        self.takes_questions = False
         self._question_tool = question_tool
         self._question_parameter = ""
 
     @abstractmethod
-    async def run(self, tool: str, arguments: Mapping[str, Any], frames: tuple[Frame, ...]) -> str: ...
+    async def call(self, name: str, arguments: Mapping[str, Any], context: ToolContext) -> str: ...
 
-    async def __call__(self, delegation: Delegation) -> str:
-        if delegation.tool is not None:
-            return await self.run(delegation.tool, delegation.arguments, delegation.frames)
-        assert self._question_tool
-        return await self.run(
-            self._question_tool, {self._question_parameter: delegation.question}, delegation.frames
-        )
+    async def run(self, tool: Tool, arguments: Mapping[str, Any], context: ToolContext) -> str:
+        if tool is self.delegate and self._question_tool:
+            question = {self._question_parameter: arguments["question"].strip()}
+            return await self.call(self._question_tool, question, context)
+        return await self.call(tool.name, arguments, context)
 
     def offer(self, tools: Sequence[Tool]) -> None:
         named = [tool for tool in tools if self._question_tool in (None, tool.name)]
@@ -32,7 +31,7 @@ class ToolBridge(DelegationBridge):
         if self._question_tool and not parameter:
             raise SetupError(f"question_tool '{self._question_tool}' is not a tool that takes one string")
         if parameter:
-            self.takes_questions = True
+            self.delegate = replace(DELEGATE, read_only=named[0].read_only)
             self._question_tool, self._question_parameter = named[0].name, parameter
         # A lone tool that takes a "question" answers in words, which need no model to rephrase them.
         self.tools = () if len(tools) == 1 and parameter == "question" else tuple(tools)

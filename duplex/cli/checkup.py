@@ -12,7 +12,6 @@ import av
 import numpy as np
 
 from duplex import events
-from duplex.bridge import DelegationBridge
 from duplex.chat import Delta, Engine, Message, Request, Sampling, TokenPrompt
 from duplex.conversation import Item
 from duplex.errors import DuplexError, ModelError
@@ -23,7 +22,7 @@ from duplex.models import (
     Models,
     bind_adapter,
     choose_adapter,
-    choose_bridge,
+    choose_bridges,
     choose_engine,
     choose_recognizer,
     choose_synthesizer,
@@ -32,6 +31,7 @@ from duplex.models import (
 from duplex.session.config import ReplyOptions
 from duplex.session.session import DuplexSession
 from duplex.speech import Recognizer, Synthesizer, Voice
+from duplex.tools import Toolset
 from duplex.transports.webrtc.microphone import OpusMicrophone
 from duplex.transports.webrtc.speaker import OpusSpeaker
 from duplex.turns.vad import WINDOW, SileroDetector
@@ -77,7 +77,7 @@ class Checkup:
         self._engine: Engine | None = None
         self._stt: Recognizer | None = None
         self._tts: Synthesizer | None = None
-        self._bridge: DelegationBridge | None = None
+        self._bridges: list[Toolset] = []
         self._question: Audio | None = None
 
     async def findings(self) -> AsyncIterator[Finding]:
@@ -155,11 +155,14 @@ class Checkup:
         return f"{type(tts).__name__} spoke for {self._question.seconds:.1f} s"
 
     async def _try_bridge(self) -> str:
-        if not (bridge := choose_bridge(self._models)):
+        if not (bridges := choose_bridges(self._models)):
             raise _SkippedError("there is no --bridge")
-        self._bridge = await self._cleanup.enter_async_context(bridge)
-        tools = f" with {', '.join(tool.name for tool in bridge.tools)}" * bool(bridge.tools)
-        return f"{type(bridge).__name__} started{tools}; it was sent no task, since one may have effects"
+        self._bridges = [await self._cleanup.enter_async_context(bridge) for bridge in bridges]
+        kinds = " and ".join(type(bridge).__name__ for bridge in bridges)
+        tools = ", ".join(tool.name for bridge in bridges for tool in bridge.tools)
+        return (
+            f"{kinds} started{f' with {tools}' * bool(tools)}; no task was sent, since one may have effects"
+        )
 
     async def _try_turn(self) -> str:
         lacking = [part for part in self._broken if part != "bridge"]
@@ -169,7 +172,7 @@ class Checkup:
         config = replace(
             with_language_of(self._tts, self._models.config), turn_detection=None, lead=_UNPACED_S
         )
-        session = DuplexSession(adapter, stt=self._stt, tts=self._tts, bridge=self._bridge, config=config)
+        session = DuplexSession(adapter, stt=self._stt, tts=self._tts, bridge=self._bridges, config=config)
         async with self._in_time(), session:
             if self._question and (self._stt or adapter.capabilities().audio_in):
                 padded = np.pad(self._question.samples, SPEECH_RATE // 2)  # an abrupt start is misheard

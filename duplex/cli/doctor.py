@@ -8,9 +8,10 @@ from typing import Any
 import click
 
 from duplex.cli.checkup import Checkup, Finding
-from duplex.cli.options import model_options, models_from
+from duplex.cli.options import options_of, read_settings
 from duplex.cli.process import printable, run
 from duplex.errors import DuplexError, SetupError, describe
+from duplex.settings import Settings
 
 _FLAGS = {"chat model": "--llm", "recognizer": "--stt", "voice": "--tts", "bridge": "--bridge"}
 _CURES = {
@@ -22,10 +23,10 @@ _CURES = {
 
 
 @click.command()
-@model_options
+@options_of(Settings)
 def doctor(verbose: bool, **options: Any) -> None:
     """Try each part on its own, then one whole turn, and name what is broken."""
-    models = models_from(**options)
+    models = read_settings(Settings, options).models()
 
     async def examine() -> None:
         broken, out = [], sys.stdout

@@ -4,19 +4,20 @@ import contextlib
 import logging
 import os
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 from duplex.cli.live import LiveCall
-from duplex.cli.options import model_options, models_from, option
+from duplex.cli.options import option, options_of, read_settings, was_typed
 from duplex.cli.process import printable, run
 from duplex.client import RealtimeClient, Reply
 from duplex.errors import DuplexError, InputError, SetupError
 from duplex.media import Audio, Frame
 from duplex.server.run import serving
+from duplex.settings import Settings
 from duplex.turns.listener import MOST_BUFFERED_S
 
 logger = logging.getLogger(__name__)
@@ -36,7 +37,7 @@ _UNPACED_S = 3600.0  # the reply goes to a file, so nobody is listening in real 
 )
 @option("--input-device", metavar="DEVICE", help="A live call's microphone: its number, or part of its name.")
 @option("--output-device", metavar="DEVICE", help="A live call's speaker, likewise.")
-@model_options
+@options_of(Settings)
 def talk(
     file: Path | None,
     text: str | None,
@@ -56,21 +57,20 @@ def talk(
     is_live = file is None and text is None
     _check_flags(is_live, url, options)
     _check_question(file, text, out)
-    if (file or is_live) and not url and options["stt"].lower() == "none" and options["adapter"] == "cascade":
+    settings = read_settings(Settings, options)
+    if (file or is_live) and not url and settings.stt is None and settings.adapter == "cascade":
         raise click.UsageError("speech needs a recognizer, and --stt is none")
     audio, picture = _read_audio(file) if file else None, _read_image(image) if image else None
-    transcription = {"language": options["language"]}
+    transcription = {"language": settings.language}
     logging.getLogger("duplex.calls").setLevel(logging.DEBUG if verbose else logging.WARNING)
 
     @contextlib.asynccontextmanager
-    async def connect(**overrides: Any) -> AsyncIterator[RealtimeClient]:
+    async def connect() -> AsyncIterator[RealtimeClient]:
         async with contextlib.AsyncExitStack() as stack:
-            address = url or await stack.enter_async_context(
-                serving(models_from(**options | overrides), "127.0.0.1", 0)
-            )
+            address = url or await stack.enter_async_context(serving(settings.models(), "127.0.0.1", 0))
             client = await stack.enter_async_context(_calling(address, url and api_key))
             await client.update_session(
-                instructions=options["instructions"], audio={"input": {"transcription": transcription}}
+                instructions=settings.instructions, audio={"input": {"transcription": transcription}}
             )
             if picture:
                 await client.send_image(picture)
@@ -82,8 +82,9 @@ def talk(
             await call.hold(client)
 
     async def ask_once() -> None:
-        unused = {part: "none" for part, need in (("stt", file), ("tts", out)) if not need}
-        async with connect(lead=_UNPACED_S, **unused) as client:
+        settings.stt, settings.tts = settings.stt if file else None, settings.tts if out else None
+        settings.config = replace(settings.config, lead=_UNPACED_S)
+        async with connect() as client:
             await client.update_session(
                 output_modalities=["audio" if out else "text"], audio={"input": {"turn_detection": None}}
             )
@@ -116,9 +117,8 @@ def _check_flags(is_live: bool, url: str | None, options: dict[str, Any]) -> Non
 
 def _refuse(names: set[str], reason: str) -> None:
     """A variable may be set for another command, so only a flag that was typed is refused."""
-    context = click.get_current_context()
-    for flag in context.command.params:
-        if flag.name in names and context.get_parameter_source(flag.name) is ParameterSource.COMMANDLINE:
+    for flag in click.get_current_context().command.params:
+        if flag.name in names and was_typed(flag.name):
             raise click.UsageError(f"{flag.opts[0]} {reason}")
 
 

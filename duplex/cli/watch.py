@@ -13,11 +13,12 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from duplex import events
 from duplex.cli.alerts import Reporter, Webhook
-from duplex.cli.options import model_options, models_from, option
+from duplex.cli.options import option, options_of, read_settings
 from duplex.cli.process import run
 from duplex.errors import DuplexError
 from duplex.media import Frame
 from duplex.session.session import DuplexSession
+from duplex.settings import Settings
 from duplex.transports.video.feed import VideoFeed
 from duplex.transports.video.source import VideoSource
 
@@ -41,7 +42,7 @@ _PROGRESS = "{percentage:3.0f}%|{bar}| {n:.0f} of {total:.0f} s [{elapsed}<{rema
     metavar="SECONDS",
     help="The time between the frames that are looked at. Default: 1.",
 )
-@model_options
+@options_of(Settings)
 def watch(
     source: str,
     instruction: str,
@@ -59,8 +60,10 @@ def watch(
     """
     if not (source.strip() and instruction.strip()):
         raise click.UsageError("the SOURCE and the INSTRUCTION must not be empty")
+    settings = read_settings(Settings, options)
+    settings.stt = settings.tts = None
     if frame_seconds:
-        options["adapter_args"]["frame_seconds"] = frame_seconds
+        settings.adapter_args = settings.adapter_args | {"frame_seconds": frame_seconds}
     folder = save_frames and save_frames.expanduser()
 
     async def watch_to_the_end() -> None:
@@ -68,10 +71,10 @@ def watch(
             hook = await stack.enter_async_context(contextlib.aclosing(Webhook(webhook))) if webhook else None
             reporter = Reporter(as_json, folder, hook)
             stack.enter_context(contextlib.redirect_stdout(sys.stderr))  # a bridge's function may print
-            feed = VideoFeed(VideoSource(source), options["adapter_args"].get("frame_seconds", 1.0))
+            feed = VideoFeed(VideoSource(source), settings.adapter_args.get("frame_seconds", 1.0))
             stack.push_async_callback(feed.aclose)
             await feed.open()
-            models = await stack.enter_async_context(models_from(**options | {"stt": "none", "tts": "none"}))
+            models = await stack.enter_async_context(settings.models())
             session = await stack.enter_async_context(models.session())
             if not session.can_see:
                 raise DuplexError("this model cannot watch video")

@@ -3,16 +3,25 @@
 from collections.abc import Mapping
 from typing import Any
 
-from duplex.ray.settings import Settings
+from duplex.errors import SetupError
 from duplex.runtime.extras import require
+from duplex.settings import ServerSettings
 
 __all__ = ["build"]
 
 
 def build(args: Mapping[str, Any]) -> Any:
-    """The Serve application, for `serve run`, a Serve config's `import_path`, or `serve.run`."""
-    settings = Settings.parse(args)
+    """The Serve application, for `serve run`, a Serve config's `import_path`, or `serve.run`.
+
+    `args` are settings, and `deployment` for Ray's own options. Raises SetupError.
+    """
+    settings = ServerSettings.read({name: value for name, value in args.items() if name != "deployment"})
+    if not (settings.api_keys or settings.allow_anyone):
+        raise SetupError(
+            "anyone who can reach Ray's proxy could call: set DUPLEX_API_KEY where Ray is started, "
+            "or allow_anyone if that is meant"
+        )
     require("ray", "Ray Serve", "ray")
     from duplex.ray.deployment import bind
 
-    return bind(settings)
+    return bind(settings, args.get("deployment", {}))

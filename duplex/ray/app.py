@@ -5,7 +5,6 @@ import contextlib
 import copy
 import os
 from collections.abc import AsyncIterator
-from dataclasses import replace
 from typing import Any
 
 import ray
@@ -17,10 +16,9 @@ from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from duplex.errors import DuplexError, describe
-from duplex.models import Models
 from duplex.ray.board import POSTING_S
-from duplex.ray.settings import Settings
 from duplex.server import DuplexApp
+from duplex.settings import ServerSettings
 
 _BOARD_PATIENCE_S = 5
 
@@ -28,12 +26,18 @@ _BOARD_PATIENCE_S = 5
 class ReplicaApp(DuplexApp):
     """`board` is the handle of the `MetricsBoard`."""
 
-    def __init__(self, settings: Settings, board: Any) -> None:
-        webrtc = settings.webrtc
-        if nodes_own := os.environ.get("DUPLEX_ADVERTISED_ADDRESS"):
-            webrtc = replace(webrtc, advertised_address=nodes_own)
-        models = Models(**copy.deepcopy(settings.models))  # Ray pickles the settings again after the start
-        super().__init__(models, webrtc, settings.allowed_origins, settings.api_keys, settings.limits)
+    def __init__(self, settings: ServerSettings, board: Any) -> None:
+        settings = copy.deepcopy(settings)  # Ray pickles them again after the models have started
+        settings.advertised_address = (
+            os.environ.get("DUPLEX_ADVERTISED_ADDRESS") or settings.advertised_address
+        )
+        super().__init__(
+            settings.models(),
+            settings.webrtc(),
+            settings.allowed_origins,
+            settings.api_keys,
+            settings.limits(),
+        )
         self._board = board
         self._replica_id = serve.get_replica_context().replica_tag
         self._node_address = ray.util.get_node_ip_address()
@@ -62,10 +66,10 @@ class ReplicaApp(DuplexApp):
             await self.drain()  # Ray has waited for requests, and a WebRTC call is none
             posting.cancel()
 
-    async def _call_by_webrtc(self, request: Request) -> Response:
+    async def _call_by_webrtc(self, protocol: Any, request: Request) -> Response:
         """The offer came in at the proxy, which may be on another node, and carries no media."""
         request.scope["server"] = (self._node_address, request.scope["server"][1])
-        return await super()._call_by_webrtc(request)
+        return await super()._call_by_webrtc(protocol, request)
 
     async def _scrape(self, request: Request) -> Response:
         self._access.require_key(request)

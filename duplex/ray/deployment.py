@@ -1,5 +1,6 @@
 """What Ray runs, and how it must treat calls."""
 
+import json
 import logging
 from typing import Any
 
@@ -9,7 +10,7 @@ from duplex.errors import DuplexError, SetupError
 from duplex.logs import JsonFormatter
 from duplex.ray.app import ReplicaApp
 from duplex.ray.board import MetricsBoard
-from duplex.ray.settings import Settings
+from duplex.settings import ServerSettings
 
 _BY_SESSION_HEADER = "ray.serve.experimental.consistent_hash_router.ConsistentHashRouter"
 _SPARE_REQUESTS = 100
@@ -17,7 +18,7 @@ _SPARE_SHUTDOWN_S = 10
 
 
 class Gateway:
-    def __init__(self, settings: Settings, board: Any) -> None:
+    def __init__(self, settings: ServerSettings, board: Any) -> None:
         _log_calls()
         self._app = ReplicaApp(settings, board)
 
@@ -30,16 +31,16 @@ class Gateway:
             raise DuplexError(trouble)
 
 
-def bind(settings: Settings) -> Any:
+def bind(settings: ServerSettings, options: Any) -> Any:
     gateway = serve.deployment(
         serve.ingress()(Gateway),
         # A WebSocket is one long request. At its own cap Ray would queue, where a replica refuses at once.
-        max_ongoing_requests=settings.limits.max_calls + _SPARE_REQUESTS,
-        graceful_shutdown_timeout_s=settings.limits.drain_timeout + _SPARE_SHUTDOWN_S,
+        max_ongoing_requests=settings.max_calls + _SPARE_REQUESTS,
+        graceful_shutdown_timeout_s=settings.drain_timeout + _SPARE_SHUTDOWN_S,
         request_router_config={"request_router_class": _BY_SESSION_HEADER},
     )
     try:
-        gateway = gateway.options(**settings.deployment)
+        gateway = gateway.options(**(json.loads(options) if isinstance(options, str) else options))
     except (TypeError, ValueError) as error:
         raise SetupError(f"the setting 'deployment' is wrong: {' '.join(str(error).split())}") from None
     board = serve.deployment(

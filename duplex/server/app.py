@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import functools
 import json
 from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
@@ -15,11 +17,12 @@ from starlette.websockets import WebSocket
 
 from duplex.errors import DuplexError, SetupError
 from duplex.models import Models
-from duplex.realtime.call import Caller
-from duplex.realtime.parse import parse_settings
+from duplex.protocols.base import Handshake, Protocol
+from duplex.protocols.realtime.protocol import Realtime
 from duplex.runtime.resource import Resource
 from duplex.server.access import Access, resume_token_of
 from duplex.server.bodies import read_body, read_offer
+from duplex.server.call import Caller
 from duplex.server.calls import Calls
 from duplex.server.client_secrets import USUAL_SECONDS, create_secret
 from duplex.server.limits import CallLimits
@@ -28,10 +31,10 @@ from duplex.server.metrics import Metrics
 from duplex.server.origins import origin_middleware
 from duplex.server.page import describe_ice_servers, page_routes
 from duplex.server.refusals import refusal, refuse_socket
-from duplex.transports.webrtc.call import PeerConnection
 from duplex.transports.webrtc.config import WebRtcConfig
 from duplex.transports.webrtc.offer import Offer
-from duplex.transports.websocket import SocketConnection
+from duplex.transports.webrtc.peer import PeerCarrier
+from duplex.transports.websocket import SocketCarrier
 
 _NOT_CACHED = {"Cache-Control": "no-store"}
 
@@ -57,8 +60,8 @@ class DuplexApp(Starlette, Resource):
         routes = [
             Route("/health", self._health),
             Route("/metrics", self._scrape),
-            WebSocketRoute("/v1/realtime", self._call_by_socket),
-            Route("/v1/realtime/calls", self._call_by_webrtc, methods=["POST"]),
+            WebSocketRoute("/v1/realtime", functools.partial(self._call_by_socket, Realtime)),
+            Route("/v1/realtime/calls", functools.partial(self._call_by_webrtc, Realtime), methods=["POST"]),
             Route("/v1/realtime/calls/{call_id}/hangup", self._hang_up, methods=["POST"]),
             Route("/v1/realtime/client_secrets", self._give_secret, methods=["POST"]),
             Route("/ice-servers", self._ice_servers),
@@ -122,25 +125,28 @@ class DuplexApp(Starlette, Resource):
         self._access.require_key(request)
         return Response(generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    async def _call_by_socket(self, socket: WebSocket) -> None:
-        caller = await self._admit(socket)
-        connection = SocketConnection(socket)
+    async def _call_by_socket(self, protocol: type[Protocol[Any]], socket: WebSocket) -> None:
+        carrier = SocketCarrier(socket, protocol.subprotocol)
         try:
-            await self._calls.connect(connection, caller)
-            await connection.closed.wait()
+            await self._calls.connect(carrier, await self._admit(protocol, socket))
+            await carrier.closed.wait()
+        except DuplexError as error:
+            self._metrics.refused.labels(error.code).inc()
+            await refuse_socket(socket, protocol, error)
         finally:
-            connection.give_up()  # some hosts cancel the request when the client goes, and send no word
+            carrier.give_up()  # some hosts cancel the request when the client goes, and send no word
 
-    async def _call_by_webrtc(self, request: Request) -> Response:
-        caller = await self._admit(request)
+    async def _call_by_webrtc(self, protocol: type[Protocol[Any]], request: Request) -> Response:
+        caller = await self._admit(protocol, request)
         sdp, settings = await read_offer(request)
         if settings:
-            caller = caller.also_asking(parse_settings(settings))
+            handshake = replace(caller.handshake, settings=(*caller.handshake.settings, settings))
+            caller = replace(caller, handshake=handshake)
         reached_at = (request.scope.get("server") or [""])[0]
-        connection = PeerConnection(Offer.parse(sdp), self._webrtc, reached_at)
-        call = await self._calls.connect(connection, caller)
+        carrier = PeerCarrier(Offer.parse(sdp), self._webrtc, reached_at, protocol.channel)
+        call = await self._calls.connect(carrier, caller)
         location = {"Location": f"{request.url.path}/{call.id}"}
-        return Response(connection.answer, 201, location, media_type="application/sdp")
+        return Response(carrier.answer, 201, location, media_type="application/sdp")
 
     async def _hang_up(self, request: Request) -> Response:
         self._access.admit(request, even_late=True)
@@ -156,25 +162,22 @@ class DuplexApp(Starlette, Resource):
         self._access.admit(request)
         return JSONResponse(describe_ice_servers(self._webrtc), headers=_NOT_CACHED)
 
-    async def _admit(self, client: HTTPConnection) -> Caller:
-        caller = Caller.from_query(client.query_params, resume_token_of(client))
-        if caller.resume_token or caller.last_event_id:
-            self._calls.find(caller.resume_token or "")
-        elif settings := self._access.admit(client):
-            caller = caller.also_asking(parse_settings(settings))
+    async def _admit(self, protocol: type[Protocol[Any]], client: HTTPConnection) -> Caller:
+        token, settings = resume_token_of(client), ""
+        if token or client.query_params.get("last_event_id"):
+            self._calls.find(token or "")
+        else:
+            settings = self._access.admit(client)
         if not self._calls.draining:
             try:
                 await self.start()
             except SetupError:
                 raise SetupError("the models did not start: see /health") from None
-        return caller
+        return Caller(protocol, Handshake(client.query_params, (settings,) * bool(settings)), token)
 
-    async def _refuse(self, client: HTTPConnection, error: Any) -> Any:
+    async def _refuse(self, request: Request, error: Any) -> Response:
         self._metrics.refused.labels(error.code).inc()
-        if not isinstance(client, WebSocket):
-            return refusal(error)
-        await refuse_socket(client, error)
-        return None
+        return refusal(error)
 
 
 def create_app(
@@ -185,7 +188,10 @@ def create_app(
     api_keys: Sequence[str] = (),
     limits: CallLimits | None = None,
 ) -> DuplexApp:
-    """The app starts `models` with its lifespan or, mounted where it gets none, on its first request."""
+    """The app starts `models` with its lifespan or, mounted where it gets none, on its first request.
+
+    With no `api_keys`, anyone may call. Raises SetupError for a key or an origin that cannot be used.
+    """
     return DuplexApp(
         models or Models(), webrtc or WebRtcConfig(), allowed_origins, api_keys, limits or CallLimits()
     )

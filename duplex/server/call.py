@@ -3,18 +3,20 @@
 import asyncio
 import contextlib
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from duplex import events
 from duplex.conversation import new_id
 from duplex.errors import DuplexError, InputError
 from duplex.logs import SESSION_ID, fields, log_failure
-from duplex.realtime.call import Caller, RealtimeCall
+from duplex.protocols.base import Handshake, Protocol, ResumeOffer
 from duplex.server.access import is_same, new_resume_token
+from duplex.server.exchange import Exchange
 from duplex.server.limits import CallLimits
 from duplex.server.metrics import Metrics
 from duplex.session.session import DuplexSession
-from duplex.transports.connection import Connection, Ending
+from duplex.transports.carrier import Carrier, Ending
 
 logger = logging.getLogger("duplex.calls")
 
@@ -28,13 +30,22 @@ def no_such_call() -> InputError:
 
 
 @dataclass(frozen=True)
+class Caller:
+    """Who has been admitted: to a new call in `protocol`, or with `resume_token` back to their own."""
+
+    protocol: type[Protocol[Any]]
+    handshake: Handshake
+    resume_token: str | None = field(repr=False)
+
+
+@dataclass(frozen=True)
 class _Return:
-    connection: Connection
+    carrier: Carrier
     caller: Caller
 
 
 class Call:
-    """Once it is open, only its own task carries it. Others leave word, with `resume` and `end`."""
+    """Once it is open, only its own task carries it. `resume` and `end` queue an order for that task."""
 
     def __init__(self, session: DuplexSession, limits: CallLimits, metrics: Metrics) -> None:
         self.id = new_id("rtc")  # lets its holder hang up, so it is not the session's, which is logged
@@ -47,24 +58,25 @@ class Call:
         self._clock = asyncio.get_running_loop().time
         self._began = self._last_active = self._clock()
         self._frames_counted = 0
-        self._word: asyncio.Queue[_Return | Ending] = asyncio.Queue()
-        self._connection: Connection | None = None
-        self._arriving: dict[Connection, asyncio.Task[None]] = {}
-        self._wire: RealtimeCall
+        self._orders: asyncio.Queue[_Return | Ending] = asyncio.Queue()
+        self._carrier: Carrier | None = None
+        self._arriving: dict[Carrier, asyncio.Task[None]] = {}
+        self._exchange: Exchange
 
-    async def open(self, connection: Connection, caller: Caller) -> None:
+    async def open(self, carrier: Carrier, caller: Caller) -> None:
         """Raises DuplexError, and then the call is gone."""
         SESSION_ID.set(self._session.id)
         async with contextlib.AsyncExitStack() as undo:
             undo.callback(self.gone.set_result, None)
             session = await undo.enter_async_context(self._session)
-            self._wire = RealtimeCall(session, connection.send, caller, connection.speaker, self._see)
-            await connection.open(session)
+            session.log.listen(self._observe)
+            self._exchange = Exchange(protocol := caller.protocol(session, caller.handshake))
+            await carrier.open(session.can_see)
             undo.pop_all()
-        self._connection, self._resumable = connection, caller.extensions and self._limits.resume_timeout > 0
-        self._offer_resume()
-        self._metrics.started.labels(connection.transport).inc()
-        logger.info("Call by %s", connection.transport, extra=fields(transport=connection.transport))
+        self._carrier, self._resumable = carrier, protocol.can_resume and self._limits.resume_timeout > 0
+        self._exchange.connect(carrier, self._offer())
+        self._metrics.started.labels(carrier.transport).inc()
+        logger.info("Call by %s", carrier.transport, extra=fields(transport=carrier.transport))
         self._holding = asyncio.create_task(self._hold())
         self._holding.add_done_callback(lambda _: self.gone.set_result(None))
 
@@ -72,30 +84,30 @@ class Call:
         """A used token holds until the client is heard again, in case the new one never reached it."""
         return self._resumable and (
             is_same(token, self._token)
-            or (not self._wire.has_heard_client and is_same(token, self._used_token))
+            or (not self._exchange.has_heard_client and is_same(token, self._used_token))
         )
 
-    async def resume(self, connection: Connection, caller: Caller) -> None:
-        """The call moves over only once `connection` is up, so an attempt that fails costs nothing."""
-        self._wire.throttle.admit_return()
-        await connection.open(self._session)
+    async def resume(self, carrier: Carrier, caller: Caller) -> None:
+        """The call moves over only once `carrier` is up, so an attempt that fails costs nothing."""
+        self._exchange.throttle.admit_return()
+        await carrier.open(self._session.can_see)
         if not self._resumable:
             raise no_such_call()
         for earlier in self._arriving:
             earlier.give_up()
-        self._arriving[connection] = asyncio.create_task(self._arrive(_Return(connection, caller)))
+        self._arriving[carrier] = asyncio.create_task(self._arrive(_Return(carrier, caller)))
 
     def end(self, ending: Ending) -> None:
-        self._word.put_nowait(ending)
+        self._orders.put_nowait(ending)
 
     async def _arrive(self, back: _Return) -> None:
         try:
-            if await back.connection.comes_up():
-                self._word.put_nowait(back)
+            if await back.carrier.comes_up():
+                self._orders.put_nowait(back)
             else:
-                await back.connection.close(Ending.NEVER_CONNECTED)
+                await back.carrier.close(Ending.NEVER_CONNECTED)
         finally:
-            del self._arriving[back.connection]
+            del self._arriving[back.carrier]
 
     async def _hold(self) -> None:
         ending = Ending.FAILED
@@ -107,21 +119,21 @@ class Call:
             self._resumable = False
             self._report(ending)
             await self._turn_away_returns(ending)
-            await self._take_leave(ending)
-            await self._close_connection(ending)
+            await self._close_session(ending)
+            await self._close_carrier(ending)
 
     async def _converse(self) -> Ending:
         while True:
-            assert self._connection
-            word = await self._carry(self._connection)
-            if isinstance(word, Ending) and word in _UNMEANT and self._resumable:
-                word = await self._wait_for_return(word)
-            if isinstance(word, Ending):
-                return word
-            await self._go_on(word)
+            assert self._carrier
+            order = await self._carry(self._carrier)
+            if isinstance(order, Ending) and order in _UNMEANT and self._resumable:
+                order = await self._wait_for_return(order)
+            if isinstance(order, Ending):
+                return order
+            await self._go_on(order)
 
-    async def _carry(self, connection: Connection) -> _Return | Ending:
-        works = (self._word.get(), connection.read(self._wire), self._keep_watch(), self._relay())
+    async def _carry(self, carrier: Carrier) -> _Return | Ending:
+        works = (self._orders.get(), carrier.read(self._exchange), self._keep_watch(), self._relay())
         tasks = [asyncio.create_task(work) for work in works]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -129,17 +141,17 @@ class Call:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-        word: _Return | Ending = next(task for task in tasks if not task.cancelled()).result()
-        return word
+        order: _Return | Ending = next(task for task in tasks if not task.cancelled()).result()
+        return order
 
     async def _relay(self) -> Ending:
         with contextlib.suppress(DuplexError):
-            await self._wire.relay_events()
+            await self._exchange.relay()
         self._resumable = False  # so many events were left unread that some are lost
         return Ending.SLOW_READER
 
     async def _keep_watch(self) -> Ending:
-        while self._wire.blocked_for < self._limits.peer_timeout:
+        while self._exchange.blocked_for < self._limits.peer_timeout:
             await asyncio.sleep(_CHECK_S)
             self._count_frames()
             if self._session.watch_instruction:
@@ -149,62 +161,65 @@ class Call:
         return Ending.SLOW_READER
 
     async def _wait_for_return(self, cause: Ending) -> _Return | Ending:
-        self._wire.disconnect()
-        await self._close_connection(cause)
+        self._exchange.disconnect()
+        await self._close_carrier(cause)
         logger.info("Dropped (%s), and kept to be resumed", cause.value, extra=fields(reason=cause.value))
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(self._limits.resume_timeout):
-                return await self._word.get()
+                return await self._orders.get()
         return cause
 
     async def _go_on(self, back: _Return) -> None:
-        replaced, self._connection = self._connection, back.connection
-        self._wire.disconnect()
+        replaced, self._carrier = self._carrier, back.carrier
+        self._exchange.disconnect()
         if replaced:  # the server had not noticed the drop yet
             await replaced.close(Ending.REPLACED)
-        self._wire.reconnect(back.connection.send, back.caller, back.connection.speaker)
         self._used_token, self._token = back.caller.resume_token or "", new_resume_token()
-        self._offer_resume()
+        self._exchange.reconnect(
+            back.carrier, self._offer(), back.caller.handshake.query.get("last_event_id", "")
+        )
         self._metrics.resumed.inc()
-        transport = back.connection.transport
+        transport = back.carrier.transport
         logger.info("Resumed by %s", transport, extra=fields(transport=transport))
 
-    def _offer_resume(self) -> None:
-        if self._resumable:
-            self._wire.offer_resume(self._token, self._limits.resume_timeout)
+    def _offer(self) -> ResumeOffer | None:
+        return ResumeOffer(self._token, self._limits.resume_timeout) if self._resumable else None
 
     async def _turn_away_returns(self, ending: Ending) -> None:
-        for connection in self._arriving:
-            connection.give_up()
+        for carrier in self._arriving:
+            carrier.give_up()
         await asyncio.gather(*self._arriving.values(), return_exceptions=True)
-        while not self._word.empty():
-            if isinstance(late := self._word.get_nowait(), _Return):
-                await late.connection.close(ending)
+        while not self._orders.empty():
+            if isinstance(late := self._orders.get_nowait(), _Return):
+                await late.carrier.close(ending)
 
-    async def _take_leave(self, ending: Ending) -> None:
+    async def _close_session(self, ending: Ending) -> None:
         """Ends the reply that is under way, and tells a client that is still there why the call ends."""
         await self._session.aclose()
+        if ending is Ending.IDLE:
+            message = f"the call was idle for {self._limits.idle_timeout:g} s"
+            self._exchange.report(InputError(message, code="session_expired"))
+        elif ending is Ending.SHUTDOWN:
+            self._exchange.report(DuplexError("the server is stopping", code="server_stopping"))
         with contextlib.suppress(TimeoutError, DuplexError):
-            async with asyncio.timeout(_LAST_EVENTS_S):
-                await self._wire.relay_events()
-                if ending is Ending.IDLE:
-                    message = f"the call was idle for {self._limits.idle_timeout:g} s"
-                    await self._wire.report(InputError(message, code="session_expired"))
-                elif ending is Ending.SHUTDOWN:
-                    await self._wire.report(DuplexError("the server is stopping", code="server_stopping"))
+            await asyncio.wait_for(self._exchange.relay(), _LAST_EVENTS_S)
 
-    async def _close_connection(self, ending: Ending) -> None:
-        connection, self._connection = self._connection, None
-        if connection:
-            await connection.close(ending)
+    async def _close_carrier(self, ending: Ending) -> None:
+        carrier, self._carrier = self._carrier, None
+        if carrier:
+            await carrier.close(ending)
 
-    def _see(self, event: events.SessionEvent) -> None:
+    def _observe(self, event: events.SessionEvent) -> None:
         self._metrics.observe(event)
         if isinstance(event, events.ItemAdded | events.SpeechStarted):
             self._last_active = self._clock()
 
     def _count_frames(self) -> None:
-        if new := self._session.frames_dropped + self._wire.throttle.frames_dropped - self._frames_counted:
+        if (
+            new := self._session.frames_dropped
+            + self._exchange.throttle.frames_dropped
+            - self._frames_counted
+        ):
             self._frames_counted += new
             self._metrics.frames_dropped.inc(new)
 

@@ -5,12 +5,11 @@ import asyncio
 from duplex.errors import DuplexError, describe
 from duplex.logs import log_failure
 from duplex.models import Models
-from duplex.realtime.call import Caller
 from duplex.runtime.memory import release_memory
-from duplex.server.call import Call, logger, no_such_call
+from duplex.server.call import Call, Caller, logger, no_such_call
 from duplex.server.limits import CallLimits
 from duplex.server.metrics import Metrics
-from duplex.transports.connection import Connection, Ending
+from duplex.transports.carrier import Carrier, Ending
 
 _RELEASE_AFTER_S = 10.0  # someone who hangs up may call again at once
 
@@ -30,15 +29,15 @@ class Calls:
             return call
         raise no_such_call()
 
-    async def connect(self, connection: Connection, caller: Caller) -> Call:
-        """Opens `connection` to a new call, or to the one that the caller resumes. Raises DuplexError."""
+    async def connect(self, carrier: Carrier, caller: Caller) -> Call:
+        """Opens `carrier` to a new call, or to the one that the caller resumes. Raises DuplexError."""
         try:
             if caller.resume_token:
-                await (call := self.find(caller.resume_token)).resume(connection, caller)
+                await (call := self.find(caller.resume_token)).resume(carrier, caller)
             else:
-                await (call := self._new_call()).open(connection, caller)
+                await (call := self._new_call()).open(carrier, caller)
         except BaseException as error:
-            await connection.close(Ending.FAILED)
+            await carrier.close(Ending.FAILED)
             if isinstance(error, DuplexError) or not isinstance(error, Exception):
                 raise
             log_failure(logger, "a call could not begin", error)

@@ -8,11 +8,11 @@ from pydantic import Field, ValidationError
 
 from duplex.conversation import new_id
 from duplex.models import Models
-from duplex.realtime.parse import BadEventError, parse_settings
-from duplex.realtime.schema import Wire
-from duplex.realtime.settings import Json, Settings
+from duplex.protocols.base import Json
+from duplex.protocols.realtime.parse import BadEventError, parse_settings
+from duplex.protocols.realtime.schema import Wire
+from duplex.protocols.realtime.settings import Settings
 from duplex.server.access import Access
-from duplex.turns.rules import TurnDetection
 
 USUAL_SECONDS = 600
 
@@ -37,9 +37,8 @@ def create_secret(body: bytes | str, key: str, access: Access, models: Models) -
         raise BadEventError(
             f"{param or 'the body'}: {error['msg']}", "invalid_value", param or None
         ) from None
-    session, config = json.dumps(wish.session or {}, ensure_ascii=False), models.config
-    usual = Settings(config, models.tts is not None, config.turn_detection or TurnDetection())
-    settings = usual.merged(parse_settings(session))
+    session = json.dumps(wish.session or {}, ensure_ascii=False)
+    settings = Settings.usual(models.config, models.tts is not None).merged(parse_settings(session))
     expires_at = int(time.time()) + (wish.expires_after or _Expiry()).seconds
     return {
         "value": access.make_secret(key, expires_at, session),

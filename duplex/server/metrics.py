@@ -41,7 +41,7 @@ class Metrics:
         self._output_tokens = counter("output_tokens", "Tokens that the model wrote for them")
         self._looks = counter("looks", "Frames and sounds that the model was given")
         self._alerts = counter("alerts", "Those that it found worth a word")
-        self._tasks = counter("tasks", "The bridge's tasks, by each state that they reached", "state")
+        self._tasks = counter("tasks", "Tasks, by each state that they reached", "state")
         self._failures = counter("failures", "Failures of a model or the adapter in a call", "code")
         self._probe: asyncio.TimerHandle | None = None
 

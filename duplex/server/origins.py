@@ -50,7 +50,7 @@ class _OriginCheck:
         headers = Headers(scope=scope)
         if (origin := headers.get("origin")) is None or origin in self._allowed or "*" in self._allowed:
             return True
-        if self._is_open and "/v1/realtime" in scope["path"] and _may_be_rebound(origin, scope):
+        if self._is_open and "/v1/" in scope["path"] and _may_be_rebound(origin, scope):
             return False
         # A proxy may have changed the host, but not the browser's own word.
         return (

@@ -1,14 +1,15 @@
 """Tells a client why it is not served, in a form that it can read."""
 
 import contextlib
+from typing import Any
 
 from starlette.responses import JSONResponse, Response
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from duplex.conversation import new_id
 from duplex.errors import DuplexError, InputError, SetupError
-from duplex.realtime.writer import error_event
-from duplex.transports.websocket import accept
+from duplex.protocols.base import Protocol
+from duplex.transports.websocket import SocketCarrier
 
 _STATUSES = {
     "invalid_api_key": 401,
@@ -24,23 +25,26 @@ _LONGEST_REASON = 123
 
 def refusal(error: DuplexError) -> Response:
     status = _STATUSES.get(error.code, 400 if isinstance(error, InputError) else 503)
-    body = {"error": error_event(error, getattr(error, "param", None))["error"]}
-    return JSONResponse(body, status, _HEADERS.get(status))
+    kind = "invalid_request_error" if isinstance(error, InputError) else "server_error"
+    body = {"type": kind, "code": error.code, "message": str(error), "param": getattr(error, "param", None)}
+    return JSONResponse({"error": body}, status, _HEADERS.get(status))
 
 
-async def refuse_socket(socket: WebSocket, error: DuplexError) -> None:
+async def refuse_socket(socket: WebSocket, protocol: type[Protocol[Any]], error: DuplexError) -> None:
     """With a status, where that gets through. Browsers hide it from the page, which gets an event instead."""
     reason = str(error).encode("ascii", "replace")[:_LONGEST_REASON].decode()
     has_status = "websocket.http.response" in socket.scope.get("extensions", {})
+    carrier = SocketCarrier(socket, protocol.subprotocol)
     with contextlib.suppress(WebSocketDisconnect, RuntimeError, OSError):
         if isinstance(error, SetupError):
-            await accept(socket)
+            await carrier.open(wants_video=False)
             await socket.close(_INTERNAL_ERROR, reason)
         elif has_status and "origin" not in socket.headers:
             await socket.send_denial_response(refusal(error))
         else:
-            await accept(socket)
-            await socket.send_json(error_event(error) | {"event_id": new_id("event")})
+            await carrier.open(wants_video=False)
+            for message in protocol.write_error(error):
+                await carrier.send(protocol.encode(message, new_id("event")))
             await socket.close(
                 _POLICY_VIOLATION if isinstance(error, InputError) else _TRY_AGAIN_LATER, reason
             )

@@ -15,7 +15,7 @@ from yarl import URL
 
 from duplex.errors import SetupError
 from duplex.models import Models
-from duplex.realtime.call import MOST_MESSAGE_BYTES
+from duplex.protocols.base import MOST_MESSAGE_BYTES
 from duplex.server.app import DuplexApp, create_app
 from duplex.server.tls import Certificate
 from duplex.transports.webrtc.config import WebRtcConfig

@@ -5,10 +5,10 @@ import json
 from collections.abc import AsyncGenerator, AsyncIterator
 
 from duplex.adapter import OutputChunk
-from duplex.bridge import ASK
 from duplex.chat import ToolCall
 from duplex.errors import DuplexError
 from duplex.session.tasks import stray_cancellation_as_error
+from duplex.tools import DELEGATE
 
 
 @contextlib.asynccontextmanager
@@ -22,9 +22,9 @@ async def reading(chunks: AsyncIterator[OutputChunk]) -> AsyncIterator[AsyncIter
 
 
 def call_in(chunk: OutputChunk) -> ToolCall | None:
-    """A plain question is recorded as a call too, so that the history has one form for both."""
+    """A plain question, such as the one after JoyVL's marker, is a call like any other."""
     if chunk.delegation:
-        return ToolCall(ASK.name, json.dumps({"question": chunk.delegation}, ensure_ascii=False))
+        return ToolCall(DELEGATE.name, json.dumps({"question": chunk.delegation}, ensure_ascii=False))
     return chunk.call
 
 

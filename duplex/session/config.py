@@ -21,9 +21,9 @@ class SessionConfig:
     max_output_tokens: int | None = None
     output_rate: int = 24_000
     lead: float = 0.08  # how many seconds ahead of real time audio is sent; what is sent cannot be paused
-    tools: Sequence[Tool] = ()  # for the session's reader to run; the bridge's are offered beside them
+    tools: Sequence[Tool] = ()  # for the session's reader to run; the bridges' are offered beside them
     tool_choice: str = "auto"  # or "none", "required", or a tool's name
-    task_timeout: float = 120.0  # seconds for each of the bridge's tasks
+    task_timeout: float = 120.0  # seconds for each run of a bridge's tool
     max_tasks: int = 4  # that run at once
     task_apology: str = "Sorry, I could not get an answer to that."  # for a delegated question that failed
 

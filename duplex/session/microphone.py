@@ -8,9 +8,10 @@ from duplex.conversation import Item, UserSpeech, new_id
 from duplex.errors import InputError
 from duplex.events import SpeechStarted, SpeechStopped
 from duplex.media import Audio
-from duplex.session.outbox import Outbox
+from duplex.session.log import EventLog
 from duplex.session.sounds import Sounds
 from duplex.session.stopwatch import Stopwatch
+from duplex.turns.floor import Floor
 from duplex.turns.listener import Listener
 from duplex.turns.rules import LONGEST_WAIT_S
 from duplex.turns.signals import Recognize, VoiceStarted, VoiceStopped
@@ -23,13 +24,14 @@ _ECHO_ONSET_S = 0.1
 
 
 class Microphone:
-    def __init__(self, outbox: Outbox, sounds: Sounds, listens: bool) -> None:
-        self._outbox = outbox
-        self._sounds = sounds
-        self._listener = Listener(SileroDetector(), sounds.push if listens else None)
+    def __init__(self, log: EventLog, listens: bool) -> None:
+        self._log = log
+        self.sounds = Sounds()
+        self._listener = Listener(SileroDetector(), self.sounds.push if listens else None)
         self._clock = asyncio.get_running_loop().time
         self._announced = False
         self._turn_ends = self._checked = 0.0
+        self._taken: float | None = None
         self.turn_id = new_id("item")
         self.turn: Item | None = None  # the open turn, as of its last pause
         self.spoken = 0.0
@@ -48,12 +50,12 @@ class Microphone:
         self._listener.push(audio, self._clock())
 
     def listen(
-        self, threshold: float, turn_began: float | None, may_guess: Callable[[float], bool]
+        self, floor: Floor, may_guess: Callable[[float], bool]
     ) -> Iterator[VoiceStarted | VoiceStopped | None]:
-        if turn_began is not None:
-            self._listener.pad_if_stalled(self._clock())
+        if (turn_began := floor.turn_began) is not None:
+            self._listener.pad_if_stalled(self._clock(), floor.sounds_over(self.now))
         self._listener.forget_before((self.now if turn_began is None else turn_began) - LONGEST_WAIT_S)
-        return self._listener.step(threshold, may_guess, is_urgent=turn_began is not None)
+        return self._listener.step(floor.rules.threshold, may_guess, is_urgent=turn_began is not None)
 
     def note_played(self, audio: Audio) -> None:
         self._listener.note_played(audio, self._clock())
@@ -72,7 +74,12 @@ class Microphone:
 
     def announce(self, start: float) -> None:
         self._announced = True
-        self._outbox.put(SpeechStarted(self.turn_id, self.as_sent(start)))
+        self._log.append(SpeechStarted(self.turn_id, self.as_sent(start)))
+
+    def new_sound(self, start: float) -> Audio:
+        """What has not been taken yet of the open turn, which begins at `start`."""
+        start, self._taken = start if self._taken is None else self._taken, self.now
+        return self._listener.clip(start, self.now)
 
     def take_turn(self, pause: Recognize, pre_roll: float) -> Item:
         self.stopwatch = Stopwatch(ago=self.now - pause.ended)
@@ -87,11 +94,11 @@ class Microphone:
 
     def close_turn(self, commit: bool) -> None:
         if self._announced:
-            self._outbox.put(SpeechStopped(self.turn_id, self.as_sent(self.now)))
+            self._log.append(SpeechStopped(self.turn_id, self.as_sent(self.now)))
         if commit:
             self._listener.forget_before(self._turn_ends)
-            self._sounds.forget_before(self._listener.end)
-        self.turn_id, self.turn, self._announced = new_id("item"), None, False
+            self.sounds.forget_before(self._listener.end)
+        self.turn_id, self.turn, self._announced, self._taken = new_id("item"), None, False, None
 
     def recording(self, start: float | None) -> Item:
         """All the sound since `start`, or since the last commit. Raises InputError if it is too short."""
@@ -105,13 +112,13 @@ class Microphone:
         return self._item(start, listener.end)
 
     def with_sounds(self, typed: Item) -> Item:
-        sounds = self._sounds.recall(self._listener.end)
-        self._sounds.forget_before(self._listener.end)
+        sounds = self.sounds.recall(self._listener.end)
+        self.sounds.forget_before(self._listener.end)
         return replace(typed, sounds=sounds) if sounds else typed
 
     def clear(self) -> None:
         self._listener.forget_before(self._listener.end)
-        self._sounds.forget_before(self._listener.end)
+        self.sounds.forget_before(self._listener.end)
         self.forget_voice()
 
     def forget_voice(self) -> None:
@@ -119,7 +126,7 @@ class Microphone:
 
     def _item(self, start: float, end: float) -> Item:
         speech = UserSpeech(self._listener.clip(start, end))
-        return Item("user", (speech,), id=self.turn_id, sounds=self._sounds.recall(start))
+        return Item("user", (speech,), id=self.turn_id, sounds=self.sounds.recall(start))
 
     def as_sent(self, time: float) -> float:
         return max(0.0, time - self._listener.padded)

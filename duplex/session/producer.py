@@ -23,12 +23,22 @@ _LONGEST_CLAUSE_S = 180
 class Producer:
     """Text and speech take turns, so that models on the same cores do not slow each other."""
 
-    def __init__(self, playout: Playout, stopwatch: Stopwatch, on_output: Callable[[], None]) -> None:
-        self._playout = playout
-        self._stopwatch = stopwatch
-        self._on_output = on_output
-        self.usage = Usage()
-        self.calls: list[ToolCall] = []
+    def __init__(
+        self,
+        playout: Playout,
+        stopwatch: Stopwatch,
+        on_output: Callable[[], None],
+        on_call: Callable[[ToolCall], None],
+    ) -> None:
+        self._playout, self._stopwatch = playout, stopwatch
+        self._on_output, self._on_call = on_output, on_call
+        self.usage = self._earlier = Usage()
+
+    def begin_round(self, separator: str) -> None:
+        """The model is asked again, and goes on from what it has said."""
+        self._earlier = self.usage
+        self._playout.begin(separator)
+        self._playout.end()
 
     async def relay(self, chunks: AsyncIterator[OutputChunk], with_audio: bool) -> None:
         """For text replies, and for an adapter's own voice."""
@@ -78,7 +88,13 @@ class Producer:
 
     def _note(self, chunk: OutputChunk) -> None:
         if call := call_in(chunk):
-            self.calls.append(call)
-        self.usage = chunk.usage or self.usage
+            self._on_call(call)
+        if usage := chunk.usage:
+            self.usage = Usage(
+                prompt_tokens=self._earlier.prompt_tokens + usage.prompt_tokens,
+                cached_tokens=self._earlier.cached_tokens + usage.cached_tokens,
+                output_tokens=self._earlier.output_tokens + usage.output_tokens,
+                hit_max_tokens=usage.hit_max_tokens,
+            )
         if chunk.text or chunk.audio:
             self._stopwatch.lap("first_token")

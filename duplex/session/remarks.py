@@ -20,6 +20,7 @@ class Remark:
     def __init__(self, text: str = "", result: Item | None = None) -> None:
         self.text = text
         self.result = result
+        self.is_said = False
         self._finished = result is not None
         self._changed = asyncio.Event()
 
@@ -47,7 +48,6 @@ class Remarks:
         self._waiting: list[Remark] = []
         self._clock = asyncio.get_running_loop().time
         self._gap_begins = 0.0
-        self.held = False
 
     @property
     def full_of_results(self) -> bool:
@@ -55,21 +55,21 @@ class Remarks:
 
     def add(self, remark: Remark) -> None:
         """Of alerts, only the newest few are still worth saying."""
-        if remark not in self._waiting:
-            self._waiting.append(remark)
+        self._waiting = [
+            *(other for other in self._waiting if not (other.is_said or other is remark)),
+            remark,
+        ]
+        remark.is_said = False
         self.drop_alerts(keep=_MOST_ALERTS)
 
     def drop_alerts(self, keep: int = 0) -> None:
         for alert in [remark for remark in self._waiting if remark.result is None][: -keep or None]:
             self._waiting.remove(alert)
 
-    def said(self, remark: Remark) -> None:
-        if remark in self._waiting:
-            self._waiting.remove(remark)
-
     def note_talk(self, pause: float = _GAP_S) -> None:
         self._gap_begins = max(self._gap_begins, self._clock() + pause)
 
     def due(self) -> Remark | None:
-        has_gap = self._waiting and not self.held and self._clock() >= self._gap_begins
-        return self._waiting[0] if has_gap else None
+        if self._waiting and self._waiting[0].is_said:
+            del self._waiting[0]
+        return self._waiting[0] if self._waiting and self._clock() >= self._gap_begins else None

@@ -1,33 +1,28 @@
 """One reply, from its start to its single end."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
 
-from duplex.adapter import Outcome
-from duplex.chat import ToolCall
+from duplex.adapter import DuplexAdapter, Outcome, OutputChunk, SessionView
 from duplex.conversation import Item, new_id
-from duplex.events import (
-    ItemAdded,
-    ReplyAudio,
-    ReplyEnded,
-    ReplyStarted,
-    ReplyStatus,
-    ReplyText,
-    ReplyTimed,
-)
+from duplex.events import ReplyAudio, ReplyEnded, ReplyStarted, ReplyStatus, ReplyText, ReplyTimed
 from duplex.media import Audio
 from duplex.session.chunks import reading
-from duplex.session.config import ReplyOptions
-from duplex.session.delegations import Delegations
+from duplex.session.config import ReplyOptions, SessionConfig
+from duplex.session.history import History
+from duplex.session.log import EventLog
 from duplex.session.playout import Playout
 from duplex.session.producer import Producer
 from duplex.session.remarks import Remark
-from duplex.session.state import CallState
+from duplex.session.reply_tools import ReplyTools
 from duplex.session.stopwatch import Stopwatch
 from duplex.speech import Synthesizer
 
 _LAST_WORDS_S = 0.6
 _DUCKED_VOLUME = 0.2
+_MOST_ROUNDS = 16  # of tool calls, for an adapter that never stops making them
+
+Cause = ReplyOptions | Remark
 
 
 class Reply:
@@ -39,10 +34,13 @@ class Reply:
     def __init__(
         self,
         number: int,
-        cause: ReplyOptions | Remark | None,
-        state: CallState,
-        delegations: Delegations,
+        cause: Cause | None,
         *,
+        config: SessionConfig,
+        history: History,
+        log: EventLog,
+        tools: ReplyTools,
+        has_own_voice: bool,
         synthesizer: Synthesizer | None,
         stopwatch: Stopwatch,
         on_output: Callable[[], None],
@@ -51,47 +49,36 @@ class Reply:
         self.number = number
         self.request = cause if isinstance(cause, ReplyOptions) else None
         self.remark = cause if isinstance(cause, Remark) else None
+        self.tools = tools
         self.released = False
         self.started = False  # whether the reader has been told of it
         self.asked_adapter = False
-        self.has_called = False  # a tool, or the bridge
         self.item: Item | None = None
-        self._state, config = state, state.config
-        self._delegations = delegations
+        self._history, self._log, self._stopwatch, self._on_output = history, log, stopwatch, on_output
         self._options = options = self.request or ReplyOptions()
-        own_voice = state.capability.audio_out and not (self.remark and self.remark.text)
-        wants_sound = config.spoken if options.spoken is None else options.spoken
-        self.spoken = wants_sound and (own_voice or synthesizer is not None)
+        # An adapter with a voice of its own words a result itself, and cannot voice an alert.
+        self._is_scripted = bool(
+            self.remark and self.remark.text and not (has_own_voice and self.remark.result)
+        )
+        has_voice = (has_own_voice and not self._is_scripted) or synthesizer is not None
+        self.spoken = has_voice and (config.spoken if options.spoken is None else options.spoken)
         self._synthesizer = synthesizer if self.spoken else None
         self._voice = options.voice or config.voice
-        self._stopwatch = stopwatch
-        self._on_output = on_output
         self._playout = Playout(config.output_rate, config.lead)
-        self._producer = Producer(self._playout, stopwatch, on_output)
-        self._follows: list[str] = []  # the ids of what it answers, and then of its own items
-        self._clients_tools = {tool.name for tool in state.clients_tools(options)}
+        self._producer = Producer(self._playout, stopwatch, on_output, tools.waiting.append)
+        self._follows: list[Item] = []  # what it answers, and then its tools' calls and results
+        self._is_writing = True
         self._produced = False
         self._error: Exception | None = None
 
-    async def produce(self, open_turn: Item | None) -> None:
-        adapter, remark = self._state.adapter, self.remark
-        view = self._state.view(remark.result if remark else open_turn, self._options)
-        view = replace(view, must_call=False) if remark else view  # or each result would force another call
-        self._follows = [item.id for item in view.items]
+    async def produce(self, adapter: DuplexAdapter, view: SessionView) -> None:
+        self._follows = list(view.items)
         try:
-            if remark and remark.text:
-                stream = remark.chunks()
-            elif remark or self.request or adapter.should_respond(view):
+            if self.remark and self._is_scripted:
+                await self._write(self.remark.chunks())
+            elif self.remark or self.request or adapter.should_respond(view):
                 self.asked_adapter = True
-                stream = adapter.respond(view)
-            else:
-                stream = None
-            if stream is not None:
-                async with reading(stream) as chunks:
-                    if self._synthesizer:
-                        await self._producer.speak(chunks, self._synthesizer, self._voice)
-                    else:
-                        await self._producer.relay(chunks, with_audio=self.spoken)
+                await self._converse(adapter, view)
         except Exception as error:
             self._error = error  # reported at the end, after what is ready has been played
         self._playout.finish()
@@ -125,90 +112,106 @@ class Reply:
 
     def pump(self, now: float, on_audio: Callable[[Audio], None]) -> bool:
         """Sends what is due, and returns whether the reply is over."""
-        outbox = self._state.outbox
-        if self.released and not outbox.backlogged:
+        if self.released and not self._log.backlogged:
             text, audio = self._playout.take(now)
             if audio:
                 item = self._open_item()
-                outbox.put(ReplyAudio(self.id, audio, item_id=item.id))
+                self._log.append(ReplyAudio(self.id, audio, item_id=item.id))
                 on_audio(audio)
             if text:
                 self._open_item()
-                outbox.put(ReplyText(self.id, text))
-            if self.item:
-                self._delegate()
+                self._log.append(ReplyText(self.id, text))
+            if self.tools.waiting and (self.item or not (self._is_writing or self._playout.seconds_ahead)):
+                self._start_calls()
         return self.released and self._produced and self._playout.played_out(now)
 
     def end(self, status: ReplyStatus) -> Outcome:
-        state, usage, error = self._state, self._producer.usage, None
-        calls: tuple[ToolCall, ...] = ()
+        usage, error = self._producer.usage, None
         if status == "completed":
             self._settle_remark()
             if self._error:
                 self._start()
-                status, error = "failed", state.outbox.fail("the reply", self._error)
-            else:
-                self._delegate()
-                calls = self._hand_over_calls()
+                status, error = "failed", self._log.fail("the reply", self._error)
+        self.tools.leave()
+        calls = tuple(self.tools.for_client) if status == "completed" else ()
         if self.item:
             heard = self._playout.heard
             whole = status == "completed" and not usage.hit_max_tokens
             content = (heard if self.spoken else heard.transcript,)
             self.item = replace(self.item, content=content, status="completed" if whole else "incomplete")
-            if self.item.id in state.conversation:
-                state.conversation.replace(self.item)
+            if self.item.id in self._history:
+                self._history.replace(self.item)
+                self._follows.append(self.item)
+        for call in calls:  # only now, as clients ask for the next reply as soon as they have a result
+            self._start()
+            self._add(Item("assistant", (call,)), from_reply=True)
         if self.started:
-            ended = ReplyEnded(self.id, status, self.item, usage, error, self._playout.unheard, calls)
-            state.outbox.put(ended)
+            unheard = self._playout.unheard.rstrip()
+            self._log.append(ReplyEnded(self.id, status, self.item, usage, error, unheard, calls))
         if status == "failed":
             return Outcome.FAILED
         if status == "completed":
             return Outcome.HEARD if self.item else Outcome.SILENT
         return Outcome.CUT if self.item else Outcome.DISCARDED
 
+    async def _converse(self, adapter: DuplexAdapter, view: SessionView) -> None:
+        """Asks the adapter, and again with the results of any tools that were quick."""
+        for _ in range(_MOST_ROUNDS):
+            before = len(self.whole_text)
+            await self._write(adapter.respond(view))
+            said, self._is_writing = self.whole_text[before:].strip(), False
+            self._on_output()
+            calls, quick = await self.tools.settle()
+            results = [run.result for run in quick]
+            for result in results:
+                self._add(result)
+            if self.tools.for_client or all(run.is_question and said for run in quick):
+                return
+            words = [Item("assistant", (said,))] if said else []
+            view = replace(view, items=(*view.items, *words, *calls, *results), must_call=False)
+            self._is_writing = True
+            self._producer.begin_round(" " if said else "")
+
+    async def _write(self, stream: AsyncIterator[OutputChunk]) -> None:
+        async with reading(stream) as chunks:
+            if self._synthesizer:
+                await self._producer.speak(chunks, self._synthesizer, self._voice)
+            else:
+                await self._producer.relay(chunks, with_audio=self.spoken)
+
     def _start(self) -> None:
         if not self.started:
             self.started = True
-            self._state.outbox.put(ReplyStarted(self.id, self.spoken, self._options.metadata))
+            self._log.append(ReplyStarted(self.id, self.spoken, self._options.metadata))
 
     def _open_item(self) -> Item:
         if self.item is None:
-            conversation, outbox = self._state.conversation, self._state.outbox
             self._settle_remark()
             self._start()
             self.item = Item("assistant", (), status="in_progress")
-            conversation.add(self.item, after=self._place())
-            self._follows.append(self.item.id)
-            outbox.put(ItemAdded(self.item, conversation.previous_id(self.item.id), from_reply=True))
+            self._history.add(self.item, self._place(), from_reply=True)
             if self.remark is None:  # nobody was waiting for a remark
                 self._stopwatch.lap("hold")
-                outbox.put(ReplyTimed(self.id, dict(self._stopwatch.stages)))
+                self._log.append(ReplyTimed(self.id, dict(self._stopwatch.stages)))
         return self.item
+
+    def _add(self, item: Item, from_reply: bool = False) -> None:
+        self._history.add(item, self._place(), from_reply=from_reply)
+        self._follows.append(item)
 
     def _place(self) -> str:
         """What came while it was being made goes after it, and so still counts as unanswered."""
-        return next((id_ for id_ in reversed(self._follows) if id_ in self._state.conversation), "root")
+        return next((item.id for item in reversed(self._follows) if item.id in self._history), "root")
+
+    def _start_calls(self) -> None:
+        """They go before the reply's words in the history, since those may go on to tell their results."""
+        for call in self.tools.take_due():
+            self._settle_remark()
+            self._follows.append(self.tools.start(call, after=self._place()))
 
     def _settle_remark(self) -> None:
         """Until now it could wait for another gap. From here it has been said, and is never said again."""
-        if self.remark and self.item is None:
-            self._state.remarks.said(self.remark)
+        if self.remark and not self.remark.is_said:
+            self.remark.is_said = True
             if self.remark.result:
-                self._state.append(self.remark.result, self._place())
-
-    def _delegate(self) -> None:
-        calls = self._producer.calls
-        for call in [call for call in calls if call.name not in self._clients_tools]:
-            calls.remove(call)
-            self.has_called = True
-            if item := self._delegations.start(call, self._place()):
-                self._follows.append(item.id)
-
-    def _hand_over_calls(self) -> tuple[ToolCall, ...]:
-        """Only at the end, as clients ask for the next reply as soon as they have a result."""
-        for call in self._producer.calls:
-            self._start()
-            self.has_called = True
-            self._state.append(item := Item("assistant", (call,)), self._place(), from_reply=True)
-            self._follows.append(item.id)
-        return tuple(self._producer.calls)
+                self._add(self.remark.result)

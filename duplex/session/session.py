@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from duplex.adapter import DuplexAdapter
-from duplex.bridge import DelegationBridge, bridge_for
-from duplex.conversation import Conversation, Item, new_id
+from duplex.bridge import Bridges, bridge_for, listed
+from duplex.conversation import Item, new_id
 from duplex.errors import DuplexError, InputError
 from duplex.events import SessionEvent
 from duplex.logs import SESSION_ID
@@ -20,9 +20,10 @@ from duplex.media.pcm import Encoding, PcmDecoder, to_mono
 from duplex.runtime.lanes import MEDIA_LANE
 from duplex.session.config import ReplyOptions, SessionConfig
 from duplex.session.driver import Driver
-from duplex.session.outbox import Outbox
-from duplex.session.state import CallState
+from duplex.session.history import History
+from duplex.session.log import EventLog
 from duplex.speech import DEFAULT_STT, DEFAULT_TTS, Recognizer, Synthesizer, recognizer_for, synthesizer_for
+from duplex.tools import Toolset
 from duplex.turns import vad
 
 
@@ -30,9 +31,11 @@ class DuplexSession:
     """Use it with `async with`, and read it with `async for`.
 
     `stt` and `tts` are each a hub id, a folder, a URL, an object that is already started, or None.
-    `bridge` is likewise a spec such as chat:URL, a started object, or None.
-    The methods return at once and belong on the event loop's thread.
-    One that raises InputError has changed nothing.
+    `bridge` is likewise a spec such as chat:URL or a started toolset, or a list of them.
+    Entering it raises SetupError if one of those cannot be started.
+
+    The plain methods return at once and belong on the event loop's thread. One that raises
+    InputError has changed nothing. Outside `async with` they raise DuplexError.
     """
 
     def __init__(
@@ -41,42 +44,41 @@ class DuplexSession:
         *,
         stt: Recognizer | str | None = DEFAULT_STT,
         tts: Synthesizer | str | None = DEFAULT_TTS,
-        bridge: DelegationBridge | str | None = None,
+        bridge: Bridges = None,
         config: SessionConfig | None = None,
     ) -> None:
         self.id = new_id("sess")
         self._adapter, self._stt, self._tts = adapter, stt, tts
-        self._bridge = adapter.bridge or bridge
+        self._bridges = listed(adapter.bridge or bridge)
         self._config = config or SessionConfig()
-        self._conversation = Conversation()
-        self._outbox = Outbox()
+        self.log = EventLog()
+        self._history = History(self.log)
         self._decoder = PcmDecoder()
         self._open: Driver | None = None
         self._cleanup = contextlib.AsyncExitStack()
 
     async def __aenter__(self) -> Self:
         async with contextlib.AsyncExitStack() as stack:
-            stack.callback(self._outbox.close)
+            stack.callback(self.log.close)
             stt, tts = self._stt, None if self._adapter.capabilities().audio_out else self._tts
             if isinstance(stt, str):
                 stt = await stack.enter_async_context(recognizer_for(stt))
             if isinstance(tts, str):
                 tts = await stack.enter_async_context(synthesizer_for(tts))
-            if isinstance(bridge := self._bridge, str):
-                bridge = await stack.enter_async_context(bridge_for(bridge))
+            toolsets = []
+            for each in self._bridges:
+                bridge = await stack.enter_async_context(bridge_for(each)) if isinstance(each, str) else each
+                toolsets.append(await stack.enter_async_context(bridge.open(self.id)))
             if not vad.load_model.cache_info().currsize:
                 await MEDIA_LANE.run(vad.load_model)
-            self._open = contextvars.copy_context().run(self._drive, stt, tts, bridge)
+            self._open = contextvars.copy_context().run(self._drive, stt, tts, toolsets)
             stack.push_async_callback(self._open.aclose)
             self._cleanup = stack.pop_all()
         return self
 
-    def _drive(
-        self, stt: Recognizer | None, tts: Synthesizer | None, bridge: DelegationBridge | None
-    ) -> Driver:
+    def _drive(self, stt: Recognizer | None, tts: Synthesizer | None, toolsets: list[Toolset]) -> Driver:
         SESSION_ID.set(self.id)  # the tick and the tasks keep this context
-        state = CallState(self.id, self._adapter, stt, bridge, self._config, self._conversation, self._outbox)
-        return Driver(state, tts)
+        return Driver(self.id, self._adapter, stt, tts, toolsets, self._config, self._history, self.log)
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
@@ -90,20 +92,23 @@ class DuplexSession:
         return self
 
     async def __anext__(self) -> SessionEvent:
-        if (event := await self._outbox.get()) is None:
+        """Cancelling it loses no event. Raises DuplexError if so many were left unread that some are lost."""
+        if not (await self.log.wait() and (entry := self.log.read())):
             raise StopAsyncIteration
-        return event
+        return entry[1]
 
     def poll(self) -> list[SessionEvent]:
         """Takes the events that are ready, without waiting."""
-        return self._outbox.drain()
+        return [event for _, event in iter(self.log.read, None)]
 
     @property
     def items(self) -> tuple[Item, ...]:
-        return self._conversation.items
+        """A snapshot of the conversation. A reply's item is empty until the reply ends."""
+        return self._history.items
 
     def item(self, item_id: str) -> Item:
-        return self._conversation.get(item_id)
+        """Raises InputError if the conversation has none with that id."""
+        return self._history.get(item_id)
 
     @property
     def config(self) -> SessionConfig:
@@ -115,11 +120,11 @@ class DuplexSession:
 
     @property
     def can_see(self) -> bool:
-        return self._driver.state.capability.video_in
+        return self._driver.capability.video_in
 
     @property
     def watch_instruction(self) -> str | None:
-        return self._driver.state.watch_instruction
+        return self._driver.watcher.instruction
 
     @property
     def frames_dropped(self) -> int:
@@ -127,14 +132,17 @@ class DuplexSession:
         return self._driver.watcher.dropped
 
     def configure(self, config: SessionConfig) -> None:
-        """A reply that is already playing keeps its settings."""
+        """Replaces the settings. A reply that is already playing keeps its own."""
         self._driver.configure(config)
         self._config = config
 
     def push_audio(
         self, pcm: bytes | NDArray[Any], *, rate: int, channels: int = 1, encoding: Encoding = "pcm16"
     ) -> None:
-        """Microphone sound, in chunks of any size: bytes in `encoding`, or an int16 or float array."""
+        """Microphone sound, in chunks of any size: bytes in `encoding`, or an int16 or float array.
+
+        Raises InputError for a rate or layout that it cannot take, or past 360 s of uncommitted sound.
+        """
         check_rate(rate)
         if isinstance(pcm, np.ndarray):
             samples = to_mono(pcm, channels)
@@ -145,18 +153,24 @@ class DuplexSession:
         self._driver.push_audio(Audio(samples, rate))
 
     def push_frame(self, frame: Frame | Picture) -> None:
-        """The newest frame of a video. It is not kept in the history, and never stops a reply."""
+        """The newest frame of a video. It is not kept in the history, and never stops a reply.
+
+        Raises InputError if it is not a picture. An adapter that cannot see ignores it.
+        """
         frame = frame if isinstance(frame, Frame) else Frame(frame)
         if self.can_see:
             self._driver.watcher.show(frame)
 
     def clear_frame(self) -> None:
         """The video has stopped, so its last frame no longer shows what is there."""
-        self._driver.state.video.stop()
+        self._driver.watcher.video.stop()
 
     def set_watch(self, instruction: str | None) -> None:
-        """Sets, replaces or clears the standing instruction, such as "tell me when someone comes in"."""
-        self._driver.state.set_watch(instruction)
+        """Sets, replaces or clears the standing instruction, such as "tell me when someone comes in".
+
+        Raises InputError if the adapter can neither watch nor listen, or past 2,000 characters.
+        """
+        self._driver.watcher.set_instruction(instruction)
         self._driver.watcher.look_again()
 
     async def watched(self) -> None:
@@ -164,11 +178,12 @@ class DuplexSession:
         await self._driver.watcher.caught_up()
 
     async def tasks_ended(self) -> None:
-        """Waits until none of the bridge's tasks is running."""
-        await self._driver.delegations.ended()
+        """Waits until no tool is running. Cancelling this stops none."""
+        await self._driver.toolbox.ended()
 
     def cancel_task(self, task_id: str) -> None:
-        self._driver.delegations.cancel(task_id)
+        """Stops a task, of which nothing is then said. Raises InputError if it is not running."""
+        self._driver.toolbox.cancel(task_id)
 
     def push_text(self, text: str) -> None:
         """A typed turn. It stops a reply as speech would, and is answered."""
@@ -176,36 +191,53 @@ class DuplexSession:
         self._driver.prompt_reply()
 
     def add_item(self, item: Item, *, after: str | None = None) -> None:
-        """Adds to the history without asking for a reply. `after` is an item's id, or "root"."""
+        """Adds to the history without asking for a reply. `after` is an item's id, or "root".
+
+        A user's words stop a reply. Raises InputError for an id that is taken or unknown, a picture
+        that the model cannot see, or the result of a call that was not made.
+        """
         self._driver.add_item(item, after)
 
     def delete_item(self, item_id: str) -> None:
+        """Removes an item, and stops its reply if that is playing. Raises InputError for an unknown id."""
         self._driver.delete_item(item_id)
 
     def truncate(self, item_id: str, seconds: float) -> None:
-        """Reports that only the first `seconds` of a reply were played."""
+        """Reports that only the first `seconds` of a reply were played: its item keeps only those words.
+
+        It stops the reply if that is playing. Raises InputError unless it is a spoken reply of that length.
+        """
         self._driver.truncate(item_id, seconds)
 
     def retract_reply(self, reply_id: str) -> bool:
         """Reports that none of an ended reply reached the user. It leaves the history, and is made again.
 
-        False, and nothing changes, if it called a tool, or is an answer that another has followed.
+        False, and nothing changes, if it began a task or called a tool of yours, or if it is an answer
+        that another has followed.
         """
         return self._driver.retract_reply(reply_id)
 
     def commit_audio(self) -> Item:
-        """Makes a turn of the sound so far, without asking for a reply."""
+        """Makes a turn of the sound so far, without asking for a reply. Raises InputError under 100 ms."""
         return self._driver.commit_audio()
 
     def clear_audio(self) -> None:
+        """Drops the sound that is not yet part of the history."""
         self._driver.clear_audio()
         self._decoder = PcmDecoder()
 
     def request_reply(self, options: ReplyOptions | None = None) -> None:
-        """Starts a reply: now, or if the user is speaking, when they have finished."""
+        """Starts a reply: now, or if the user is speaking, when they have finished.
+
+        Raises InputError if an answer is already under way. It waits behind an alert or a task's result.
+        """
         self._driver.request_reply(options or ReplyOptions())
 
     def cancel_reply(self, reply_id: str | None = None) -> None:
+        """Stops the reply that is under way, whose item keeps what was heard.
+
+        With no id it also withdraws a request that is waiting. Raises InputError if there is neither.
+        """
         self._driver.cancel_reply(reply_id)
 
     def interrupt(self) -> None:
@@ -214,7 +246,7 @@ class DuplexSession:
 
     def hold_remarks(self, held: bool) -> None:
         """While they are held, alerts and the results of tasks wait, and nothing is said unasked."""
-        self._driver.state.remarks.held = held
+        self._driver.hold(held)
 
     @property
     def _driver(self) -> Driver:

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from typing import Any
 
-from duplex.session.outbox import Outbox
+from duplex.session.log import EventLog
 
 Hook = Callable[[], Awaitable[None]]
 
@@ -26,8 +26,8 @@ def stray_cancellation_as_error() -> Iterator[None]:
 
 
 class Tasks:
-    def __init__(self, outbox: Outbox) -> None:
-        self._outbox = outbox
+    def __init__(self, log: EventLog) -> None:
+        self._log = log
         self._context = contextvars.copy_context()
         self._running: set[asyncio.Task[None]] = set()
 
@@ -46,15 +46,15 @@ class Tasks:
     def _reap(self, task: asyncio.Task[None]) -> None:
         self._running.discard(task)
         if not task.cancelled() and isinstance(error := task.exception(), Exception):
-            self._outbox.fail("a background task", error)
+            self._log.fail("a background task", error)
 
 
 class Hooks:
     """Runs the adapter's hooks one at a time, in order, without holding up the driver."""
 
-    def __init__(self, tasks: Tasks, outbox: Outbox) -> None:
+    def __init__(self, tasks: Tasks, log: EventLog) -> None:
         self._tasks = tasks
-        self._outbox = outbox
+        self._log = log
         self._waiting: deque[Hook] = deque()
         self._runner: asyncio.Task[None] | None = None
 
@@ -84,4 +84,4 @@ class Hooks:
                 with stray_cancellation_as_error():
                     await self._waiting.popleft()()
             except Exception as error:
-                self._outbox.fail("the adapter", error)
+                self._log.fail("the adapter", error)

@@ -1,7 +1,6 @@
 """Recognition that is under way, by item."""
 
 import asyncio
-import weakref
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
@@ -10,26 +9,24 @@ from duplex.conversation import Item, UserSpeech
 from duplex.errors import DuplexError
 from duplex.media import Audio
 from duplex.session.tasks import Tasks, stray_cancellation_as_error
-from duplex.speech import Recognizer
+from duplex.speech import Recognition, Recognizer
 
 _BUSY_ITEMS = 32
-_QUICK_S = 0.18
-_TIMED_CLIP_S = 10.0
-
-# Shared by all calls, so that guessing stops for all when their load slows the recognizer.
-_usual_seconds: dict[int, float] = {}  # by id, as a recognizer need not be hashable
 
 Transcribe = Callable[[Audio], Awaitable[str | None]]
 Done = Callable[[Item, Exception | None], None]
 
 
 class Transcripts:
+    """The open turn goes to the recognizer's stream, and a whole recording to its `transcribe`."""
+
     def __init__(self, recognizer: Recognizer | None, adapter: DuplexAdapter, tasks: Tasks) -> None:
         self.recognizer = recognizer
         self._adapter = adapter
         self._required = not adapter.capabilities().audio_in  # the adapter cannot take the sound itself
         self._tasks = tasks
         self._running: dict[str, asyncio.Task[None]] = {}
+        self._stream: Recognition | Exception | None = None  # of the open turn
 
     @property
     def busy(self) -> bool:
@@ -37,27 +34,47 @@ class Transcripts:
 
     @property
     def is_quick(self) -> bool:
-        """Whether a needless recognition is over before it can hold up the next."""
-        return self.recognizer is not None and _usual_seconds.get(id(self.recognizer), _QUICK_S) < _QUICK_S
+        return isinstance(self._stream, Recognition) and self._stream.is_quick
 
     def __contains__(self, item_id: str) -> bool:
         return item_id in self._running
 
-    def start(self, item: Item, language: str | None, done: Done, *, is_over: bool) -> None:
-        """Calls `done` with the item's speech transcribed, unless it is cancelled or started again.
+    def follow(self, sound: Audio, language: str | None, on_partial: Callable[[str], None]) -> None:
+        """More of the open turn. A recognizer's failure is kept for the turn's next pause."""
+        try:
+            if self._stream is None and self.recognizer:
+                self._stream = self.recognizer.stream(language, on_partial)
+            if isinstance(self._stream, Recognition) and sound.seconds:
+                self._stream.push(sound)
+        except Exception as error:
+            self.close_turn("")
+            self._stream = error
 
-        With no recognizer the adapter is asked, but it is slow, so only for a turn that `is_over`.
-        """
+    def flush(self, turn: Item, done: Done) -> None:
+        """As `start`, for the open turn at a pause. The adapter is too slow to be asked for that."""
+        stream = self._stream
 
-        async def transcribe(audio: Audio) -> str | None:
-            if self.recognizer:
-                return await _timed(self.recognizer, audio, language)
-            if self._required:
-                raise DuplexError("speech cannot be heard with no recognizer", code="no_recognizer")
-            return await self._adapter.transcribe(audio) if is_over else None
+        async def transcribe(_: Audio) -> str | None:
+            if isinstance(stream, Exception):
+                raise stream
+            return await stream.flush() if stream else None
 
-        self.cancel(item.id)
-        self._running[item.id] = self._tasks.spawn(self._transcribe(item, transcribe, done))
+        self._spawn(turn, transcribe, done)
+
+    def close_turn(self, turn_id: str) -> None:
+        stream, self._stream = self._stream, None
+        if isinstance(stream, Recognition):
+            if flushing := self._running.get(turn_id):
+                flushing.add_done_callback(lambda _: stream.close())
+            else:
+                stream.close()
+
+    def start(self, item: Item, language: str | None, done: Done) -> None:
+        """Calls `done` with the item's speech transcribed, unless it is cancelled or started again."""
+        stt = self.recognizer
+        self._spawn(
+            item, (lambda audio: stt.transcribe(audio, language)) if stt else self._adapter.transcribe, done
+        )
 
     def cancel(self, item_id: str) -> None:
         if task := self._running.pop(item_id, None):
@@ -72,9 +89,15 @@ class Transcripts:
         if self._required and self._running:
             await asyncio.wait(self._running.values())
 
+    def _spawn(self, item: Item, transcribe: Transcribe, done: Done) -> None:
+        self.cancel(item.id)
+        self._running[item.id] = self._tasks.spawn(self._transcribe(item, transcribe, done))
+
     async def _transcribe(self, item: Item, transcribe: Transcribe, done: Done) -> None:
         content, failure = list(item.content), None
         try:
+            if self._required and not self.recognizer:
+                raise DuplexError("speech cannot be heard with no recognizer", code="no_recognizer")
             for index, part in enumerate(content):
                 if isinstance(part, UserSpeech) and part.audio and part.transcript is None:
                     with stray_cancellation_as_error():
@@ -85,18 +108,6 @@ class Transcripts:
         if self._running.get(item.id) is asyncio.current_task():
             del self._running[item.id]
             done(replace(item, content=tuple(content)), failure)
-
-
-async def _timed(recognizer: Recognizer, audio: Audio, language: str | None) -> str:
-    clock = asyncio.get_running_loop().time
-    began = clock()
-    text = await recognizer.transcribe(audio, language)
-    if audio.seconds < _TIMED_CLIP_S:
-        took, key = clock() - began, id(recognizer)
-        if key not in _usual_seconds:
-            weakref.finalize(recognizer, _usual_seconds.pop, key)
-        _usual_seconds[key] = (3 * _usual_seconds.get(key, took) + took) / 4
-    return text
 
 
 def needs_transcript(item: Item) -> bool:

@@ -1,6 +1,6 @@
 """Speech to text and text to speech, in this process or at a URL."""
 
-from duplex.speech.base import Recognizer, Synthesizer, Voice
+from duplex.speech.base import Recognition, Recognizer, Synthesizer, Voice
 from duplex.speech.choose import DEFAULT_STT, DEFAULT_TTS, recognizer_for, synthesizer_for
 from duplex.speech.http import HttpRecognizer, HttpSynthesizer
 from duplex.speech.piper import PiperSynthesizer
@@ -12,6 +12,7 @@ __all__ = [
     "HttpRecognizer",
     "HttpSynthesizer",
     "PiperSynthesizer",
+    "Recognition",
     "Recognizer",
     "Synthesizer",
     "Voice",

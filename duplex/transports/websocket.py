@@ -1,54 +1,51 @@
-"""A Realtime call over a WebSocket."""
+"""A WebSocket as a carrier."""
 
 import asyncio
 import contextlib
 
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
-from duplex.realtime.call import RealtimeCall
-from duplex.session.session import DuplexSession
-from duplex.transports.connection import Connection, Ending
+from duplex.transports.carrier import Carrier, Ending, Receiver
 
 _GOODBYES = (1000, 1001)  # with any other code, or none, the client may not have meant it
 _CLOSE_CODES = {Ending.SLOW_READER: 1008, Ending.FAILED: 1011, Ending.SHUTDOWN: 1012}
 _CLOSE_PATIENCE_S = 1
 
 
-async def accept(socket: WebSocket) -> None:
-    await socket.accept("realtime" if "realtime" in socket.scope.get("subprotocols", ()) else None)
-
-
-class SocketConnection(Connection):
+class SocketCarrier(Carrier):
     transport = "websocket"
 
-    def __init__(self, socket: WebSocket) -> None:
+    def __init__(self, socket: WebSocket, subprotocol: str | None) -> None:
         self._socket = socket
+        self._subprotocol = subprotocol if subprotocol in socket.scope.get("subprotocols", ()) else None
         self.closed = asyncio.Event()
         self._abandoned: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
 
     def give_up(self) -> None:
         self._abandoned.cancel()
 
-    async def open(self, session: DuplexSession) -> None:
+    async def open(self, wants_video: bool) -> None:
         with contextlib.suppress(WebSocketDisconnect, OSError):  # `read` sees the same disconnection
-            await accept(self._socket)
+            await self._socket.accept(self._subprotocol)
 
-    async def send(self, message: str) -> None:
+    async def send(self, message: str | bytes) -> None:
         if self._socket.application_state is WebSocketState.CONNECTED:
             with contextlib.suppress(WebSocketDisconnect, RuntimeError):
-                await self._socket.send_text(message)
+                await self._socket.send(
+                    {"type": "websocket.send", "text" if isinstance(message, str) else "bytes": message}
+                )
 
-    async def read(self, call: RealtimeCall) -> Ending:
-        receiving = asyncio.create_task(self._receive(call))
+    async def read(self, receiver: Receiver) -> Ending:
+        receiving = asyncio.create_task(self._receive(receiver))
         try:
             await asyncio.wait([receiving, self._abandoned], return_when=asyncio.FIRST_COMPLETED)
             return receiving.result() if receiving.done() else Ending.LOST
         finally:
             receiving.cancel()
 
-    async def _receive(self, call: RealtimeCall) -> Ending:
+    async def _receive(self, receiver: Receiver) -> Ending:
         while (message := await self._socket.receive())["type"] == "websocket.receive":
-            await call.receive(message.get("text") or message.get("bytes") or "")
+            await receiver.receive(message.get("text") or message.get("bytes") or "")
         return Ending.HUNG_UP if message.get("code") in _GOODBYES else Ending.LOST
 
     async def close(self, ending: Ending) -> None:

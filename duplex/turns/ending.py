@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from duplex.conversation import UserSpeech
+from duplex.conversation import Item, UserSpeech
 from duplex.turns.phrases import Language, Phrasebook, Phrases, Words, clauses_in, is_question, words_in
 from duplex.turns.prosody import Prosody
 
@@ -14,6 +14,15 @@ _SENTENCE_END = re.compile(r"[.!?।]\s+|[。！？]")
 _DICTATED_DIGITS = re.compile(r"(?:\d[\s,.-]+\d+|(?<![\d$€£,.:])\d{3,})\W*$")
 _SHORT_ANSWER_WORDS = 4
 _LIST_ITEM_WORDS = 2
+
+UNSURE = 0.5
+
+
+@dataclass(frozen=True)
+class Turn(UserSpeech):
+    """What a judge of a turn's end gets: the speech so far, and the conversation before it."""
+
+    history: tuple[Item, ...] = ()
 
 
 class _Wording(Enum):
@@ -27,14 +36,14 @@ class _Wording(Enum):
 class WordsAndVoice:
     phrases: Phrasebook = field(default_factory=Phrasebook.usual)
 
-    def __call__(self, speech: UserSpeech) -> bool | None:
+    def __call__(self, speech: UserSpeech) -> float:
         wording = self._wording(speech.transcript) if speech.transcript else _Wording.PLAIN
         if wording in (_Wording.COMPLETE, _Wording.OPEN) or speech.audio is None:
-            return wording is not _Wording.OPEN
+            return float(wording is not _Wording.OPEN)
         voice = Prosody(speech.audio)
         if voice.has_fallen and not voice.is_held:
-            return True
-        return None if wording is _Wording.PLAIN else False
+            return 1.0
+        return UNSURE if wording is _Wording.PLAIN else 0.0
 
     def _wording(self, transcript: str) -> _Wording:
         """A period proves nothing, and a question mark little: recognizers put them after half a sentence."""

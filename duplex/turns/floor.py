@@ -25,6 +25,8 @@ from duplex.turns.signals import (
     PlayReply,
     Recognize,
     ReplyFinished,
+    ReplyLost,
+    ReplyWanted,
     StartReply,
     Verdict,
     VoiceStarted,
@@ -33,6 +35,7 @@ from duplex.turns.signals import (
 
 _LONG_OVERLAP_S = 1.4  # longer than an acknowledgment, so judge it without waiting for words
 _ASIDE_SILENCE_S = 0.4  # "okay" may yet become "okay, but..."
+_BETWEEN_WORDS_S = 0.15
 _STILL_TALKING_S = 1.5  # a voice this soon after a turn has heard no reply
 _PATIENCE = {Verdict.UNFINISHED: 1.0, Verdict.UNSURE: 0.75}  # shares of `unfinished_silence`
 _GUESSING_S = (0.25, 8.0)  # less is no turn yet; more is too dear to recognize again and again
@@ -68,7 +71,10 @@ class Floor:
         self._turn: _Turn | None = None
         self._reply = _Reply.NONE
         self._reply_number = 0
-        self._reply_owed = False
+        self._answer_owed = False
+        self._lost: ReplyLost | None = None
+        self.cause: object = None  # of the reply that is wanted, until it plays
+        self.on_hold = False
         self._insistent_reply = 0
         self._last_turn: _Turn | None = None
         self._effects: list[Effect] = []
@@ -95,6 +101,11 @@ class Floor:
     def turn_interrupted(self) -> bool:
         return self._turn is not None and self._turn.interrupted
 
+    def sounds_over(self, now: float) -> bool:
+        """Whether the voice has stopped for longer than between words, on words that need no more."""
+        turn, is_open = self._turn, (None, Verdict.UNFINISHED, Verdict.UNSURE)
+        return turn is not None and turn.verdict not in is_open and now - turn.changed >= _BETWEEN_WORDS_S
+
     def may_guess(self, now: float) -> bool:
         """Whether the first hint of silence is worth a recognition, which is wasted if the voice goes on."""
         if (turn := self._turn) is None or self.contested or turn.recognitions >= self.rules.max_guesses:
@@ -110,6 +121,8 @@ class Floor:
 
     def handle(self, now: float, event: Event) -> list[Effect]:
         self._apply(event)
+        if self._lost and not self.on_hold:
+            self._want(self.cause or self._lost.cause)
         if self._turn:
             self._advance(now, self._turn)
         self._pay_owed_reply()
@@ -146,18 +159,35 @@ class Floor:
                 self._discard_held_reply()
             case Cue.TURN_WITHDRAWN if turn:
                 self._drop_turn(turn)
-            case Cue.REPLY_WANTED:
-                self._reply_owed = True
-                self._discard_held_reply()
+            case ReplyLost():
+                self._lost = event
+            case ReplyWanted(cause):
+                self._want(cause)
+            case Cue.HOLD | Cue.HOLD_ENDED:
+                self.on_hold = event is Cue.HOLD
+            case Cue.REQUEST_WITHDRAWN:
+                self.cause = None
             case Cue.STOP_WANTED:
                 self._cancel_reply(by_user_turn=False)
             case Cue.CANCEL_WANTED:
-                self._reply_owed = False
+                self._owe_nothing()
                 self._cancel_reply(by_user_turn=False)
                 if turn:
                     turn.interrupted = False
             case ReplyFinished(number) if number == self._reply_number and self._released:
                 self._reply = _Reply.NONE
+
+    def _want(self, cause: object) -> None:
+        self._answer_owed |= cause is None
+        self.cause, self._lost = cause or self.cause, None
+        self._discard_held_reply()
+
+    def _owe_nothing(self) -> None:
+        self._answer_owed, self.cause, self._lost = False, None, None
+
+    @property
+    def _reply_owed(self) -> bool:
+        return self._answer_owed or self.cause is not None
 
     def _limit_for(self, began: float) -> float:
         """Talk that takes the floor back from each reply at once counts as one turn."""
@@ -219,16 +249,16 @@ class Floor:
 
     def _commit_turn(self, turn: _Turn) -> None:
         self._turn, self._last_turn = None, turn
-        self._effects.append(CloseTurn(commit=True))
+        self._effects.append(CloseTurn(commit=True, sounds_unfinished=turn.verdict is Verdict.UNFINISHED))
         if self._reply is _Reply.HELD:
             self._release_reply()
         else:
-            self._reply_owed |= self._wants_answer(turn)
+            self._answer_owed |= self._wants_answer(turn)
             self._resume_reply()
 
     def _drop_turn(self, turn: _Turn) -> None:
         self._turn = None
-        self._reply_owed |= turn.interrupted and self.rules.respond  # or the agent stays silent for a noise
+        self._answer_owed |= turn.interrupted and self.rules.respond  # or the agent stays silent for a noise
         self._effects.append(CloseTurn(commit=False))
         self._discard_held_reply()
         self._resume_reply()
@@ -261,10 +291,10 @@ class Floor:
 
     def _start_reply(self) -> None:
         self._reply_number += 1
-        self._set_reply(_Reply.HELD, StartReply(self._reply_number))
+        self._set_reply(_Reply.HELD, StartReply(self._reply_number, self.cause))
 
     def _release_reply(self) -> None:
-        self._reply_owed = False
+        self._owe_nothing()
         self._set_reply(_Reply.PLAYING, PlayReply(self._reply_number))
 
     def _resume_reply(self) -> None:

@@ -18,6 +18,8 @@ MOST_BUFFERED_S = 360.0
 _SAMPLE_BYTES = 4
 _WINDOWS_PER_STEP = 16  # a file sent at once must not hold up the other calls' tick
 _STALL_S = 0.4
+_NETWORK_STALL_S = 2.5
+_RECORDING_LEAD_S = 0.5
 _MOST_RAW_S = 0.2
 
 
@@ -41,7 +43,8 @@ class Listener:
         self._first = 0  # the index of the buffer's first sample
         self._judged = 0
         self._next_due = 0.0
-        self._patience = _STALL_S
+        self._is_padding = self._is_live = False
+        self._sent_until: float | None = None  # when the sound so far would end, if played as it came
         self.padded = 0.0  # seconds of silence that stand in for sound that never came
 
     @property
@@ -76,7 +79,11 @@ class Listener:
             self._convert()
         elif not self._raw_noise.covers(audio.samples, may_rise=not self.voiced):
             self._has_news = True
-        self._next_due, self._patience = clock + min(audio.seconds, 2.0), _STALL_S
+        # Held packets catch up with the clock, and only a recording gets ahead of it.
+        begins = clock if self._sent_until is None else max(self._sent_until, clock - _NETWORK_STALL_S)
+        self._is_live = begins - clock < _RECORDING_LEAD_S and audio.seconds < _NETWORK_STALL_S
+        self._sent_until = min(begins + audio.seconds, clock + _NETWORK_STALL_S)
+        self._next_due, self._is_padding = clock + min(audio.seconds, 2.0), False
         self._pushed_at = clock
 
     def note_played(self, audio: Audio, clock: float) -> None:
@@ -86,12 +93,16 @@ class Listener:
     def is_all_echo(self, since: float) -> bool:
         return self._echo.is_all_echo(since)
 
-    def pad_if_stalled(self, clock: float) -> None:
-        """A microphone that was muted, or a file that ends on its last word, must still end its turn."""
-        if (gap := clock - self._next_due) > self._patience:
+    def pad_if_stalled(self, clock: float, sounds_over: bool) -> None:
+        """A microphone that was muted, or a file that ends on its last word, must still end its turn.
+
+        But live sound that breaks off in mid-sentence is more likely held up in the network.
+        """
+        patience = _NETWORK_STALL_S if self._is_live and not sounds_over else _STALL_S
+        if (gap := clock - self._next_due) > (0 if self._is_padding else patience):
             self._convert()
             self._append(np.zeros(round(gap * SPEECH_RATE), np.float32))
-            self._next_due, self._patience, self.padded = clock, 0.0, self.padded + gap
+            self._next_due, self._is_padding, self.padded = clock, True, self.padded + gap
 
     def step(
         self, threshold: float, may_guess: Callable[[float], bool], is_urgent: bool
@@ -115,7 +126,7 @@ class Listener:
         """The sound between two times. What is not held, at the start, is silence."""
         first, last = round(start * SPEECH_RATE), round(end * SPEECH_RATE)
         held = self._samples(max(first, self._first), last)
-        return Audio(np.pad(held, (max(0, self._first - first), 0)), SPEECH_RATE)
+        return Audio(np.pad(held, (self._first - first, 0)) if first < self._first else held, SPEECH_RATE)
 
     def forget_before(self, time: float) -> None:
         if (count := min(round(time * SPEECH_RATE), self._converted) - self._first) > 0:

@@ -4,16 +4,15 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from duplex.conversation import UserSpeech
 from duplex.errors import InputError
-from duplex.turns.ending import WordsAndVoice
+from duplex.turns.ending import Turn, WordsAndVoice
 from duplex.turns.phrases import Phrasebook
 
 SHORTEST_SPEECH_S = 0.09  # less is a click or a tap
 LONGEST_TURN_S = 60.0
 LONGEST_WAIT_S = 10.0
 
-Judge = Callable[[UserSpeech], bool | Awaitable[bool | None] | None]  # None is unsure
+Judge = Callable[[Turn], float | Awaitable[float | None] | None]  # the chance that it is over; None is 0.5
 OverlapPolicy = Literal["pause", "duck", "never"]
 
 

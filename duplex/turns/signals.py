@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,18 @@ class ReplyFinished:
     reply: int
 
 
+@dataclass(frozen=True)
+class ReplyWanted:
+    """`cause` comes back in StartReply. With none, it is the answer to what the user has said."""
+
+    cause: Any = None
+
+
+@dataclass(frozen=True)
+class ReplyLost(ReplyWanted):
+    """An answer never reached the user. It is made again after any hold, unless another comes first."""
+
+
 class Verdict(Enum):
     """The answer to Recognize."""
 
@@ -38,12 +51,14 @@ class Cue(Enum):
     USER_ACTED = auto()  # typed, or sent a recording
     CONTEXT_CHANGED = auto()  # the history or the settings, so a held reply is out of date
     TURN_WITHDRAWN = auto()  # the client committed or cleared the audio itself, or it was echo
-    REPLY_WANTED = auto()
+    HOLD = auto()  # of all that nobody is waiting for
+    HOLD_ENDED = auto()
+    REQUEST_WITHDRAWN = auto()  # the cause that waits for its reply
     STOP_WANTED = auto()  # of this reply; a turn that waits behind it is still answered
     CANCEL_WANTED = auto()  # of this reply, and any that is owed
 
 
-Event = VoiceStarted | VoiceStopped | ReplyFinished | Verdict | Cue
+Event = VoiceStarted | VoiceStopped | ReplyFinished | ReplyWanted | Verdict | Cue
 
 
 @dataclass(frozen=True)
@@ -72,6 +87,7 @@ class JudgeOverlap:
 @dataclass(frozen=True)
 class CloseTurn:
     commit: bool  # whether it joins the history
+    sounds_unfinished: bool = False
 
 
 @dataclass(frozen=True)
@@ -79,6 +95,7 @@ class StartReply:
     """Produce a reply, and let nothing of it out yet."""
 
     reply: int
+    cause: Any
 
 
 @dataclass(frozen=True)

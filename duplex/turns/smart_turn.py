@@ -28,9 +28,9 @@ class SmartTurn(Resource):
     async def start(self) -> None:
         await self(UserSpeech(Audio(np.zeros(_WINDOW, np.float32), SPEECH_RATE)))
 
-    async def __call__(self, speech: UserSpeech) -> bool:
+    async def __call__(self, speech: UserSpeech) -> float:
         audio = speech.audio
-        return audio is None or await CPU_LANE.run(lambda: self._probability(audio), SPEECH_PRIORITY) > 0.5
+        return await CPU_LANE.run(lambda: self._probability(audio), SPEECH_PRIORITY) if audio else 1.0
 
     def _probability(self, audio: Audio) -> float:
         samples = audio.resampled(SPEECH_RATE).samples[-_WINDOW:]

@@ -9,8 +9,9 @@ import threading
 import psutil
 import pydantic
 import pytest
+from mcp import MCPError
 
-from duplex import BridgeError, Delegation, DuplexError, Message, Request, SetupError, Tool
+from duplex import BridgeError, DuplexError, Message, Request, SetupError, Tool, ToolContext
 from duplex.bridge import bridge_for
 from duplex.engines import HttpEngine
 from duplex_bridges import FunctionBridge, McpBridge
@@ -21,8 +22,13 @@ from tests.support.model_server import DROP, chat_answer, json_answer, sse
 MCP_COMMAND = shlex.join([sys.executable, mcp_server.__file__])
 
 
-def call_of(tool, **arguments):
-    return Delegation(tool=tool, arguments=arguments)
+async def run(bridge, name, frames=(), **arguments):
+    tool = next(tool for tool in bridge.tools if tool.name == name)
+    return await bridge.run(tool, arguments, ToolContext("sess_test", frames))
+
+
+async def ask(bridge, question, frames=()):
+    return await bridge.run(bridge.delegate, {"question": question}, ToolContext("sess_test", frames))
 
 
 def images_in(body):
@@ -37,7 +43,7 @@ async def test_chat_asks_with_as_many_frames_as_the_model_takes(model_server, pi
         refusal if images_in(body) > most_images else chat_answer("<think>Hm.</think>A circle.")
     )
     async with bridge_for(f"chat:{model_server.url}", api_key="key", model="big") as bridge:
-        assert await bridge(Delegation("What is it?", (picture,) * 6)) == "A circle."
+        assert await ask(bridge, "What is it?", (picture,) * 6) == "A circle."
     request = model_server.requests[-1]
     assert images_in(request["body"]) == min(4, most_images) and "What is it?" in str(
         request["body"]["messages"]
@@ -51,7 +57,7 @@ async def test_chat_asks_with_as_many_frames_as_the_model_takes(model_server, pi
 async def test_http_posts_the_question_and_frames(model_server, picture, answer):
     model_server.script["ask"] = answer
     async with bridge_for(f"{model_server.url}/ask") as bridge:
-        assert await bridge(Delegation("Color?", (picture,))) == "Red."
+        assert await ask(bridge, "Color?", (picture,)) == "Red."
     body = model_server.requests[-1]["body"]
     assert body["question"] == "Color?" and body["frames"][0].startswith("data:image/jpeg;base64,")
 
@@ -72,7 +78,7 @@ async def test_http_names_a_failure_once_and_keeps_its_url_secret(model_server, 
         f"http:{model_server.url.replace('//', '//me:hidden@')}/hidden?key=hidden"
     ) as bridge:
         with pytest.raises(DuplexError, match=cause) as failure:
-            await bridge(Delegation("Color?"))
+            await ask(bridge, "Color?")
     assert "hidden" not in str(failure.value) and len(model_server.requests) == 1
 
 
@@ -91,7 +97,7 @@ class Oracle:
     ],
 )
 async def test_any_callable_takes_a_question(function):
-    assert await FunctionBridge(function)(Delegation("Why")) == "Why!"
+    assert await ask(FunctionBridge(function), "Why") == "Why!"
 
 
 async def test_functions_are_tools_with_checked_arguments(picture):
@@ -104,18 +110,18 @@ async def test_functions_are_tools_with_checked_arguments(picture):
         }
 
     loop, bridge = threading.current_thread(), FunctionBridge([scale, Oracle()])
-    assert not bridge.takes_questions and bridge.tools[0].description == "Scales a number."
+    assert not bridge.delegate and bridge.tools[0].description == "Scales a number."
     assert list(bridge.tools[0].parameters["properties"]) == ["json", "times"]
-    result = await bridge(Delegation(frames=(picture,), tool="scale", arguments={"json": "1.5"}))
+    result = await run(bridge, "scale", (picture,), json="1.5")
     assert result == '{"value":3.0,"frames":1,"on_the_loop":false}'
     with pytest.raises(BridgeError, match=r"^an argument is wrong: json: Field required"):
-        await bridge(call_of("scale"))
+        await run(bridge, "scale")
 
 
 async def test_a_function_that_blocks_can_be_given_up_on():
     release = threading.Event()
     with pytest.raises(TimeoutError):
-        await asyncio.wait_for(FunctionBridge(lambda question: release.wait(60))(Delegation("?")), 0.05)
+        await asyncio.wait_for(ask(FunctionBridge(lambda question: release.wait(60)), "?"), 0.05)
     release.set()
 
 
@@ -123,8 +129,8 @@ async def test_a_function_is_found_in_a_file_or_a_module(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "my tools.py").write_text("import sys\ndef ask(question):\n    sys.exit(1)\n")
     with pytest.raises(BridgeError, match="tried to exit"):
-        await bridge_for(f"function:{tmp_path / 'my tools.py'}:ask")(Delegation("?"))
-    assert await bridge_for("function:string:capwords")(Delegation("a b")) == "A B"
+        await ask(bridge_for(f"function:{tmp_path / 'my tools.py'}:ask"), "?")
+    assert await ask(bridge_for("function:string:capwords"), "a b") == "A B"
 
 
 async def check_the_shop(bridge):
@@ -134,26 +140,26 @@ async def check_the_shop(bridge):
         ["a", "b"],
     )
     with pytest.raises(TimeoutError):
-        await asyncio.wait_for(bridge(call_of("stall")), 0.2)
+        await asyncio.wait_for(run(bridge, "stall"), 0.2)
     with pytest.raises(BridgeError, match=r"^refuse failed: .*out of stock"):
-        await bridge(call_of("refuse"))
-    assert await asyncio.gather(*(bridge(call_of("add", a=a, b=2)) for a in range(3))) == ["2", "3", "4"]
+        await run(bridge, "refuse")
+    assert await asyncio.gather(*(run(bridge, "add", a=a, b=2) for a in range(3))) == ["2", "3", "4"]
 
 
 async def test_mcp_over_a_command_survives_a_crash_and_leaves_no_process():
     before = psutil.Process().children()
     async with bridge_for(f"mcp:{MCP_COMMAND}", question_tool="search", env={"SUFFIX": "!"}) as bridge:
         await check_the_shop(bridge)
-        with pytest.raises(BridgeError):
-            await bridge(call_of("crash"))
-        assert await bridge(Delegation("tea")) == "Found tea!."
+        with pytest.raises(MCPError):
+            await run(bridge, "crash")
+        assert await ask(bridge, "tea") == "Found tea!."
     assert psutil.Process().children() == before
 
 
 async def test_mcp_over_http():
     async with hosting(mcp_server.make_server().streamable_http_app()) as address:
         async with McpBridge(f"{address}/mcp") as bridge:
-            assert not bridge.takes_questions, "no tool is guessed for a plain question"
+            assert not bridge.delegate, "no tool is guessed for a plain question"
             await check_the_shop(bridge)
         with pytest.raises(SetupError, match="cannot use the MCP server"):
             await McpBridge(f"{address}/elsewhere").__aenter__()
@@ -223,14 +229,14 @@ async def test_a_signature_keeps_its_secrets_defaults_and_known_types():
 
     bridge = FunctionBridge(functools.partial(send, key="hidden"))
     assert list(bridge.tools[0].parameters["properties"]) == ["count", "limit"]
-    assert await bridge(call_of("send", count="1")) == '[4,"hidden"]'
+    assert await run(bridge, "send", count="1") == '[4,"hidden"]'
     for wrong in ({"key": "other"}, {"limit": 0}):
         with pytest.raises(BridgeError, match=next(iter(wrong))):
-            await bridge(call_of("send", count=1, **wrong))
+            await run(bridge, "send", count=1, **wrong)
 
 
 async def test_chat_never_gives_unfinished_thinking_as_its_answer(model_server):
     model_server.script["chat/completions"] = chat_answer("<think>Let me see")
     async with bridge_for(f"chat:{model_server.url}") as bridge:
         with pytest.raises(BridgeError, match="still thinking"):
-            await bridge(Delegation("Why?"))
+            await ask(bridge, "Why?")

@@ -13,9 +13,9 @@ import yaml
 from yarl import URL
 
 from duplex.cli.serve import serve
-from duplex.ray.settings import Settings
 from duplex.server import CallLimits, create_app
 from duplex.server.metrics import Metrics
+from duplex.settings import ServerSettings
 from tests.support.fakes import fake_models
 from tests.support.hosting import hosting
 
@@ -45,8 +45,11 @@ def test_every_flag_and_metric_on_the_page_exists():
 def test_the_config_for_ray_has_a_port_for_each_call(monkeypatch):
     monkeypatch.setenv("DUPLEX_API_KEY", "key")
     (application,) = yaml.safe_load((ROOT / "examples/ray.yaml").read_text())["applications"]
-    settings, replicas = Settings.parse(application["args"]), application["deployments"][0]["num_replicas"]
-    assert len(settings.webrtc.udp_ports) >= settings.limits.max_calls * replicas
+    settings, replicas = (
+        ServerSettings.read(application["args"]),
+        application["deployments"][0]["num_replicas"],
+    )
+    assert len(settings.udp_ports) >= settings.max_calls * replicas
 
 
 def test_compose_publishes_the_images_ports_and_waits_for_the_drain():

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from duplex import Frame, InputError
-from duplex.realtime.parse import BadEventError, parse, parse_settings
+from duplex.protocols.realtime.parse import BadEventError, parse, parse_settings
 from tests.support import costly_images as costly
 from tests.support.costly_images import saved
 from tests.support.virtual_time import in_virtual_time

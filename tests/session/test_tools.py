@@ -7,6 +7,7 @@ import random
 import pytest
 
 from duplex import (
+    BridgeError,
     DelegationBridge,
     Delta,
     DuplexAdapter,
@@ -166,8 +167,8 @@ async def test_in_any_order_of_events_each_task_ends_once_and_its_result_is_kept
 @pytest.mark.parametrize(
     ("bridge", "reason"),
     [
-        (Slow(result=RuntimeError("it broke")), "it broke"),
-        (Slow(result=asyncio.CancelledError()), "CancelledError"),
+        (Slow(result=BridgeError("it broke")), "it broke"),
+        (Slow(result=asyncio.CancelledError()), "the tool failed"),
         (Slow(result=None), "returns str"),
         (Slow(result=" "), "empty"),
         (Slow(9999), "over 30 s"),
@@ -271,7 +272,7 @@ async def test_a_model_that_only_ever_calls_is_made_to_answer():
     async with Call(adapter=adapter) as call:
         call.session.push_text("Call.")
         await asyncio.sleep(30)
-    assert states(call).count("done") == 8 and spoken(call) == ["Got rain"]
+    assert sum(bool(item.result) for item in call.session.items) == 8 and spoken(call) == ["Got rain"]
 
 
 @in_virtual_time
@@ -366,7 +367,7 @@ async def test_a_required_call_runs_once_and_bad_arguments_are_not_replayed():
     async with Call(adapter=adapter, config=SessionConfig(tool_choice="required")) as call:
         call.session.push_text("Go.")
         await asyncio.sleep(10)
-    assert (states(call), spoken(call)) == (["failed"], ["Sorry."])
+    assert (states(call), spoken(call)) == ([], ["Sorry."])
     assert requests[-1].messages[2].calls[0].arguments == "{}"
 
 

@@ -4,12 +4,15 @@ import asyncio
 import base64
 import contextlib
 import json
+from types import SimpleNamespace
 
 from openai.types.realtime import RealtimeServerEvent
 from pydantic import TypeAdapter
 
 from duplex import DuplexSession
-from duplex.realtime.call import Caller, RealtimeCall
+from duplex.protocols.base import Handshake, ResumeOffer
+from duplex.protocols.realtime.protocol import Realtime
+from duplex.server.exchange import Exchange
 from duplex_adapters.cascade import CascadeAdapter
 from tests.support.fakes import FakeModel, FakeRecognizer, FakeVoice
 
@@ -38,11 +41,15 @@ class Wire:
         self.events = []
         self._extensions = extensions
         self._reachable = True
+        self._carrier = SimpleNamespace(send=self._record, speaker=None)
+        self._offer = ResumeOffer("token", 30) if extensions else None
 
     async def __aenter__(self):
         await self.session.__aenter__()
-        self.call = RealtimeCall(self.session, self._record, Caller("test", self._extensions))
-        self._relay = asyncio.create_task(self.call.relay_events())
+        handshake = Handshake({"model": "test", "duplex": str(int(self._extensions))})
+        self.call = Exchange(Realtime(self.session, handshake))
+        self.call.connect(self._carrier, self._offer)
+        self._relay = asyncio.create_task(self.call.relay())
         await self.until("session.created")
         return self
 
@@ -74,8 +81,8 @@ class Wire:
         self._reachable = True
         last_event_id = self.events[-1]["event_id"] if last_event_id is None else last_event_id
         self.call.disconnect()
-        self.call.reconnect(self._record, Caller("test", True, last_event_id=last_event_id), None)
-        self._relay = asyncio.create_task(self.call.relay_events())
+        self.call.reconnect(self._carrier, self._offer, last_event_id)
+        self._relay = asyncio.create_task(self.call.relay())
 
     async def send(self, kind, /, **fields):
         await self.call.receive(json.dumps({"type": kind, **fields}))

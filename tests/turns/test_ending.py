@@ -99,15 +99,20 @@ def test_words_that_sound_unfinished(text):
 
 @pytest.mark.parametrize("text", ["Play some music.", "I would love to.", None])
 def test_where_the_words_do_not_tell_the_voice_does(text):
-    assert is_finished(UserSpeech(vowel(-4, -10), text)) and not is_finished(UserSpeech(vowel(0, 0), text))
+    assert (
+        is_finished(UserSpeech(vowel(-4, -10), text)) == 1
+        and is_finished(UserSpeech(vowel(0, 0), text)) <= 0.5
+    )
 
 
 def test_a_rising_voice_leaves_a_hint_unfinished_a_statement_in_doubt_and_a_question_finished():
     texts = ["I would love to.", "Play some music.", "Is it?"]
-    assert [is_finished(UserSpeech(vowel(4, -10), text)) for text in texts] == [False, None, True]
+    assert [is_finished(UserSpeech(vowel(4, -10), text)) for text in texts] == [0, 0.5, 1]
 
 
-@pytest.mark.parametrize(("verdict", "wait"), [(True, 0.35), (None, 0.9), (False, 1.2)])
+@pytest.mark.parametrize(
+    ("verdict", "wait"), [(True, 0.35), (0.8, 0.35), (None, 0.9), (0.5, 0.9), (0.2, 1.2), (False, 1.2)]
+)
 @in_virtual_time
 async def test_the_wait_follows_the_verdict(verdict, wait):
     async with Call(FakeModel(first_delay=0, step=0), config=rules(is_finished=lambda _: verdict)) as call:
@@ -181,7 +186,7 @@ async def test_a_judge_may_be_slow_or_fail_and_a_stale_verdict_is_dropped():
 
     async def judge(speech):
         verdict = verdicts.pop(0)
-        await asyncio.sleep(1.5)
+        await asyncio.sleep(0.9)
         if isinstance(verdict, Exception):
             raise verdict
         return verdict
@@ -191,7 +196,7 @@ async def test_a_judge_may_be_slow_or_fail_and_a_stale_verdict_is_dropped():
         await asyncio.sleep(0.6)
         _, ended = await call.say("back_03")
         await call.until(events.ReplyEnded)
-    assert call.times(events.ReplyStarted)[0] - ended > 1.5 and call.history[0] == ("user", "Yeah. Right.")
+    assert call.times(events.ReplyStarted)[0] - ended > 0.9 and call.history[0] == ("user", "Yeah. Right.")
     assert "it broke" in str(call.of(events.Failure)[0].error)
 
 

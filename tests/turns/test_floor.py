@@ -16,6 +16,7 @@ class Referee:
     def __init__(self, rules):
         self.floor = Floor(rules)
         self.now = 0.0
+        self.cause = None
         self.reply = self.last_number = 0  # 0: there is none
         self.released = self.playing = self.announced = self.voiced = False
         self.awaits_verdict = self.has_words = self.owes_reply = self.hushed = False
@@ -34,15 +35,24 @@ class Referee:
                 self.reply, self.released, self.playing = 0, False, False
             case Cue.TURN_WITHDRAWN:
                 self.has_words = False
-            case Cue.REPLY_WANTED | Cue.CANCEL_WANTED:
-                self.owes_reply = event is Cue.REPLY_WANTED
+            case signals.ReplyLost():
+                pass
+            case signals.ReplyWanted(None):
+                self.owes_reply = True
+            case signals.ReplyWanted(cause):
+                self.cause = cause
+            case Cue.REQUEST_WITHDRAWN:
+                self.cause = None
+            case Cue.CANCEL_WANTED:
+                self.owes_reply, self.cause = False, None
         for effect in self.floor.handle(self.now, event):
             self._follow(effect)
         assert self.floor.deadline is None or self.floor.deadline > self.now, "time alone would spin it"
 
     def _follow(self, effect):
         match effect:
-            case signals.StartReply(number):
+            case signals.StartReply(number, cause):
+                assert cause is self.cause, "a reply is made for the cause that is waiting"
                 assert not self.reply, "one reply at a time"
                 assert number > self.last_number
                 self.reply = self.last_number = number
@@ -50,7 +60,7 @@ class Referee:
                 assert number == self.reply, "nothing is played after its end"
                 assert not self.playing
                 if not self.released:
-                    self.owes_reply = False
+                    self.owes_reply, self.cause = False, None
                 self.released = self.playing = True
             case signals.PauseReply(number):
                 assert number == self.reply and self.playing and self.floor.rules.overlap != "never"
@@ -84,7 +94,8 @@ def random_event(chance, referee):
     voice = signals.VoiceStopped if referee.voiced else signals.VoiceStarted
     finished = signals.ReplyFinished(referee.last_number - chance.choice([0, 0, 1]))
     usual = [voice(referee.now), Cue.TIME_PASSED, chance.choice(list(Verdict))]
-    return chance.choice([*usual, *usual, finished, chance.choice(list(Cue))])
+    asked = chance.choice([*Cue, signals.ReplyWanted(), signals.ReplyWanted(object()), signals.ReplyLost()])
+    return chance.choice([*usual, *usual, finished, asked])
 
 
 @pytest.mark.parametrize("yielding", [{}, {"interrupt": False}, {"overlap": "never"}])
@@ -97,4 +108,4 @@ def test_any_order_of_events_keeps_the_rules_and_comes_to_rest(respond, yielding
             referee.send(random_event(chance, referee))
         referee.let_it_end()
         assert referee.floor.idle and not referee.reply, f"seed {seed}"
-        assert not referee.owes_reply, f"seed {seed}: a turn or a request got no reply"
+        assert not (referee.owes_reply or referee.cause), f"seed {seed}: a turn or a request got no reply"

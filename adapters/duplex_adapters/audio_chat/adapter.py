@@ -28,15 +28,15 @@ from duplex import (
 )
 from duplex.runtime.lanes import BACKGROUND_PRIORITY
 from duplex_adapters import commands
+from duplex_adapters.audio_chat.monitor import SoundMonitor
 from duplex_adapters.audio_chat.policy import AudioChatPolicy
 from duplex_adapters.audio_chat.prompt import build_prompt
-from duplex_adapters.audio_chat.scribe import Scribe
-from duplex_adapters.audio_chat.sentry import Sentry
+from duplex_adapters.audio_chat.transcriber import Transcriber
 from duplex_adapters.audio_chat.turns import Turn, turns_in, unanswered
 from duplex_adapters.audio_chat.window import SoundBudget, Window
 from duplex_adapters.fitting import FEWEST_TOKENS, Budget, Fitter
 from duplex_adapters.tokens import clip, text_tokens
-from duplex_adapters.wording import system_text
+from duplex_adapters.wording import since, system_text
 
 DEFAULT_INSTRUCTIONS = (
     "You are a friendly voice assistant. Answer in one or two short, plain sentences. "
@@ -92,8 +92,8 @@ class AudioChatAdapter(DuplexAdapter):
         self._noises = noises
         self._obeyed: str | None = None
         self._window = Window()
-        self._scribe = Scribe(self._engine, self.clip_seconds)
-        self._sentry: tuple[int, Sentry] | None = None
+        self._transcriber = Transcriber(self._engine, self.clip_seconds)
+        self._monitor: tuple[int, SoundMonitor] | None = None
 
     def capabilities(self) -> DuplexCapability:
         return DuplexCapability(audio_in=True, listens=True)
@@ -109,7 +109,7 @@ class AudioChatAdapter(DuplexAdapter):
 
     async def transcribe(self, audio: Audio) -> str:
         await asyncio.sleep(_AFTER_THE_REQUEST_S)
-        return await self._scribe.by_model(audio, BACKGROUND_PRIORITY)
+        return await self._transcriber.by_model(audio, BACKGROUND_PRIORITY)
 
     def should_respond(self, session: SessionView) -> bool:
         return self.policy.should_respond([turn.item for turn in unanswered(self._turns(session.items))])
@@ -119,7 +119,7 @@ class AudioChatAdapter(DuplexAdapter):
 
     def respond(self, session: SessionView) -> AsyncIterator[OutputChunk]:
         system, turns = self._system(session), self._turns(session.items)
-        transcribe = functools.partial(self._scribe.now, session)
+        transcribe = functools.partial(self._transcriber.now, session)
 
         async def write(budget: SoundBudget) -> tuple[Request, Budget]:
             room = _room(system, budget)
@@ -129,10 +129,10 @@ class AudioChatAdapter(DuplexAdapter):
         return self._fitter.answer(write, session.max_output_tokens)
 
     async def listen(self, session: SessionView, sound: Audio) -> AsyncIterator[OutputChunk]:
-        if self._sentry is None or self._sentry[0] != session.watch_revision:
-            sentry = Sentry(self._engine, session.watch_instruction or "", session.id)
-            self._sentry = (session.watch_revision, sentry)
-        yield await self._sentry[1].listen(sound)
+        if self._monitor is None or self._monitor[0] != session.watch_revision:
+            monitor = SoundMonitor(self._engine, session.watch_instruction or "", session.id)
+            self._monitor = (session.watch_revision, monitor)
+        yield await self._monitor[1].listen(sound)
 
     async def _ask(self, request: Request) -> AsyncGenerator[OutputChunk, None]:
         async with contextlib.aclosing(self._engine(request)) as deltas:
@@ -146,7 +146,7 @@ class AudioChatAdapter(DuplexAdapter):
             self._obeyed = item.id
 
     def _turns(self, items: Sequence[Item]) -> list[Turn]:
-        return turns_in(items, self.clip_seconds, self._noises)
+        return turns_in(since(items, self._window.first), self.clip_seconds, self._noises)
 
     def _system(self, session: SessionView) -> str:
         instructions = DEFAULT_INSTRUCTIONS if session.instructions is None else session.instructions

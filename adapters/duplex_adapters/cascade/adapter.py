@@ -1,7 +1,6 @@
 """The cascade adapter."""
 
 import contextlib
-import functools
 from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import replace
 
@@ -25,8 +24,8 @@ from duplex_adapters import commands
 from duplex_adapters.cadence import Cadence
 from duplex_adapters.cascade.calls import as_offered, literal_tool, may_call
 from duplex_adapters.cascade.lookahead import Lookahead
+from duplex_adapters.cascade.monitor import VideoMonitor
 from duplex_adapters.cascade.prompt import build_prompt, measure
-from duplex_adapters.cascade.sentry import Sentry
 from duplex_adapters.fitting import FEWEST_TOKENS, Budget, Fitter
 from duplex_adapters.tokens import text_tokens
 
@@ -65,9 +64,11 @@ class CascadeAdapter(DuplexAdapter):
         self._fitter = Fitter(self._ask, budget, context, fewest_media=0)
         self._lookahead = Lookahead(self._prepare if self._engine.works_ahead else None)
         self._cadence = Cadence(frame_seconds)
-        self._sentry: Sentry | None = None
+        self._monitor: VideoMonitor | None = None
         self._revision = 0
         self._warmed = ("", 0)
+        self._first_id: str | None = None  # where the prompt's window begins
+        self._drafted: str | None = None  # and where it does for the reply under way
 
     def capabilities(self) -> DuplexCapability:
         sees = self._fitter.budget.media > 0
@@ -94,28 +95,35 @@ class CascadeAdapter(DuplexAdapter):
     async def watch(self, session: SessionView) -> AsyncIterator[OutputChunk]:
         instruction, frame = session.watch_instruction, session.frame
         if instruction is None or frame is None:
-            self._sentry = None
+            self._monitor = None
             return
-        if self._sentry is None or self._revision != session.watch_revision:
+        if self._monitor is None or self._revision != session.watch_revision:
             self._revision = session.watch_revision
-            self._sentry = Sentry(self._engine, instruction, session.id)
+            self._monitor = VideoMonitor(self._engine, instruction, session.id)
         elif not self._cadence.is_due(session.time):
             return
-        finding = await self._sentry.look(frame, session.time)
+        finding = await self._monitor.look(frame, session.time)
         self._cadence.take(session.time)
         if finding.usage:
             self._lookahead.encoded(frame)
         yield finding
 
     async def on_reply_end(self, session: SessionView, outcome: Outcome) -> None:
+        drafted, self._drafted = self._drafted, None
         if outcome in (Outcome.HEARD, Outcome.CUT):
+            self._first_id = drafted or self._first_id
             self._lookahead.history_changed(session)
 
     async def respond(self, session: SessionView) -> AsyncIterator[OutputChunk]:
         if confirmation := _confirm_command(session):
             yield OutputChunk(confirmation)
             return
-        write = functools.partial(self._write, session, self._lookahead.frame_for(session))
+        frame = self._lookahead.frame_for(session)
+
+        async def write(budget: Budget) -> tuple[Request, Budget]:
+            request, size, self._drafted = self._write(session, frame, budget)
+            return request, size
+
         async with contextlib.aclosing(self._fitter.answer(write, session.max_output_tokens)) as chunks:
             async for chunk in chunks:
                 yield (replace(chunk, call=as_offered(chunk.call, session.tools)) if chunk.call else chunk)
@@ -125,20 +133,20 @@ class CascadeAdapter(DuplexAdapter):
             async for delta in deltas:
                 yield OutputChunk(delta.text, call=delta.call, usage=delta.usage)
 
-    async def _write(
+    def _write(
         self, session: SessionView, frame: Frame | None, budget: Budget
-    ) -> tuple[Request, Budget]:
+    ) -> tuple[Request, Budget, str | None]:
         instructions = DEFAULT_INSTRUCTIONS if session.instructions is None else session.instructions
         tools = tuple(map(literal_tool, session.tools)) if may_call(session.items) else ()
         offer = sum(text_tokens(repr(tool)) for tool in tools) + _TOOL_RULES_TOKENS * bool(tools)
         for_talk = replace(budget, tokens=max(budget.tokens - offer, FEWEST_TOKENS))
-        messages = build_prompt(instructions, session.items, frame, for_talk)
+        messages, first_id = build_prompt(instructions, session.items, self._first_id, frame, for_talk)
         must_call, talk = session.must_call and bool(tools), measure(messages)
         request = Request(messages, self._sampling, tools=tools, must_call=must_call, affinity=session.id)
-        return request, replace(talk, tokens=talk.tokens + offer)
+        return request, replace(talk, tokens=talk.tokens + offer), first_id
 
     async def _prepare(self, session: SessionView, frame: Frame | None) -> None:
-        request, _ = await self._write(session, frame, self._fitter.budget)
+        request, *_ = self._write(session, frame, self._fitter.budget)
         with contextlib.suppress(ModelError):  # the next reply meets the same error, and reports it
             await self._engine.prepare(request)
 

@@ -18,7 +18,6 @@ _ESCAPE = re.compile(r"(?<=[<\[])(\u200b|\\u200b)")  # what `literal` adds, as i
 
 def pair_results(turns: Sequence[Item], history: Sequence[Item], result_tokens: int) -> list[Item]:
     """A call whose result does not follow it gets a stand-in, and the late result comes as the user's."""
-    names = {item.call.id: item.call.name for item in history if item.call}
     paired: list[Item] = []
     open_calls: list[str] = []
     for role, run in itertools.groupby(turns, lambda item: item.role):
@@ -28,7 +27,8 @@ def pair_results(turns: Sequence[Item], history: Sequence[Item], result_tokens: 
         }
         paired += [_result(call_id, results.pop(call_id, _NOT_YET)) for call_id in open_calls]
         for call_id, text in results.items():
-            paired.append(Item("user", (_LATE.format(name=names.get(call_id, "a tool"), text=text),)))
+            names = (item.call.name for item in reversed(history) if item.call and item.call.id == call_id)
+            paired.append(Item("user", (_LATE.format(name=next(names, "a tool"), text=text),)))
         paired += items if role != "tool" else []
         open_calls = [item.call.id for item in items if item.call]
     return paired + [_result(call_id, _NOT_YET) for call_id in open_calls]

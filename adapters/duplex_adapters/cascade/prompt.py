@@ -1,7 +1,6 @@
 """Fits a conversation into a prompt.
 
-The window is worked out afresh from the history each time, and moves only in large steps.
-So each prompt extends the one before, which is what a prefix cache needs, with no state to keep.
+The window moves only in large steps, so most prompts extend the one before, as a prefix cache needs.
 """
 
 import itertools
@@ -12,7 +11,7 @@ from duplex.chat import Role
 from duplex_adapters.cascade.calls import pair_results, replayable
 from duplex_adapters.fitting import Budget
 from duplex_adapters.tokens import clip, count_images, text_tokens
-from duplex_adapters.wording import YOUR_TURN, system_text
+from duplex_adapters.wording import YOUR_TURN, since, system_text
 
 _TOKENS_PER_IMAGE = 256
 _FULL_AFTER_REPLY = 0.85  # moving the window after a reply lets an engine read it before the next turn
@@ -22,21 +21,27 @@ _UNSEEN_IMAGE = "[an image that you cannot see]"
 
 
 def build_prompt(
-    instructions: str, items: Sequence[Item], frame: Frame | None, budget: Budget
-) -> list[Message]:
-    """`frame` goes with the last user message, unless that has a picture of its own.
+    instructions: str, items: Sequence[Item], first_id: str | None, frame: Frame | None, budget: Budget
+) -> tuple[list[Message], str | None]:
+    """Also returns the id of the window's first item. Given as `first_id`, it saves reading older ones again.
+
+    `frame` goes with the last user message, unless that has a picture of its own.
 
     Roles alternate, and begin and end with the user, since many chat templates refuse anything else.
     """
     system = clip(system_text(instructions, items), budget.tokens * 3 // 4)
     turns = [
-        item for item in items if item.role != "system" and (item.characters or item.frames or item.result)
+        item
+        for item in since(items, first_id)
+        if item.role != "system" and (item.characters or item.frames or item.result)
     ]
     unanswered = itertools.takewhile(lambda item: item.role == "user" or not item.text, reversed(turns))
     if not budget.media or any(item.frames for item in unanswered):
         frame = None
     room = budget.tokens - text_tokens(system) - _TOKENS_PER_IMAGE * bool(frame)
-    turns = pair_results(turns[_window_start(turns, room) :], items, room // _RESULTS_IN_ROOM)
+    if start := _window_start(turns, room):
+        turns, first_id = turns[start:], turns[start].id
+    turns = pair_results(turns, items, room // _RESULTS_IN_ROOM)
     shown = _frames_to_show(turns, budget.media - bool(frame))
 
     messages = [Message("system", literal(system))] if system else []
@@ -49,7 +54,7 @@ def build_prompt(
     if frame:
         last = max(index for index, message in enumerate(messages) if message.role == "user")
         messages[last] = Message("user", (frame, *messages[last].parts))
-    return messages
+    return messages, first_id
 
 
 def measure(messages: Sequence[Message]) -> Budget:

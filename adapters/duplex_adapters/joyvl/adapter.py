@@ -34,7 +34,7 @@ from duplex_adapters.joyvl.prompter import Layout, Prompter
 from duplex_adapters.joyvl.questions import Questions
 from duplex_adapters.joyvl.repeats import Repeats
 from duplex_adapters.tokens import clip
-from duplex_adapters.wording import system_text
+from duplex_adapters.wording import since, system_text
 
 _SAMPLING = Sampling(temperature=0.8, top_p=0.9, top_k=40, repetition_penalty=1.1, presence_penalty=1.5)
 _RESULT_TOKENS = 1000
@@ -100,7 +100,7 @@ class JoyVLDuplexAdapter(DuplexAdapter):
         elif item.result and item.bridged and item.status == "completed":
             self._memory.record(Tick(session.time, said=clip(item.result.text, _RESULT_TOKENS)))
         elif item.role == "assistant" and item.text:  # a client is restoring a conversation
-            questions = self._questions.waiting(session.items[: session.items.index(item)])
+            questions = self._questions.waiting(session.items[: -len(since(session.items, item.id))])
             tick = Tick(session.time, query=self._query(questions), said=self._fitted(item.text))
             self._questions.close(questions, tick)
             self._memory.record(tick)
@@ -174,9 +174,10 @@ class JoyVLDuplexAdapter(DuplexAdapter):
 
     def _forget_what_was_not_heard(self, items: Sequence[Item]) -> None:
         """But a bridge's answer stays whole, so that the user can ask for the rest."""
-        last = max(
-            (n for n, item in enumerate(items) if item.role == "assistant" and not item.call), default=None
+        replies = (
+            n for n in reversed(range(len(items))) if items[n].role == "assistant" and not items[n].call
         )
+        last = next(replies, None)
         if last is not None and not (last and items[last - 1].result):
             self._memory.cut_short(items[last].text)
 

@@ -1,6 +1,7 @@
 """The caller's video."""
 
 import asyncio
+from collections.abc import Callable
 from typing import Any
 
 import av
@@ -9,14 +10,13 @@ from aiortc.jitterbuffer import JitterBuffer, JitterFrame
 from aiortc.mediastreams import MediaStreamError
 
 from duplex.media import Frame
-from duplex.session.session import DuplexSession
 
 OFF_AFTER_S = 5.0  # a shared screen that does not change still sends a frame each second
 
 _MOST_UNDECODED = 30
 
 
-async def watch(receiver: RTCRtpReceiver, session: DuplexSession) -> None:
+async def watch(receiver: RTCRtpReceiver, see: Callable[[Frame | None], None]) -> None:
     """Reads every frame, since aiortc queues them without limit. Only one that a model uses is converted."""
     private: Any = receiver
     private._RTCRtpReceiver__jitter_buffer = _SheddingBuffer(private._RTCRtpReceiver__decoder_queue)
@@ -25,13 +25,13 @@ async def watch(receiver: RTCRtpReceiver, session: DuplexSession) -> None:
             async with asyncio.timeout(OFF_AFTER_S):
                 picture = await receiver.track.recv()
         except TimeoutError:
-            session.clear_frame()
+            see(None)
         except MediaStreamError:
-            session.clear_frame()
+            see(None)
             return
         else:
             assert isinstance(picture, av.VideoFrame)
-            session.push_frame(Frame(picture, max(0.0, picture.time)))
+            see(Frame(picture, max(0.0, picture.time)))
 
 
 class _SheddingBuffer(JitterBuffer):

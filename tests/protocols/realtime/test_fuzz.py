@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from duplex import Audio, DuplexSession, Frame, InputError
-from duplex.realtime import schema
-from duplex.realtime.parse import parse
+from duplex.protocols.realtime import schema
+from duplex.protocols.realtime.parse import parse
 from duplex.runtime.plugins import find_plugin
 from tests.support.costly_images import animation, saved
 from tests.support.fakes import FakeVoice, tone

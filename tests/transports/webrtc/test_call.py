@@ -20,8 +20,8 @@ from benchmarks.clips import load_clips
 from duplex import Frame
 from duplex.engines.content import media_of
 from duplex.server.run import serving
-from duplex.transports.webrtc import call as webrtc_call
 from duplex.transports.webrtc import camera as webrtc_camera
+from duplex.transports.webrtc import peer as webrtc_peer
 from duplex_adapters.cascade import CascadeAdapter
 from tests.support.fakes import STORY, FakeModel, FakeRecognizer, fake_models
 from tests.support.hosting import eventually
@@ -152,7 +152,7 @@ async def test_a_call_with_no_data_channel_still_talks():
 
 
 async def test_a_call_with_only_a_data_channel_stays_up(monkeypatch):
-    monkeypatch.setattr(webrtc_call, "PATIENCE_S", 3)
+    monkeypatch.setattr(webrtc_peer, "PATIENCE_S", 3)
     caller = RtcCaller()
     caller.peer = RTCPeerConnection(RTCConfiguration([]))
     caller.open_channel()
@@ -169,7 +169,7 @@ async def test_a_call_with_only_a_data_channel_stays_up(monkeypatch):
 @pytest.mark.parametrize("fate", ["abandoned", "dead", "closed"])
 async def test_a_peer_that_is_gone_leaves_nothing_behind(fate, monkeypatch, caplog):
     caplog.set_level("INFO", "duplex")
-    monkeypatch.setattr(webrtc_call, "PATIENCE_S", 3600 if fate == "closed" else 3)
+    monkeypatch.setattr(webrtc_peer, "PATIENCE_S", 3600 if fate == "closed" else 3)
     model, caller = FakeModel(STORY * 99, step=0.2), RtcCaller()
     async with serving(fake_models(model), "127.0.0.1", 0) as address:
         async with aiohttp.request(

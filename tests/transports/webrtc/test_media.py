@@ -131,7 +131,7 @@ def test_video_is_shed_while_its_decoder_is_behind_and_resumes_with_a_key_frame(
 
 
 async def test_a_flood_of_events_is_bounded_and_reported_once():
-    channel = EventChannel(end=None)
+    channel = EventChannel("events", end=None)
     for number in range(1000):
         channel.put(str(number))
     received = [await channel.receive() for _ in range(257)]

@@ -13,7 +13,7 @@ _HEARTBEAT_S = 10.0
 _RECHECK_S, _BLIND_RECHECK_S = 3.0, 2.0
 
 
-class Sentry:
+class VideoMonitor:
     def __init__(self, engine: Engine, instruction: str, session_id: str) -> None:
         self._condition = read_condition(instruction)
         self._question = YesNoQuestion(engine, self._condition.question, session_id)

@@ -11,7 +11,7 @@ from duplex_adapters.yes_no import YesNoQuestion
 _SAME_EVENT_S, _REMIND_S = 10.0, 30.0  # a dog that barks on is one alert, for a while
 
 
-class Sentry:
+class SoundMonitor:
     def __init__(self, generate: Generate, instruction: str, session_id: str) -> None:
         text = " ".join(instruction.split())
         clause, is_marked = clause_in(text)

@@ -14,7 +14,7 @@ _INSTRUCTION = "Write down the words in this recording exactly as they are spoke
 _MOST_TOKENS_A_SECOND = 12
 
 
-class Scribe:
+class Transcriber:
     def __init__(self, generate: Generate, clip_seconds: float) -> None:
         self._generate = generate
         self._clip_seconds = clip_seconds

@@ -1,16 +1,16 @@
 """Conversation items to and from the wire."""
 
 import base64
-import functools
+from collections.abc import Iterator
 
 from duplex.chat import ToolCall
 from duplex.conversation import AgentSpeech, Content, Item, ToolResult, UserSpeech, new_id
 from duplex.errors import InputError
 from duplex.media import SPEECH_RATE, Audio, Frame
 from duplex.media.pcm import PcmDecoder, encode
-from duplex.realtime import schema
-from duplex.realtime.settings import AudioFormat, Json
-from duplex.realtime.throttle import Throttle
+from duplex.protocols.base import Json
+from duplex.protocols.realtime import schema
+from duplex.protocols.realtime.settings import AudioFormat
 
 _PART_TYPES = {
     "system": ("input_text",),
@@ -19,7 +19,8 @@ _PART_TYPES = {
 }
 
 
-async def read_item(item: schema.AnyItem, audio_format: AudioFormat, throttle: Throttle) -> Item:
+def read_item(item: schema.AnyItem, media: Iterator[Content]) -> Item:
+    """`media` holds its parts that are not text, from `read_media`."""
     item_id = item.id or new_id("item")
     if isinstance(item, schema.CallItem):
         call = ToolCall(item.name, item.arguments, id=item.call_id or new_id("call"))
@@ -31,12 +32,7 @@ async def read_item(item: schema.AnyItem, audio_format: AudioFormat, throttle: T
             raise InputError(
                 f"a {item.role} message holds {' or '.join(_PART_TYPES[item.role])}, not {part.type}"
             )
-    content: list[Content] = []
-    for part in item.content:  # a job for each, and none for text, so that other calls get their turn
-        if isinstance(part, schema.TextPart):
-            content.append(part.text)
-        else:
-            content.append(await throttle.run_in_turn(functools.partial(_read_media, part, audio_format)))
+    content = (part.text if isinstance(part, schema.TextPart) else next(media) for part in item.content)
     return Item(item.role, tuple(content), id=item_id)
 
 
@@ -57,7 +53,7 @@ def write_item(item: Item, media_format: AudioFormat | None = None) -> Json:
     if result and not item.bridged:
         return common | {"type": "function_call_output", "call_id": result.call_id, "output": result.text}
     content = [_write_part(part, item.role == "assistant", media_format) for part in item.content]
-    # The bridge's calls go out as notes, since a client would try to run a function call.
+    # The server's own calls go out as notes, since a client would try to run a function call.
     return common | {"type": "message", "role": "system" if item.bridged else item.role, "content": content}
 
 
@@ -65,7 +61,7 @@ def write_audio(audio: Audio, audio_format: AudioFormat) -> str:
     return base64.b64encode(encode(audio.resampled(audio_format.rate), audio_format.encoding)).decode()
 
 
-def _read_media(part: schema.ImagePart | schema.AudioPart, audio_format: AudioFormat) -> Content:
+def read_media(part: schema.ImagePart | schema.AudioPart, audio_format: AudioFormat) -> Content:
     if isinstance(part, schema.ImagePart):
         return Frame(part.image_url)
     if part.type == "input_audio" and part.audio:

@@ -5,13 +5,14 @@ from dataclasses import asdict, dataclass, field
 
 from duplex import events
 from duplex.chat import Usage
-from duplex.conversation import Item
+from duplex.conversation import AgentSpeech, Item
 from duplex.errors import DuplexError, InputError
 from duplex.media import Audio
 from duplex.media.audio import Resampler
-from duplex.realtime.items import write_audio, write_item
-from duplex.realtime.playback import Playback
-from duplex.realtime.settings import AudioFormat, Json, Settings
+from duplex.protocols.base import Json
+from duplex.protocols.realtime.items import write_audio, write_item
+from duplex.protocols.realtime.parse import BadEventError
+from duplex.protocols.realtime.settings import AudioFormat, Settings
 
 _TRANSCRIPTION = "conversation.item.input_audio_transcription"
 # Two clients survive these refusals only under OpenAI's codes, and are known by how their event ids begin.
@@ -48,9 +49,9 @@ class _Response:
 class EventWriter:
     """`extensions` adds our own `duplex.*` events, which a stock client's types would refuse."""
 
-    def __init__(self, extensions: bool, playback: Playback | None) -> None:
+    def __init__(self, extensions: bool, has_speaker: bool) -> None:
         self._extensions = extensions
-        self._playback = playback
+        self.has_speaker, self.is_playing, self._played_id = has_speaker, False, ""
         self._response: _Response | None = None
 
     def write(self, event: events.SessionEvent, settings: Settings) -> Iterator[Json]:
@@ -94,6 +95,8 @@ class EventWriter:
                     }
                 yield added
                 yield _item_event("done", item, previous_id)
+            case events.ItemDeleted(item_id):
+                yield {"type": "conversation.item.deleted", "item_id": item_id}
             case events.Transcribed() if settings.transcription:
                 yield from _transcription(event)
             case events.ReplyStarted():
@@ -101,8 +104,10 @@ class EventWriter:
                     event, settings.output_format, Resampler(settings.output_format.rate)
                 )
                 yield {"type": "response.created", "response": _response_json(self._response)}
-            case events.ReplyAudio() if self._playback:
-                yield from self._playback.play(event)
+            case events.ReplyAudio(reply_id) if self.has_speaker:
+                if not self.is_playing:
+                    self.is_playing, self._played_id = True, reply_id
+                    yield self.buffer_event("started")
             case events.ReplyAudio(_, audio) if response:
                 if len(samples := response.resampler.push(audio)):
                     delta = write_audio(Audio(samples, response.format.rate), response.format)
@@ -118,15 +123,26 @@ class EventWriter:
                 if event.unheard and self._extensions:
                     yield {"type": "duplex.response.unheard", **response.content, "text": event.unheard}
                 yield from _ending(response, event)
-                if self._playback:
-                    yield from self._playback.end(event)
+                if self.is_playing:
+                    yield from self._stop_playing(event)
             case events.Failure(error):
                 yield error_event(error)
             case _ if self._extensions:
                 yield from _watching(event)
 
+    def buffer_event(self, step: str) -> Json:
+        return {"type": f"output_audio_buffer.{step}", "response_id": self._played_id}
 
-def error_event(error: DuplexError, param: str | None = None, event_id: str | None = None) -> Json:
+    def _stop_playing(self, ended: events.ReplyEnded) -> Iterator[Json]:
+        self.is_playing, is_cut = False, ended.status in ("interrupted", "cancelled")
+        yield self.buffer_event("cleared" if is_cut else "stopped")
+        if is_cut and ended.item and isinstance(speech := ended.item.content[0], AgentSpeech):
+            place = {"item_id": ended.item.id, "content_index": 0, "audio_end_ms": _ms(speech.seconds)}
+            yield {"type": "conversation.item.truncated", **place}
+
+
+def error_event(error: DuplexError, event_id: str | None = None) -> Json:
+    param, event_id = (error.param, error.event_id) if isinstance(error, BadEventError) else (None, event_id)
     prefix, clients_code = _CLIENTS_CODES.get(error.code, ("", error.code))
     code = clients_code if (event_id or "").startswith(prefix) else error.code
     return {

@@ -6,9 +6,12 @@ from collections.abc import Callable
 
 from duplex.adapter import Overlap
 from duplex.conversation import UserSpeech
+from duplex.session.history import History
+from duplex.session.log import EventLog
 from duplex.session.reply import Reply
-from duplex.session.state import CallState
+from duplex.session.tasks import Tasks
 from duplex.turns import signals
+from duplex.turns.ending import UNSURE, Turn
 from duplex.turns.floor import Floor
 from duplex.turns.overlap import asks_for_silence, has_words, is_aside
 from duplex.turns.phrases import is_question
@@ -16,21 +19,34 @@ from duplex.turns.rules import SHORTEST_SPEECH_S
 from duplex.turns.signals import Cue, Verdict
 
 _AFTER_THE_REQUEST_S = 0.01  # a judge may hold the loop, and the held reply's request is more pressing
+_LEAST_TIME_S = 0.3  # for a judge, when recognition has used up the longest wait
 
 
-class Umpire:
-    def __init__(self, state: CallState, floor: Floor, dispatch: Callable[[signals.Event], None]) -> None:
-        self._state = state
-        self._floor = floor
-        self._dispatch = dispatch
+class TurnJudge:
+    def __init__(
+        self,
+        floor: Floor,
+        history: History,
+        log: EventLog,
+        tasks: Tasks,
+        should_barge_in: Callable[[Overlap], bool],
+        dispatch: Callable[[signals.Event], None],
+    ) -> None:
+        self._floor, self._history, self._log, self._tasks = floor, history, log, tasks
+        self._should_barge_in, self._dispatch = should_barge_in, dispatch
         self._deciding: asyncio.Task[None] | None = None
 
     def judge_long_overlap(self, spoken: float) -> None:
         barges = self._barges_in(Overlap(seconds=spoken, transcript=None, is_aside=False))
         self._dispatch(Cue.BARGE_IN if barges else Cue.CARRY_ON)
 
-    def judge_turn(self, speech: UserSpeech, spoken: float, failed: bool, reply: Reply | None) -> None:
-        """Dispatches a Verdict, now or later. `failed` is whether the recognizer did."""
+    def judge_turn(
+        self, speech: UserSpeech, spoken: float, silent: float, failed: bool, reply: Reply | None
+    ) -> None:
+        """Dispatches a Verdict, now or later, for a voice of `spoken` seconds that stopped `silent` ago.
+
+        `failed` is whether the recognizer did.
+        """
         self.forget_turn()
         transcript = speech.transcript
         has_no_words = transcript is not None and not has_words(transcript)
@@ -41,7 +57,9 @@ class Umpire:
         elif transcript and self._is_bare_stop(transcript, reply):
             self._dispatch(Verdict.HUSH)
         else:
-            self._deciding = self._state.tasks.spawn(self._judge_end(speech))
+            turn = Turn(speech.audio, transcript, self._history.items)
+            seconds = max(self._floor.rules.unfinished_silence - silent, _LEAST_TIME_S)
+            self._deciding = self._tasks.spawn(self._judge_end(turn, seconds))
 
     def forget_turn(self) -> None:
         """It went on or was closed, so a verdict that is still to come is out of date."""
@@ -65,24 +83,27 @@ class Umpire:
             return False  # "For how long?" "One minute."
         return self._floor.turn_interrupted and asks_for_silence(transcript, self._floor.rules.phrases)
 
-    async def _judge_end(self, speech: UserSpeech) -> None:
-        await asyncio.sleep(_AFTER_THE_REQUEST_S)
+    async def _judge_end(self, turn: Turn, seconds: float) -> None:
         try:
-            finished = self._floor.rules.is_finished(speech)
-            finished = await finished if inspect.isawaitable(finished) else finished
+            async with asyncio.timeout(seconds) as deadline:
+                await asyncio.sleep(_AFTER_THE_REQUEST_S)
+                answer = self._floor.rules.is_finished(turn)
+                answer = await answer if inspect.isawaitable(answer) else answer
+            chance = UNSURE if answer is None else float(answer)
         except Exception as error:
-            self._state.outbox.fail("the judge of a turn's end", error)
-            finished = True
+            if not deadline.expired():
+                self._log.fail("the judge of a turn's end", error)
+            chance = 0.0 if deadline.expired() else 1.0
         self._deciding = None
         self._dispatch(
-            Verdict.FINISHED if finished else Verdict.UNSURE if finished is None else Verdict.UNFINISHED
+            Verdict.FINISHED if chance > UNSURE else Verdict.UNFINISHED if chance < UNSURE else Verdict.UNSURE
         )
 
     def _barges_in(self, overlap: Overlap) -> bool:
         if not self._floor.yields:
             return False
         try:
-            return self._state.adapter.should_barge_in(self._state.view(), overlap)
+            return self._should_barge_in(overlap)
         except Exception as error:
-            self._state.outbox.fail("the adapter", error)
+            self._log.fail("the adapter", error)
             return not overlap.is_aside

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from duplex import Audio, InputError, Item, UserSpeech, conversation
-from duplex.conversation import Conversation
+from duplex.session.history import History
+from duplex.session.log import EventLog
 
 
 def test_items_go_where_they_are_asked_and_snapshots_stay():
-    record = Conversation()
+    record = History(EventLog())
     record.add(Item("user", ("b",), id="b"))
     snapshot = record.items
     record.add(Item("user", ("d",)))
@@ -20,7 +21,7 @@ def test_items_go_where_they_are_asked_and_snapshots_stay():
 
 
 def test_old_items_give_up_their_media_and_keep_their_words(picture):
-    record, minute = Conversation(), Audio(np.zeros(60 * 8000, np.float32), 8000)
+    record, minute = History(EventLog()), Audio(np.zeros(60 * 8000, np.float32), 8000)
     for number in range(40):
         record.add(Item("user", (picture, UserSpeech(minute, f"turn {number}"))))
     assert sum(len(item.frames) for item in record.items) == conversation.MOST_IMAGES
@@ -29,7 +30,7 @@ def test_old_items_give_up_their_media_and_keep_their_words(picture):
 
 
 def test_past_its_limit_the_record_keeps_the_instructions_and_the_newest():
-    record = Conversation()
+    record = History(EventLog())
     record.add(Item("system", ("Be kind.",)))
     for number in range(50):
         record.add(Item("user", (f"{number} " + "x" * 100_000,)))

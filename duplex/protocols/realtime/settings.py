@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeVar
+from typing import Literal, Self, TypeVar
 
 from duplex.chat import Tool
 from duplex.engines.tools import describe_tool
 from duplex.errors import InputError
-from duplex.realtime import schema
+from duplex.protocols.base import Json
+from duplex.protocols.realtime import schema
 from duplex.session.config import ReplyOptions, SessionConfig
 from duplex.speech import Voice
 from duplex.turns.rules import LONGEST_WAIT_S, TurnDetection
 
-Json = dict[str, Any]
 T = TypeVar("T")
 
 _CHOICES = ("auto", "none", "required")
@@ -41,6 +41,10 @@ class Settings:
     output_format: AudioFormat = field(default_factory=AudioFormat)
     transcription: schema.Transcription | None = field(default_factory=schema.Transcription)
     eagerness: str | None = None  # set with semantic_vad
+
+    @classmethod
+    def usual(cls, config: SessionConfig, can_speak: bool) -> Self:
+        return cls(config, can_speak, config.turn_detection or TurnDetection())
 
     def merged(self, update: schema.SessionSettings) -> "Settings":
         config = replace(

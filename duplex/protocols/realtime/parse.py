@@ -8,7 +8,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from duplex.errors import InputError
-from duplex.realtime.schema import (
+from duplex.protocols.realtime.schema import (
     ClientEvent,
     CreateResponse,
     Event,

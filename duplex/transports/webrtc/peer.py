@@ -1,15 +1,13 @@
-"""One peer connection, wired to a session."""
+"""A peer connection as a carrier."""
 
 import asyncio
 from typing import Any
 
 from aiortc import RTCConfiguration, RTCPeerConnection, RTCRtpSender, RTCRtpTransceiver, RTCSessionDescription
 
-from duplex.errors import DuplexError, InputError, describe
+from duplex.errors import InputError, describe
 from duplex.media import Audio
-from duplex.realtime.call import RealtimeCall
-from duplex.session.session import DuplexSession
-from duplex.transports.connection import Connection, Ending
+from duplex.transports.carrier import Carrier, Ending, Receiver
 from duplex.transports.webrtc import camera
 from duplex.transports.webrtc.channel import EventChannel
 from duplex.transports.webrtc.config import WebRtcConfig
@@ -22,29 +20,29 @@ PATIENCE_S = 15.0  # for an offer to connect, and for a silent peer. aiortc woul
 _LAST_EVENTS_S = 0.05
 
 
-class PeerConnection(Connection):
-    """`reached_at` is the local address at which the offer came in."""
+class PeerCarrier(Carrier):
+    """`reached_at` is the local address at which the offer came in. `channel` labels the data channel."""
 
     transport = "webrtc"
     speaker: OpusSpeaker
 
-    def __init__(self, offer: Offer, config: WebRtcConfig, reached_at: str) -> None:
+    def __init__(self, offer: Offer, config: WebRtcConfig, reached_at: str, channel: str) -> None:
         self.speaker = OpusSpeaker()
         self._offer, self._config, self._reached_at = offer, config, reached_at
         self._peer = RTCPeerConnection(RTCConfiguration(config.parsed_ice_servers()))
         self._ending: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
-        self._events = EventChannel(self._end)
+        self._events = EventChannel(channel, self._end)
         self._peer.on("datachannel", self._events.adopt)
         self._peer.on("connectionstatechange", self._on_state_change)
-        self._session: DuplexSession
+        self._receiver: Receiver | None = None
         self._sockets: Sockets
 
     @property
     def answer(self) -> str:
         return self._peer.localDescription.sdp
 
-    async def open(self, session: DuplexSession) -> None:
-        self._session = session
+    async def open(self, wants_video: bool) -> None:
+        self._wants_video = wants_video
         peer, voice = self._peer, self._add_voice() if self._offer.has_audio else None
         try:
             sdp = self._offer.with_candidates(bool(self._config.ice_servers))
@@ -65,14 +63,15 @@ class PeerConnection(Connection):
     def give_up(self) -> None:
         self._end(Ending.LOST)
 
-    async def send(self, message: str) -> None:
+    async def send(self, message: str | bytes) -> None:
         self._events.send(message)
 
-    async def read(self, call: RealtimeCall) -> Ending:
+    async def read(self, receiver: Receiver) -> Ending:
+        self._receiver = receiver
         async with asyncio.TaskGroup() as tasks:
-            workers = [tasks.create_task(self._receive(call)), tasks.create_task(self._keep_watch())]
+            workers = [tasks.create_task(self._receive(receiver)), tasks.create_task(self._keep_watch())]
             if self._video:
-                workers.append(tasks.create_task(camera.watch(self._video.receiver, self._session)))
+                workers.append(tasks.create_task(camera.watch(self._video.receiver, receiver.see)))
             ending = await self._ending  # cancelling this also ends what is heard
             for worker in workers:
                 worker.cancel()
@@ -100,12 +99,11 @@ class PeerConnection(Connection):
     @property
     def _video(self) -> RTCRtpTransceiver | None:
         sent = (t for t in self._peer.getTransceivers() if t.kind == "video" and t.receiver.track)
-        return next(sent, None) if self._session.can_see else None
+        return next(sent, None) if self._wants_video else None
 
-    async def _receive(self, call: RealtimeCall) -> None:
+    async def _receive(self, receiver: Receiver) -> None:
         while True:
-            received = await self._events.receive()
-            await (call.report(received) if isinstance(received, DuplexError) else call.receive(received))
+            await receiver.receive(await self._events.receive())
 
     async def _keep_watch(self) -> None:
         clock = asyncio.get_running_loop().time
@@ -117,17 +115,8 @@ class PeerConnection(Connection):
         self._end(Ending.LOST if count or self._events.opened.done() else Ending.NEVER_CONNECTED)
 
     def _hear(self, audio: Audio) -> None:
-        if self._ending.done():
-            return
-        # A push-to-talk client may send nothing between turns, and that time is part of none.
-        manual = self._session.config.turn_detection is None
-        try:
-            self._session.push_audio(
-                audio.samples[-audio.rate // 2 :] if manual else audio.samples, rate=audio.rate
-            )
-        except InputError as error:  # a live microphone cannot wait for a commit
-            self._session.clear_audio()
-            self._events.put(InputError("the input buffer was full, and was cleared", code=error.code))
+        if self._receiver and not self._ending.done():
+            self._receiver.hear(audio)
 
     def _on_state_change(self) -> None:
         if (state := self._peer.connectionState) in ("failed", "closed"):

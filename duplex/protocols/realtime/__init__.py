@@ -1,0 +1,1 @@
+"""OpenAI's Realtime protocol (GA). Its JSON is read and written only here."""

@@ -1,0 +1,125 @@
+"""The Realtime protocol's side of one call."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+
+from duplex.conversation import Content
+from duplex.errors import DuplexError, InputError
+from duplex.events import SessionEvent
+from duplex.protocols.base import (
+    Command,
+    Compute,
+    Handshake,
+    Json,
+    Message,
+    Protocol,
+    PushAudio,
+    PushFrame,
+    ResumeOffer,
+)
+from duplex.protocols.realtime import schema
+from duplex.protocols.realtime.items import read_item, read_media, write_item
+from duplex.protocols.realtime.parse import parse, parse_settings
+from duplex.protocols.realtime.settings import Settings
+from duplex.protocols.realtime.writer import EventWriter, error_event
+from duplex.session.session import DuplexSession
+
+
+class Realtime(Protocol[schema.ClientEvent]):
+    subprotocol, channel = "realtime", "oai-events"
+
+    def __init__(self, session: DuplexSession, handshake: Handshake) -> None:
+        super().__init__(session, handshake)
+        self._model = handshake.query.get("model", "duplex")
+        self._extensions = self.can_resume = handshake.query.get("duplex") == "1"
+        self._settings = Settings.usual(session.config, session.can_speak)
+        for text in handshake.settings:
+            self._update(parse_settings(text))
+
+    def greet(self, has_speaker: bool, resume: ResumeOffer | None) -> Iterator[Json]:
+        self._writer = EventWriter(self._extensions, has_speaker)
+        yield self._session_event("session.created") | ({"resume": asdict(resume)} if resume else {})
+
+    def parse(self, data: str | bytes) -> schema.ClientEvent:
+        return parse(data)
+
+    def handle(self, message: schema.ClientEvent) -> Iterator[Command]:
+        session, sound = self.session, self._settings.input_format
+        match message:
+            case schema.AppendAudio():
+                yield PushAudio(message.audio, sound.rate, sound.encoding)
+            case schema.AppendVideo():
+                yield PushFrame(message.image, message.time)
+            case schema.ClearVideo():
+                session.clear_frame()
+            case schema.SetWatch():
+                session.set_watch(message.instruction)
+            case schema.CancelTask():
+                session.cancel_task(message.task_id)
+            case schema.ClearOutput():
+                yield from self._clear_output()
+            case schema.CommitAudio():
+                session.commit_audio()
+            case schema.ClearAudio():
+                session.clear_audio()
+                yield {"type": "input_audio_buffer.cleared"}
+            case schema.UpdateSession():
+                self._update(message.session)
+                yield self._session_event("session.updated")
+            case schema.CreateItem():
+                media: list[Content] = []
+                for part in message.item.content if isinstance(message.item, schema.MessageItem) else ():
+                    if not isinstance(
+                        part, schema.TextPart
+                    ):  # a job each, so that other calls get their turn
+                        yield Compute(functools.partial(read_media, part, sound), media.append)
+                session.add_item(read_item(message.item, iter(media)), after=message.previous_item_id)
+            case schema.RetrieveItem():
+                answer: Json = {"type": "conversation.item.retrieved"}
+                writing = functools.partial(write_item, session.item(message.item_id), sound)
+                yield Compute(writing, lambda item: answer.update(item=item))
+                yield answer
+            case schema.DeleteItem():
+                session.delete_item(message.item_id)
+            case schema.TruncateItem():
+                session.truncate(message.item_id, message.audio_end_ms / 1000)
+                cut = message.model_dump(include={"item_id", "content_index", "audio_end_ms"})
+                yield {"type": "conversation.item.truncated", **cut}
+            case schema.CreateResponse():
+                session.request_reply(
+                    self._settings.reply_options(message.response or schema.ResponseSettings())
+                )
+            case schema.CancelResponse():
+                session.cancel_reply(message.response_id)
+
+    def write(self, event: SessionEvent) -> Iterator[Json]:
+        return self._writer.write(event, self._settings)
+
+    @classmethod
+    def write_error(cls, error: DuplexError, cause: schema.ClientEvent | None = None) -> Iterator[Json]:
+        yield error_event(error, cause.event_id if cause else None)
+
+    @classmethod
+    def encode(cls, message: Message, message_id: str) -> str | bytes:
+        assert isinstance(message, dict)
+        return super().encode(message | {"event_id": message_id}, message_id)
+
+    def _update(self, settings: schema.SessionSettings) -> None:
+        self._settings = replace(self._settings, config=self.session.config).merged(settings)
+        self.session.configure(self._settings.config)
+
+    def _clear_output(self) -> Iterator[Json]:
+        if not self._writer.has_speaker:
+            raise InputError(
+                "only a WebRTC call has an output buffer: use response.cancel", code="invalid_event"
+            )
+        with contextlib.suppress(InputError):  # there may be none
+            self.session.cancel_reply()
+        if not self._writer.is_playing:  # else the reply's end says so
+            yield self._writer.buffer_event("cleared")
+
+    def _session_event(self, kind: str) -> Json:
+        session = {"id": self.session.id, "model": self._model, **self._settings.as_json()}
+        return {"type": kind, "session": session}

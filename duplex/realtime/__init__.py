@@ -1,1 +1,0 @@
-"""OpenAI's Realtime protocol (GA). The server's wire JSON is read and written only here."""

@@ -1,0 +1,66 @@
+"""The tool calls that one reply makes."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+
+from duplex.chat import Tool, ToolCall
+from duplex.conversation import Item
+from duplex.session.toolbox import Run, Toolbox
+
+_QUICK_S = 1.0  # a reply waits this long for a tool
+
+
+class ReplyTools:
+    """A call waits until `may_run` allows its tool. Then the server runs it, or keeps it for the client."""
+
+    def __init__(
+        self, toolbox: Toolbox, clients: Sequence[Tool], may_run: Callable[[Tool | None], bool]
+    ) -> None:
+        self._toolbox = toolbox
+        self._clients = {tool.name: tool for tool in clients}
+        self._may_run = may_run
+        self._awaited: list[Run] = []
+        self._all_started = asyncio.Event()
+        self.waiting: list[ToolCall] = []
+        self.for_client: list[ToolCall] = []
+        self.runs: list[Run] = []
+
+    @property
+    def has_handed_on(self) -> bool:
+        """Whether a result is left to a task or to the client."""
+        return bool(self.for_client) or any(run.is_task for run in self.runs)
+
+    def take_due(self) -> Iterator[ToolCall]:
+        """Yields the calls that the server may now run."""
+        while self.waiting:
+            name = self.waiting[0].name
+            if not self._may_run(self._clients.get(name) or self._toolbox.find(name)):
+                return
+            if name in self._clients:
+                self.for_client.append(self.waiting.pop(0))
+            else:
+                yield self.waiting.pop(0)
+        self._all_started.set()
+
+    def start(self, call: ToolCall, after: str) -> Item:
+        self.runs.append(run := self._toolbox.start(call, after, beside=self._awaited))
+        self._awaited.append(run)
+        return run.item
+
+    async def settle(self) -> tuple[list[Item], list[Run]]:
+        """Returns the items of the calls since the last time, and the runs that were quick to end."""
+        while self.waiting:
+            self._all_started.clear()
+            await self._all_started.wait()
+        if works := [run.work for run in self._awaited if run.work and not run.is_task]:
+            await asyncio.wait(works, timeout=_QUICK_S)
+        calls = [run.item for run in self._awaited]
+        quick = [run for run in self._awaited if run.state != "running" and not run.is_task]
+        self._awaited = [run for run in self._awaited if run not in quick]
+        self.leave()
+        return calls, quick
+
+    def leave(self) -> None:
+        """The runs whose results the reply has not taken become tasks."""
+        while self._awaited:
+            self._toolbox.make_task(self._awaited.pop(0))

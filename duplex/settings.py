@@ -1,0 +1,289 @@
+"""The one list of settings. Flags, DUPLEX_ variables and Ray's arguments are all read through it."""
+
+import difflib
+import json
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FilePath, InstanceOf, ValidationError
+
+from duplex.chat import Engine
+from duplex.errors import InputError, SetupError
+from duplex.models import DEFAULT_LLM, AdapterFactory, Models
+from duplex.server import CallLimits, WebRtcConfig
+from duplex.session.config import SessionConfig
+from duplex.speech import Recognizer, Synthesizer
+from duplex.tools import Toolset
+from duplex.turns.ending import WordsAndVoice
+from duplex.turns.phrases import Phrasebook
+from duplex.turns.rules import Judge, OverlapPolicy, TurnDetection
+from duplex.turns.smart_turn import SmartTurn
+
+
+@dataclass(frozen=True)
+class Flag:
+    """`name` is given if it is not the setting's own. With `split`, which parts a text, it repeats."""
+
+    metavar: str | None
+    help: str
+    name: str = ""
+    split: Callable[[str], list[str]] | None = None
+    scale: int = 1  # of the flag's unit, to one of the setting's
+
+    @property
+    def variable(self) -> str:
+        return variable_for(self.name)
+
+
+def variable_for(flag: str) -> str:
+    return "DUPLEX_" + flag.removeprefix("--").replace("-", "_").upper()
+
+
+def _pairs_in(text: str) -> list[str]:
+    """A value may have spaces of its own."""
+    return [text] if text.startswith("{") else re.split(r"\s+(?=[\w.-]+=)", text.strip())
+
+
+def _arguments(given: object) -> object:
+    if not isinstance(given, list | tuple):
+        return given
+    arguments: dict[str, object] = {}
+    for pair in map(str, given):
+        name, equals, text = pair.partition("=")
+        if pair.startswith("{"):
+            arguments |= json.loads(pair)
+        elif not (name and equals):
+            raise ValueError("it must be NAME=VALUE")
+        else:
+            arguments[name.lstrip("-").replace("-", "_")] = _json_or_text(name, text)
+    return arguments
+
+
+def _json_or_text(name: str, text: str) -> object:
+    try:
+        return json.loads(text.lower() if text in ("True", "False") else text)
+    except ValueError as error:
+        if text.startswith(("{", "[")):
+            raise ValueError(f"the value of {name} is not valid JSON: {error}") from error
+        return text
+
+
+def _ports(given: object) -> object:
+    if not isinstance(given, str | int):
+        return given
+    if not (ports := re.fullmatch(r"\s*([0-9]{1,5})(?:\s*[-:]\s*([0-9]{1,5}))?\s*", str(given))):
+        raise ValueError(f"{given!r} is not a range such as 50000-50099")
+    return range(int(ports[1]), int(ports[2] or ports[1]) + 1)
+
+
+def _judge(text: str) -> Judge:
+    match text.partition(":"):
+        case ("words", "", ""):
+            return WordsAndVoice()
+        case ("smart-turn", _, model):
+            return SmartTurn(model) if model else SmartTurn()
+    raise InputError(f"the turn judge {text!r} is not words, smart-turn or smart-turn:FILE.onnx")
+
+
+def _repeats(
+    metavar: str, purpose: str, name: str = "", split: Callable[[str], list[str]] = str.split
+) -> Flag:
+    return Flag(metavar, f"{purpose} Repeatable.", name, split)
+
+
+def _pairs(name: str, purpose: str) -> Flag:
+    return _repeats("NAME=VALUE", f"{purpose} JSON or text.", name, _pairs_in)
+
+
+_OrNone = BeforeValidator(lambda given: None if str(given).lower() == "none" else given)
+_AsList = BeforeValidator(lambda given: [given] if isinstance(given, Toolset) else given or ())
+_Arguments = Annotated[dict[str, Any], BeforeValidator(_arguments), Field(default_factory=dict, repr=False)]
+_Seconds = Annotated[float, Field(gt=0, le=86_400)]
+_Secret = Annotated[str | None, Field(default=None, repr=False)]
+_Text = Annotated[str | None, Field(default=None)]
+
+
+class Settings(BaseModel):
+    """What every command takes. From Python, a model may be an object, and `config` a whole SessionConfig."""
+
+    model_config = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
+
+    adapter: Annotated[
+        str | AdapterFactory, Flag("NAME", "cascade, joyvl, qwen2-audio, kimi-audio, audio-chat or your own.")
+    ] = "cascade"
+    adapter_args: Annotated[_Arguments, _pairs("--adapter-arg", "Of the adapter, such as persona=silent.")]
+    llm: Annotated[
+        str | Engine | None,
+        Flag("M", f"Chat model: hub id, folder or URL. Default: the adapter's, or {DEFAULT_LLM}."),
+    ] = None
+    stt: Annotated[
+        str | Recognizer | None, _OrNone, Flag("M", "Recognizer: hub id, folder, URL or none.")
+    ] = Models.stt
+    tts: Annotated[
+        str | Synthesizer | None, _OrNone, Flag("M", "Voice: hub id, folder, .onnx file, URL or none.")
+    ] = Models.tts
+    engine: Annotated[
+        Literal["auto", "vllm", "torch"],
+        Flag("auto|vllm|torch", "What runs --llm here. auto is vLLM on a GPU."),
+    ] = Models.engine
+    engine_args: Annotated[_Arguments, _pairs("--engine-arg", "Of the engine or, at a URL, of each request.")]
+    chat_template: Annotated[_Text, Flag("TEMPLATE", "A path, a URL or literal Jinja.")]
+    instructions: Annotated[_Text, Flag("TEXT", "The system prompt, until a client sets its own.")]
+    voice: Annotated[_Text, Flag("NAME", "A Piper voice, or a voice of the --tts server.")]
+    language: Annotated[_Text, Flag("CODE", "What users speak, such as de. Default: a Piper voice's own.")]
+    llm_model: Annotated[_Text, Flag("NAME", "The model's name at the --llm URL.")]
+    llm_key: Annotated[_Secret, Flag("KEY", "The key for the --llm URL.")]
+    stt_model: Annotated[_Text, Flag("NAME", "The model's name at the --stt URL.")]
+    stt_key: Annotated[_Secret, Flag("KEY", "The key for the --stt URL.")]
+    tts_model: Annotated[_Text, Flag("NAME", "The model's name at the --tts URL.")]
+    tts_key: Annotated[_Secret, Flag("KEY", "The key for the --tts URL.")]
+    timeout: Annotated[_Seconds, Flag("SECONDS", "How long a model's server may stay silent.")] = (
+        Models.timeout
+    )
+    bridge: Annotated[
+        tuple[str | Toolset, ...],
+        _AsList,
+        _repeats(
+            "SPEC",
+            "Tools: chat:URL, function:FILE.py:NAME, mcp:URL, mcp:COMMAND or a URL.",
+            split=str.splitlines,
+        ),
+    ] = ()
+    bridge_args: Annotated[_Arguments, _pairs("--bridge-arg", "Of the bridge; 2.NAME is of the second.")]
+    bridge_key: Annotated[_Secret, Flag("KEY", "The key for a lone bridge's URL.")]
+    task_timeout: Annotated[_Seconds, Flag("SECONDS", "How long a tool may take.")] = (
+        SessionConfig.task_timeout
+    )
+    config: InstanceOf[SessionConfig] = Field(default_factory=SessionConfig)
+
+    @classmethod
+    def flags(cls) -> dict[str, Flag]:
+        return {
+            name: replace(flag, name=flag.name or "--" + name.replace("_", "-"))
+            for name, field in cls.model_fields.items()
+            for flag in field.metadata
+            if isinstance(flag, Flag)
+        }
+
+    @classmethod
+    def read(cls, given: Mapping[str, Any], *, as_flags: bool = False) -> Self:
+        """What is not `given` comes from its variable, if that is set. Raises SetupError."""
+        flags, known = cls.flags(), sorted(cls.model_fields)
+        for name in (name for name in given if name not in known):
+            close = difflib.get_close_matches(str(name), known, 1)
+            advice = f"did you mean '{close[0]}'?" if close else f"choose from {', '.join(known)}"
+            raise SetupError(f"there is no setting '{name}': {advice}")
+        values: dict[str, Any] = {
+            name: text for name, flag in flags.items() if (text := os.environ.get(flag.variable))
+        }
+        typed_as = {name: flags[name].variable for name in values if name not in given}
+        typed_as |= {name: flags[name].name for name in given if as_flags}
+        values |= given
+        try:
+            for name in filter(values.__contains__, flags):
+                if (split := flags[name].split) and isinstance(values[name], str):
+                    values[name] = split(values[name])
+                if name in typed_as and flags[name].scale != 1:
+                    values[name] = float(values[name]) / flags[name].scale
+            settings = cls(**values)
+        except ValueError as error:  # its own text would quote the value, which may be a key
+            reason = "it must be a number"
+            if isinstance(error, ValidationError):
+                name, reason = str(error.errors()[0]["loc"][0]), error.errors()[0]["msg"]
+            reason = reason.removeprefix("Value error, ").replace("Input should", "it must")
+            raise SetupError(f"'{typed_as.get(name, name)}' is wrong: {reason}") from None
+        try:
+            settings.check()
+        except InputError as error:
+            raise SetupError(str(error)) from None
+        return settings
+
+    def check(self) -> None:
+        self.models()
+
+    def models(self) -> Models:
+        return Models(**self._for(Models, but="config"), config=self._session_config())
+
+    def _session_config(self) -> SessionConfig:
+        return replace(self.config, **self._for(SessionConfig, but="voice"))
+
+    def _for(self, owner: Any, but: str = "") -> dict[str, Any]:
+        """The settings that were given, of those that are fields of the dataclass `owner`."""
+        names = self.model_fields_set & {field.name for field in fields(owner)} - {but}
+        return {name: getattr(self, name) for name in names}
+
+
+class ServerSettings(Settings):
+    """What `duplex serve` and Ray take as well."""
+
+    api_keys: Annotated[list[str], _repeats("KEY", "Callers need this key.", "--api-key")] = Field(
+        [], repr=False
+    )
+    allow_anyone: Annotated[bool, Flag(None, "Listen beyond loopback, though callers need no key.")] = False
+    allowed_origins: Annotated[
+        list[str], _repeats("ORIGIN", "Let another site's pages call, or all with *.", "--allow-origin")
+    ] = []
+    max_calls: Annotated[int, Flag("COUNT", "At once.")] = CallLimits.max_calls
+    idle_timeout: Annotated[
+        float, Flag("SECONDS", "A call ends after this long with no talk and no watching; inf for never.")
+    ] = CallLimits.idle_timeout
+    peer_timeout: Annotated[
+        float, Flag("SECONDS", "A WebSocket is dropped after this long out of reach, or not reading.")
+    ] = CallLimits.peer_timeout
+    resume_timeout: Annotated[float, Flag("SECONDS", "How long a dropped call waits for its client.")] = (
+        CallLimits.resume_timeout
+    )
+    drain_timeout: Annotated[float, Flag("SECONDS", "How long calls may go on after SIGTERM.")] = (
+        CallLimits.drain_timeout
+    )
+    lead: Annotated[
+        float, Flag("MS", "How far ahead of real time a WebSocket's audio is sent.", "--lead-ms", scale=1000)
+    ] = SessionConfig.lead
+    overlap: Annotated[
+        OverlapPolicy, Flag("pause|duck|never", "What a reply does while a voice over it is judged.")
+    ] = TurnDetection.overlap
+    turn_judge: Annotated[
+        str, Flag("JUDGE", "What decides that a turn is over: words, smart-turn, or smart-turn:FILE.onnx.")
+    ] = "words"
+    phrases: Annotated[
+        list[FilePath],
+        _repeats(
+            "FILE",
+            "More phrases for turn-taking, such as it.toml.",
+            split=lambda text: text.split(os.pathsep),
+        ),
+    ] = []
+    max_guesses: Annotated[
+        int,
+        Field(ge=0, le=100),
+        Flag("COUNT", "How often a quick recognizer may start at a hint of a pause."),
+    ] = TurnDetection.max_guesses
+    ice_servers: Annotated[
+        list[str], _repeats("URL", "stun:HOST:PORT or turn:USER:PASSWORD@HOST:PORT.", "--ice-server")
+    ] = Field([], repr=False)
+    udp_ports: Annotated[
+        range | None, BeforeValidator(_ports), Flag("FIRST-LAST", "WebRTC's ports, one for each call.")
+    ] = None
+    advertised_address: Annotated[_Text, Flag("IP", "Where callers reach those ports, through a NAT.")]
+
+    def check(self) -> None:
+        _ = self.models(), self.limits(), self.webrtc()
+
+    def limits(self) -> CallLimits:
+        return CallLimits(**self._for(CallLimits))
+
+    def webrtc(self) -> WebRtcConfig:
+        return WebRtcConfig(**self._for(WebRtcConfig))
+
+    def _session_config(self) -> SessionConfig:
+        config, rules = super()._session_config(), self._for(TurnDetection, but="idle_timeout")
+        if "phrases" in rules:
+            rules["phrases"] = Phrasebook(*self.phrases)
+        if "turn_judge" in self.model_fields_set:
+            rules["is_finished"] = _judge(self.turn_judge)
+        return replace(
+            config, turn_detection=config.turn_detection and replace(config.turn_detection, **rules)
+        )

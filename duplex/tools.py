@@ -1,0 +1,48 @@
+"""Tools that the server runs for the model."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from duplex.chat import Tool
+from duplex.media import Frame
+from duplex.runtime.resource import Resource
+
+DELEGATE = Tool(
+    "delegate",
+    "Ask a slower, stronger helper, who sees the recent video. Use it for what you cannot answer well "
+    "yourself. Its answer is read to the user when it comes.",
+    {
+        "type": "object",
+        "properties": {"question": {"type": "string", "description": "Complete in itself."}},
+        "required": ["question"],
+    },
+)
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """The call for which a tool runs. `frames` are its recent video or pictures, oldest first."""
+
+    session_id: str
+    frames: tuple[Frame, ...] = ()
+
+
+class Toolset(Resource, ABC):
+    """Started once, and opened for each call. The session owns time limits, cancelling and delivery."""
+
+    tools: Sequence[Tool] = ()
+    delegate: Tool | None = None  # DELEGATE, if it takes plain questions, whose answers are spoken as is
+
+    def open(self, session_id: str) -> contextlib.AbstractAsyncContextManager["Toolset"]:
+        """The toolset that one call uses, until it hangs up. Override it to keep state for each caller."""
+        return contextlib.nullcontext(self)
+
+    @abstractmethod
+    async def run(self, tool: Tool, arguments: Mapping[str, Any], context: ToolContext) -> str:
+        """Runs one of `tools`, or `delegate`. It is cancelled at its time limit, and when the call ends.
+
+        The model and the client get the message of a BridgeError. Of any other error they get no word.
+        """
