@@ -1,6 +1,7 @@
 """The programs in examples/."""
 
 import asyncio
+import re
 import sys
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import aiohttp
 import pytest
 
 from benchmarks.clips import load_clips
-from duplex import Audio, Models
+from duplex import Audio, Models, as_engine, events
 from duplex.client import RealtimeClient
 from duplex.server.run import serving
 from tests.support import command
@@ -44,6 +45,25 @@ async def test_own_adapter():
 async def test_openai_client(model_server):
     async with serving(Models(llm=model_server.url, stt=None, tts=model_server.url), "127.0.0.1", 0) as url:
         assert await output_of("openai_client.py", f"{url}/v1") == "Hello there.\n"
+
+
+@pytest.mark.parametrize(
+    ("tool", "result"),
+    [("current_time", r"\w+day \d\d \w+, \d\d:\d\d"), ("free_disk_space", r'gigabytes":\d+')],
+)
+async def test_tools(tool, result):
+    async def chat(messages):
+        """Calls the tool, and then says the last message, which is its result."""
+        if messages[-1]["content"] == "Look it up.":
+            return f'<tool_call>{{"name": "{tool}", "arguments": {{}}}}</tool_call>'
+        return re.sub("<.*?>", "", messages[-1]["content"])
+
+    models = Models(llm=as_engine(chat), stt=None, tts=None, bridge=f"function:{EXAMPLES / 'tools.py'}:TOOLS")
+    async with asyncio.timeout(30), models, models.session() as session:
+        session.push_text("Look it up.")
+        ends = (event async for event in session if isinstance(event, events.ReplyEnded))
+        said = await anext(end.item.text async for end in ends if end.item and end.item.text)
+    assert re.search(result, said)
 
 
 @pytest.mark.models
