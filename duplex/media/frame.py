@@ -9,7 +9,7 @@ from typing import Any
 import av
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from duplex.errors import InputError, describe
 from duplex.media.display import as_displayed
@@ -20,15 +20,6 @@ Picture = Image.Image | NDArray[Any] | bytes | av.VideoFrame
 
 _LONGEST_SIDE = 1536
 _BAND_ROWS = 16
-_UPRIGHT = {  # by EXIF orientation
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 
 
 class Frame:
@@ -49,7 +40,7 @@ class Frame:
             raise InputError("the image is not a JPEG, PNG or WebP file") from error
         except (OSError, ValueError, TypeError, SyntaxError, Image.DecompressionBombError) as error:
             raise InputError(f"the image cannot be read: {describe(error)}") from error
-        self._time = time
+        self.time = time
 
     @property
     def image(self) -> Image.Image:
@@ -60,10 +51,6 @@ class Frame:
     @property
     def size(self) -> tuple[int, int]:
         return self.image.size
-
-    @property
-    def time(self) -> float | None:
-        return self._time
 
     @functools.cached_property
     def jpeg(self) -> bytes:
@@ -79,7 +66,7 @@ class Frame:
         return await MEDIA_LANE.run(lambda: _CompactFrame(self, most_pixels))
 
     def __repr__(self) -> str:
-        return f"Frame({self._source.width}x{self._source.height}, time={self._time})"
+        return f"Frame({self._source.width}x{self._source.height}, time={self.time})"
 
 
 class _CompactFrame(Frame):
@@ -87,7 +74,7 @@ class _CompactFrame(Frame):
         width, height = whole.size
         scale = min(1.0, math.sqrt(most_pixels / (width * height)))
         self._size = (max(1, int(width * scale)), max(1, int(height * scale)))
-        self._time = whole.time
+        self.time = whole.time
         self.jpeg = Frame(whole.image.resize(self._size, reducing_gap=2.0)).jpeg
 
     @property
@@ -99,7 +86,7 @@ class _CompactFrame(Frame):
         return self._size
 
     def __repr__(self) -> str:
-        return f"Frame({self._size[0]}x{self._size[1]}, time={self._time})"
+        return f"Frame({self._size[0]}x{self._size[1]}, time={self.time})"
 
 
 def _read(picture: Picture) -> Image.Image:
@@ -125,7 +112,9 @@ def _normalize(image: Image.Image, orientation: int = 1) -> Image.Image:
     image = _reduced(image, factor) if factor > 1 else _as_rgb(image)
     image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
     image.info.clear()
-    return image.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else image
+    image.getexif()[ExifTags.Base.Orientation] = orientation
+    ImageOps.exif_transpose(image, in_place=True)
+    return image
 
 
 def _reduced(image: Image.Image, factor: int) -> Image.Image:

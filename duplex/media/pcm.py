@@ -1,8 +1,9 @@
 """Raw sample formats: 16-bit and float PCM, and G.711's two laws."""
 
 import functools
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
+import av
 import numpy as np
 from numpy.typing import NDArray
 
@@ -28,7 +29,7 @@ class PcmDecoder:
 
     def decode(self, data: bytes, encoding: Encoding = "pcm16", channels: int = 1) -> Samples:
         if encoding not in _DTYPES:
-            raise InputError(f"the encoding must be one of {', '.join(get_args(Encoding))}, not {encoding!r}")
+            raise InputError(f"the encoding must be one of {', '.join(_DTYPES)}, not {encoding!r}")
         _check_channels(channels)
         if self._format == (encoding, channels):
             data = self._partial + data
@@ -75,14 +76,10 @@ def _check_channels(channels: int) -> None:
 @functools.cache
 def _g711_levels(law: Encoding) -> NDArray[np.int16]:
     """The 16-bit level of each of the 256 codes."""
-    code = np.arange(256) ^ (0xFF if law == "pcmu" else 0x55)
-    high_bit, exponent, mantissa = code >> 7, (code >> 4) & 7, code & 15
-    if law == "pcmu":
-        level = ((((mantissa << 3) + 0x84) << exponent) - 0x84) * (1 - 2 * high_bit)
-    else:
-        step = (mantissa << 4) + 8
-        level = np.where(exponent, ((step + 0x100) << exponent) >> 1, step) * (2 * high_bit - 1)
-    return np.asarray(level, np.int16)
+    decoder = av.CodecContext.create("pcm_mulaw" if law == "pcmu" else "pcm_alaw", "r")
+    decoder.sample_rate, decoder.layout = 8000, "mono"
+    (frame,) = decoder.decode(av.Packet(bytes(range(256))))
+    return np.array(frame.to_ndarray()[0], np.int16)
 
 
 @functools.cache

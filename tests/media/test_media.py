@@ -91,6 +91,12 @@ def test_a_phone_photo_is_turned_upright_and_scaled_down():
     assert Frame(saved(Image.new("RGB", (4000, 2000)), "JPEG", exif=exif)).image.size == (768, 1536)
 
 
+async def test_a_compact_copy_keeps_the_picture_its_shape_and_its_time():
+    small = await Frame(Image.new("RGB", (400, 200), "red"), 3).compact(5000)
+    assert (small.size, small.image.size, small.time) == ((100, 50), (100, 50), 3)
+    assert Frame(small.jpeg).image.getpixel((4, 4)) == pytest.approx((255, 0, 0), abs=3)
+
+
 def test_a_frame_does_not_share_its_callers_buffer():
     frame = Frame(pixels := np.zeros((4, 4, 3), np.uint8))
     pixels[:] = 255
