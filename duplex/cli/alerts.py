@@ -16,6 +16,7 @@ from duplex.cli.process import printable
 from duplex.errors import DuplexError, InputError, ModelError
 from duplex.logs import log_failure
 from duplex.runtime.endpoint import Endpoint
+from duplex.runtime.failures import file_errors_as
 from duplex.runtime.lanes import MEDIA_LANE
 
 logger = logging.getLogger(__name__)
@@ -86,12 +87,10 @@ class Reporter:
         self._webhook = webhook
         self._out = sys.stdout
         self.unsaved = 0
-        try:
-            if folder:
+        if folder:
+            with file_errors_as(InputError, f"cannot write to the folder '{folder}'"):
                 folder.mkdir(parents=True, exist_ok=True)
                 tempfile.TemporaryFile(dir=folder).close()
-        except OSError as error:
-            raise InputError(f"cannot write to the folder '{folder}': {error.strerror}") from error
 
     async def alert(self, alert: events.Alert) -> None:
         record: Json = {"type": "alert", "time": round(alert.time, 3), "text": alert.text}

@@ -11,7 +11,8 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from duplex.errors import InputError, describe
+from duplex.errors import InputError
+from duplex.runtime.failures import file_errors_as
 
 Samples = NDArray[np.float32]
 Floats = NDArray[np.floating[Any]]
@@ -42,16 +43,18 @@ class Audio:
     def read(cls, file: str | Path | bytes) -> Self:
         """Decodes the first audio track of any file that PyAV reads. Raises InputError."""
         name = "the audio" if isinstance(file, bytes) else f"'{file}'"
-        try:
+        with (
+            file_errors_as(InputError, f"cannot read {name} as audio", av.FFmpegError, ValueError),
             # Opened here, so that FFmpeg never takes a file's name for a URL.
-            with io.BytesIO(file) if isinstance(file, bytes) else Path(file).open("rb") as source:
-                frames = _decode_mono(source)
-        except (av.FFmpegError, OSError, ValueError) as error:
-            reason = getattr(error, "strerror", None) or describe(error)
-            raise InputError(f"cannot read {name} as audio: {reason}") from error
-        if not frames:
+            io.BytesIO(file) if isinstance(file, bytes) else Path(file).open("rb") as source,
+            av.open(source, "r", metadata_errors="ignore") as container,
+        ):
+            as_floats = av.AudioResampler("flt", threads=1)
+            decoded = container.decode(audio=0) if container.streams.audio else ()
+            chunks = [(_mono(frame), frame.rate) for each in decoded for frame in as_floats.resample(each)]
+        if not chunks:
             raise InputError(f"{name} holds no sound")
-        return cls(join(samples for samples, _ in frames), frames[0][1])
+        return cls(join(samples for samples, _ in chunks), chunks[0][1])
 
     @property
     def seconds(self) -> float:
@@ -119,15 +122,3 @@ def check_rate(rate: int) -> None:
 def _mono(frame: av.AudioFrame) -> Samples:
     samples = np.asarray(frame.to_ndarray(), np.float32).reshape(frame.samples, -1)
     return samples[:, 0] if samples.shape[1] == 1 else samples.mean(axis=1, dtype=np.float32)
-
-
-def _decode_mono(source: io.IOBase) -> list[tuple[Samples, int]]:
-    with av.open(source, "r", metadata_errors="ignore") as container:
-        if not container.streams.audio:
-            return []
-        as_floats = av.AudioResampler("flt", threads=1)
-        return [
-            (_mono(frame), frame.sample_rate)
-            for decoded in container.decode(audio=0)
-            for frame in as_floats.resample(decoded)
-        ]

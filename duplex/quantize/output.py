@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from duplex.errors import InputError
+from duplex.runtime.failures import file_errors_as
 
 
 def check_output(out: Path) -> None:
     """Raises InputError unless `out` is new or empty, and can be written."""
-    with _writing(out):
+    with file_errors_as(InputError, f"cannot write to '{out}'"):
         _check_unused(out)
         tempfile.TemporaryFile(dir=_nearest_existing(out)).close()
 
@@ -18,7 +19,10 @@ def check_output(out: Path) -> None:
 @contextlib.contextmanager
 def drafting(out: Path) -> Iterator[Path]:
     """A hidden folder on the same disk. Its files move to `out` if the block ends well."""
-    with _writing(out), tempfile.TemporaryDirectory(prefix=".duplex-", dir=_nearest_existing(out)) as scratch:
+    with (
+        file_errors_as(InputError, f"cannot write to '{out}'"),
+        tempfile.TemporaryDirectory(prefix=".duplex-", dir=_nearest_existing(out)) as scratch,
+    ):
         draft = Path(scratch, "model")  # the scratch folder's own permissions shut other users out
         draft.mkdir()
         yield draft
@@ -52,11 +56,3 @@ def _check_unused(out: Path, but: str = "") -> None:
 
 def _nearest_existing(out: Path) -> Path:
     return next(path for path in (out, *out.absolute().parents) if path.exists())
-
-
-@contextlib.contextmanager
-def _writing(out: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"cannot write to '{out}': {error.strerror or error}") from error

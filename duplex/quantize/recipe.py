@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from duplex.errors import SetupError, describe
+from duplex.errors import SetupError
 from duplex.media import Audio
+from duplex.runtime.failures import file_errors_as
 from duplex.runtime.hub import fetch
 from duplex.runtime.plugins import find_plugin, plugin_names
 
@@ -47,11 +48,8 @@ class Recipe(ABC):
 
 def find_recipe(model: str) -> type[Recipe]:
     """Reads only the config, so that an unsupported model's weights are never downloaded."""
-    try:
+    with file_errors_as(SetupError, f"cannot read the config.json of '{model}'", ValueError, TypeError):
         config = dict(json.loads((fetch(model, ["config.json"]) / "config.json").read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        reason = getattr(error, "strerror", None) or describe(error)
-        raise SetupError(f"cannot read the config.json of '{model}': {reason}") from error
     supported = plugin_names("recipe")
     if (kind := config.get("model_type")) not in supported:
         found = f"its model_type is '{kind}'" if kind else "its config.json has no model_type"

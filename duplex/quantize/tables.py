@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from duplex.errors import InputError
+from duplex.runtime.failures import file_errors_as
 
 _DELIMITERS = "\t|;,"  # in a tie, the one that is rarest in speech wins
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]\ufeff]*")
@@ -53,10 +54,8 @@ def read_table(file: Path, is_key: Callable[[str], bool]) -> Table:
 
 
 def _decode(file: Path) -> str:
-    try:
+    with file_errors_as(InputError, f"cannot read '{file}'"):
         content = file.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read '{file}': {error.strerror}") from error
     try:
         text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError:

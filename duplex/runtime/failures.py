@@ -1,4 +1,4 @@
-"""Makes a runtime's exception into one of ours."""
+"""Makes a runtime's or the system's exception into one of ours."""
 
 import contextlib
 import logging
@@ -20,6 +20,20 @@ def failing_as(kind: type[DuplexError], failure: str) -> Iterator[None]:
         logger.debug("The failure in full:", exc_info=True)
         _drop_frames(error)
         raise kind(f"{failure}: {describe(error)}") from error
+
+
+@contextlib.contextmanager
+def file_errors_as(kind: type[DuplexError], failure: str, *others: type[Exception]) -> Iterator[None]:
+    """Catches OSError and `others`. It leaves out the error's number and path: `failure` names the file."""
+    caught: tuple[type[Exception], ...] = (OSError, *others)
+    try:
+        yield
+    except caught as error:
+        raise kind(f"{failure}: {reason_of(error)}") from error
+
+
+def reason_of(error: Exception) -> str:
+    return getattr(error, "strerror", None) or describe(error)
 
 
 def _drop_frames(error: Exception) -> None:

@@ -16,6 +16,7 @@ from yarl import URL
 from duplex.errors import SetupError
 from duplex.models import Models
 from duplex.protocols.base import MOST_MESSAGE_BYTES
+from duplex.runtime.failures import reason_of
 from duplex.server.app import DuplexApp, create_app
 from duplex.server.tls import Certificate
 from duplex.transports.webrtc.config import WebRtcConfig
@@ -106,9 +107,7 @@ def _listen(host: str, port: int, patience: float) -> socket.socket:
     except (OSError, TypeError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
             raise SetupError(f"port {port} on {host} is in use: stop what holds it, or use --port") from error
-        raise SetupError(
-            f"cannot listen on {host}, port {port}: {getattr(error, 'strerror', error)}"
-        ) from error
+        raise SetupError(f"cannot listen on {host}, port {port}: {reason_of(error)}") from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets it only on its own sockets
     if sys.platform == "linux":  # else a closed socket lingers for minutes if its last bytes cannot be sent
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, math.ceil(patience * 1000))

@@ -16,6 +16,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from duplex.errors import SetupError
+from duplex.runtime.failures import file_errors_as
 from duplex.runtime.hub import cache_folder
 
 _VALID_DAYS = 365  # Apple's devices refuse a much longer one
@@ -44,14 +45,12 @@ def self_signed(addresses: Iterable[str]) -> Certificate:
     """For `addresses` and this machine's names. It is kept, so that a phone has to accept it only once."""
     hosts = sorted({"localhost", "127.0.0.1", "::1", socket.gethostname(), *addresses})
     file = cache_folder() / f"self-signed-{hashlib.sha256(repr(hosts).encode()).hexdigest()[:16]}.pem"
-    try:
+    with file_errors_as(SetupError, f"cannot keep a certificate in '{file.parent}'"):
         if not _is_fresh(file):
             file.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as draft:  # for its owner alone
                 draft.write(_issue(hosts))
             Path(draft.name).replace(file)
-    except OSError as error:
-        raise SetupError(f"cannot keep a certificate in '{file.parent}': {error.strerror}") from error
     return Certificate(file)
 
 

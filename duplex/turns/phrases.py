@@ -1,6 +1,7 @@
 """The phrases by which words are judged. They are data: see the folder `languages`."""
 
 import functools
+import json
 import re
 import tomllib
 import unicodedata
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from duplex.errors import SetupError, describe
+from duplex.runtime.failures import file_errors_as
 
 Words = tuple[str, ...]
 
@@ -115,13 +117,10 @@ def _built_in() -> Mapping[str, Language]:
 
 
 def _read(file: Path) -> Language:
-    try:
+    with file_errors_as(SetupError, f"cannot read the phrases in '{file}'"):
         data = file.read_bytes()
-        lists = tomllib.loads(
-            data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        )
-    except OSError as error:
-        raise SetupError(f"cannot read the phrases in '{file}': {error.strerror}") from error
+    try:
+        lists = tomllib.loads(data.decode(json.detect_encoding(data)))
     except ValueError as error:
         raise SetupError(f"the phrases in '{file}' are not TOML in UTF-8: {describe(error)}") from error
     kinds = [field.name for field in fields(Language)]

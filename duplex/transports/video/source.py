@@ -19,6 +19,7 @@ from duplex.errors import InputError
 from duplex.media import Frame
 from duplex.media.display import as_displayed
 from duplex.runtime.endpoint import is_url, origin_of
+from duplex.runtime.failures import reason_of
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +56,7 @@ class VideoSource:
         except av.InvalidDataError:
             raise InputError(f"cannot open {self.name}: it is not a video, or is damaged") from None
         except (av.FFmpegError, OSError, ValueError) as error:
-            raise InputError(f"cannot open {self.name}: {_reason(error)}") from None
+            raise InputError(f"cannot open {self.name}: {reason_of(error)}") from None
         if self._stream() is None or container.format.name == "tty":  # FFmpeg would draw a text file
             self.close()
             raise InputError(f"{self.name} has no video")
@@ -89,7 +90,7 @@ class VideoSource:
         except (av.ExitError, TimeoutError):
             raise InputError(f"{self.name} sent nothing for {_STALL_S:g} s") from None
         except (av.FFmpegError, OSError) as error:
-            raise InputError(f"cannot read {self.name}: {_reason(error)}") from None
+            raise InputError(f"cannot read {self.name}: {reason_of(error)}") from None
         if not decoded:
             raise InputError(f"{self.name} holds no picture that can be decoded")
 
@@ -153,7 +154,3 @@ class VideoSource:
         return av.open(
             f"{scheme.lower()}://{rest}", options=options, timeout=timeout, metadata_errors="replace"
         )
-
-
-def _reason(error: Exception) -> str:
-    return getattr(error, "strerror", None) or str(error)
