@@ -1,5 +1,6 @@
 """Opens a source, and decodes its pictures. Everything here blocks."""
 
+import contextlib
 import logging
 import math
 import os
@@ -33,6 +34,9 @@ _SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps")
 class VideoSource:
     """`source` is a path, a URL, a camera's number, or a V4L2 device. `name` holds no password."""
 
+    _container: InputContainer  # these two, while it is open
+    _stream: av.VideoStream
+
     def __init__(self, source: str) -> None:
         if source.startswith("file://"):
             source = unquote(source.removeprefix("file://"))
@@ -45,35 +49,34 @@ class VideoSource:
         self.name = origin_of(source) if self._is_stream or lacks_scheme else f"'{source}'"
         self.is_live = False
         self.seconds: float | None = None
-        self._container: InputContainer | None = None
+        self._opened = contextlib.ExitStack()
 
     def open(self) -> None:
         """Raises InputError, whose message never repeats FFmpeg's, as that has the whole URL."""
         try:
-            self._container = container = self._connect()
+            self._container = container = self._opened.enter_context(self._connect())
         except (av.ExitError, TimeoutError):
             raise InputError(f"cannot open {self.name}: no answer in {_OPEN_TIMEOUT_S:g} s") from None
         except av.InvalidDataError:
             raise InputError(f"cannot open {self.name}: it is not a video, or is damaged") from None
         except (av.FFmpegError, OSError, ValueError) as error:
             raise InputError(f"cannot open {self.name}: {reason_of(error)}") from None
-        if self._stream() is None or container.format.name == "tty":  # FFmpeg would draw a text file
+        moving = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
+        if not moving or container.format.name == "tty":  # FFmpeg would draw a text file
             self.close()
             raise InputError(f"{self.name} has no video")
+        self._stream = moving[0]
         self.seconds = max(container.duration or 0, 0) / av.time_base or None
         self.is_live = self._is_camera or (
             self._is_stream and self.seconds is None and (container.size or 0) <= 0
         )
 
     def close(self) -> None:
-        if self._container:
-            self._container.close()
-            self._container = None
+        self._opened.close()
 
     def pictures(self) -> Iterator[av.VideoFrame]:
         """Damaged packets are skipped. Raises InputError if reading fails, or nothing can be decoded."""
-        stream, decoded = self._stream(), False
-        assert self._container and stream
+        stream, decoded = self._stream, False
         stream.thread_type = "SLICE" if self.is_live else "AUTO"  # frame threads hold frames back
         try:
             asked = clock.monotonic()
@@ -112,14 +115,13 @@ class VideoSource:
 
     def frame(self, picture: av.VideoFrame, time: float) -> Frame:
         """With square pixels it is converted only if it is used."""
-        aspect = float(((stream := self._stream()) and stream.sample_aspect_ratio) or 1)
+        aspect = float(self._stream.sample_aspect_ratio or 1)
         return Frame(picture if abs(aspect - 1) < 0.02 else as_displayed(picture, aspect), time)
 
     def _timed(self) -> Iterator[tuple[float, av.VideoFrame]]:
         """Seconds from the start. Where timestamps are missing or jump, the frame rate stands in."""
-        stream = self._stream()
-        assert stream and self._container
-        usual, longest = 1 / float(stream.guessed_rate or 25), _LONGEST_STEP_S if self._may_jump else math.inf
+        usual = 1 / float(self._stream.guessed_rate or 25)
+        longest = _LONGEST_STEP_S if self._may_jump else math.inf
         time, before = None, (self._container.start_time or 0) / av.time_base
         for picture in self.pictures():
             stamp = picture.time if picture.pts is not None else before
@@ -129,13 +131,7 @@ class VideoSource:
 
     @property
     def _may_jump(self) -> bool:
-        assert self._container
         return bool(Flags(self._container.format.flags) & Flags.ts_discont)
-
-    def _stream(self) -> av.VideoStream | None:
-        assert self._container
-        moving = (s for s in self._container.streams.video if not s.disposition & Disposition.attached_pic)
-        return next(moving, None)
 
     def _connect(self) -> InputContainer:
         source, timeout = self._source, (_OPEN_TIMEOUT_S, _STALL_S)
