@@ -3,9 +3,10 @@
 import contextlib
 import contextvars
 import inspect
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator
+from typing import Any
 
-from duplex.adapter import DuplexAdapter, DuplexCapability, Outcome, OutputChunk, Overlap, SessionView
+from duplex.adapter import DuplexAdapter, DuplexCapability, OutputChunk, Overlap, SessionView
 from duplex.conversation import Item
 from duplex.media import Audio, Frame
 from duplex.testing.rules import BrokenRuleError, Rule
@@ -13,6 +14,16 @@ from duplex.testing.rules import BrokenRuleError, Rule
 _MOST_CHUNKS = 20_000  # a stream that never awaits would stop the clock, and so never time out
 
 METHOD = contextvars.ContextVar("method", default="")  # the one that began the work that is running
+
+
+def _noted(method: str) -> Callable[..., Coroutine[Any, Any, Any]]:
+    """A method of Observer that awaits the adapter's own."""
+
+    async def call(self: "Observer", *arguments: object) -> Any:
+        with self._inside(method):
+            return await getattr(self._adapter, method)(*arguments)
+
+    return call
 
 
 class Observer(DuplexAdapter):
@@ -40,25 +51,11 @@ class Observer(DuplexAdapter):
         with self._inside("on_input"):
             await self._adapter.on_input(session, item)
 
-    async def on_partial(self, session: SessionView) -> None:
-        with self._inside("on_partial"):
-            await self._adapter.on_partial(session)
-
-    async def on_transcript(self, session: SessionView, item: Item) -> None:
-        with self._inside("on_transcript"):
-            await self._adapter.on_transcript(session, item)
-
-    async def on_barge_in(self, session: SessionView) -> None:
-        with self._inside("on_barge_in"):
-            await self._adapter.on_barge_in(session)
-
-    async def on_reply_end(self, session: SessionView, outcome: Outcome) -> None:
-        with self._inside("on_reply_end"):
-            await self._adapter.on_reply_end(session, outcome)
-
-    async def transcribe(self, audio: Audio) -> str | None:
-        with self._inside("transcribe"):
-            return await self._adapter.transcribe(audio)
+    on_partial = _noted("on_partial")
+    on_transcript = _noted("on_transcript")
+    on_barge_in = _noted("on_barge_in")
+    on_reply_end = _noted("on_reply_end")
+    transcribe = _noted("transcribe")
 
     def respond(self, session: SessionView) -> AsyncGenerator[OutputChunk, None]:
         return self._follow("respond", session)
