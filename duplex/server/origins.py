@@ -20,6 +20,20 @@ _PRIVATE_DOMAINS = ("arpa", "home", "internal", "lan", "local", "localhost", "te
 def origin_middleware(allowed_origins: Sequence[str], metrics: Metrics, is_open: bool) -> list[Middleware]:
     """Lets in programs, which send no origin; our own page; and `allowed_origins`, or all for "*"."""
     allowed = [_normalize(origin) for origin in allowed_origins]
+
+    def checked(app: ASGIApp) -> ASGIApp:
+        async def check(scope: Scope, receive: Receive, send: Send) -> None:
+            if scope["type"] == "lifespan" or _admits(scope, allowed, is_open):
+                return await app(scope, receive, send)
+            error = InputError(
+                "this page's origin may not call: see --allow-origin", code="origin_not_allowed"
+            )
+            metrics.refused.labels(error.code).inc()
+            answer = WebSocketClose() if scope["type"] == "websocket" else refusal(error)
+            return await answer(scope, receive, send)
+
+        return check
+
     cors = Middleware(
         CORSMiddleware,
         allow_origins=allowed,
@@ -27,36 +41,17 @@ def origin_middleware(allowed_origins: Sequence[str], metrics: Metrics, is_open:
         allow_headers=["*"],
         expose_headers=["Location"],
     )
-    return [Middleware(_OriginCheck, allowed, metrics, is_open), cors]
+    return [Middleware(checked), cors]
 
 
-class _OriginCheck:
-    def __init__(self, app: ASGIApp, allowed: Sequence[str], metrics: Metrics, is_open: bool) -> None:
-        self._app = app
-        self._allowed = allowed
-        self._metrics = metrics
-        self._is_open = is_open
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan" or self._admits(scope):
-            return await self._app(scope, receive, send)
-        error = InputError("this page's origin may not call: see --allow-origin", code="origin_not_allowed")
-        self._metrics.refused.labels(error.code).inc()
-        return await (WebSocketClose() if scope["type"] == "websocket" else refusal(error))(
-            scope, receive, send
-        )
-
-    def _admits(self, scope: Scope) -> bool:
-        headers = Headers(scope=scope)
-        if (origin := headers.get("origin")) is None or origin in self._allowed or "*" in self._allowed:
-            return True
-        if self._is_open and "/v1/" in scope["path"] and _may_be_rebound(origin, scope):
-            return False
-        # A proxy may have changed the host, but not the browser's own word.
-        return (
-            origin.partition("://")[2] == headers.get("host")
-            or headers.get("sec-fetch-site") == "same-origin"
-        )
+def _admits(scope: Scope, allowed: Sequence[str], is_open: bool) -> bool:
+    headers = Headers(scope=scope)
+    if (origin := headers.get("origin")) is None or origin in allowed or "*" in allowed:
+        return True
+    if is_open and "/v1/" in scope["path"] and _may_be_rebound(origin, scope):
+        return False
+    # A proxy may have changed the host, but not the browser's own word.
+    return origin.partition("://")[2] == headers.get("host") or headers.get("sec-fetch-site") == "same-origin"
 
 
 def _may_be_rebound(origin: str, scope: Scope) -> bool:
