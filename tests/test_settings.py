@@ -1,16 +1,19 @@
-"""What the builder for Ray Serve takes. tests/e2e/ray runs it."""
+"""The settings behind flags, variables and Ray. tests/e2e/ray runs a cluster with them."""
 
 import sys
 import traceback
 
+import click
 import pytest
 
-from duplex import SessionConfig, SetupError
+from duplex import SessionConfig, SetupError, SmartTurn
+from duplex.cli.options import read_settings
+from duplex.cli.serve import serve
 from duplex.ray import build
 from duplex.ray.board import MetricsBoard
 from duplex.server import CallLimits, WebRtcConfig
 from duplex.server.metrics import Metrics
-from duplex.settings import ServerSettings
+from duplex.settings import ServerSettings, variable_for
 from tests.support.fakes import fake_models
 
 
@@ -121,3 +124,51 @@ async def test_the_board_labels_each_replicas_metrics_and_forgets_a_silent_one(m
     assert (await board.read()).count(b"# TYPE duplex_calls gauge") == 1
     now = 12
     assert await lines() == ['duplex_calls{replica="b"} 2.0']
+
+
+EVERY_WAY = [
+    ("--lead-ms", ["120"], "lead", 0.12),
+    ("--overlap", ["duck"], "overlap", "duck"),
+    ("--stt", ["None"], "stt", None),
+    ("--idle-timeout", ["inf"], "idle_timeout", float("inf")),
+    ("--udp-ports", [" 5000 : 5001"], "udp_ports", range(5000, 5002)),
+    ("--allow-origin", ["https://a.example", "*"], "allowed_origins", ["https://a.example", "*"]),
+    ("--engine-arg", ["max-len=8", "note=two words"], "engine_args", {"max_len": 8, "note": "two words"}),
+    ("--bridge", ["mcp:npx a server", "chat:URL"], "bridge", ("mcp:npx a server", "chat:URL")),
+    ("--bridge-arg", ["2.model=m", "1.shared=True"], "bridge_args", {"2.model": "m", "1.shared": True}),
+]
+
+
+def from_flags(*flags):
+    with serve.make_context("serve", list(flags)) as context:
+        values = {name: context.params[name] for name in ServerSettings.flags()}
+        return read_settings(ServerSettings, values)
+
+
+@pytest.mark.parametrize(("flag", "texts", "name", "value"), EVERY_WAY)
+def test_a_flag_a_variable_and_an_argument_of_ray_give_the_same(flag, texts, name, value, monkeypatch):
+    ways = [from_flags(*(f"{flag}={text}" for text in texts)), ServerSettings.read({name: value})]
+    monkeypatch.setenv(ServerSettings.flags()[name].variable, "\n".join(texts))
+    ways += [from_flags(), ServerSettings.read({})]
+    assert [getattr(settings, name) for settings in ways] == [value] * 4
+
+
+def test_settings_reach_the_rules_of_turn_taking_and_a_flag_beats_its_variable(monkeypatch, tmp_path):
+    (phrases := tmp_path / "it.toml").write_text('stops = "basta"')
+    monkeypatch.setenv("DUPLEX_OVERLAP", "never")
+    flags = ["--overlap=duck", "--max-guesses=0", "--turn-judge=smart-turn", f"--phrases={phrases}"]
+    config = from_flags(*flags, "--idle-timeout=9", "--voice=john").models().config
+    rules = config.turn_detection
+    assert (rules.overlap, rules.max_guesses, type(rules.is_finished)) == ("duck", 0, SmartTurn)
+    assert ("basta",) in rules.phrases.everywhere.stops
+    assert (rules.idle_timeout, config.voice) == (None, SessionConfig().voice), "these only share a name"
+
+
+@pytest.mark.parametrize("wrong", ["--lead-ms=soon", "--timeout=0", "--engine=fast", "--phrases=none.toml"])
+def test_a_wrong_value_is_named_as_it_was_typed(wrong, monkeypatch):
+    flag, value = wrong.split("=")
+    with pytest.raises(click.UsageError, match=f"'{flag}' is wrong"):
+        from_flags(wrong)
+    monkeypatch.setenv(variable_for(flag), value)
+    with pytest.raises(click.UsageError, match=f"'{variable_for(flag)}' is wrong"):
+        from_flags()

@@ -36,6 +36,8 @@ from duplex.transports.webrtc.offer import Offer
 from duplex.transports.webrtc.peer import PeerCarrier
 from duplex.transports.websocket import SocketCarrier
 
+SOCKET_ROUTES: dict[str, type[Protocol[Any]]] = {"/v1/realtime": Realtime}
+
 _NOT_CACHED = {"Cache-Control": "no-store"}
 
 
@@ -60,7 +62,10 @@ class DuplexApp(Starlette, Resource):
         routes = [
             Route("/health", self._health),
             Route("/metrics", self._scrape),
-            WebSocketRoute("/v1/realtime", functools.partial(self._call_by_socket, Realtime)),
+            *(
+                WebSocketRoute(path, functools.partial(self._call_by_socket, protocol))
+                for path, protocol in SOCKET_ROUTES.items()
+            ),
             Route("/v1/realtime/calls", functools.partial(self._call_by_webrtc, Realtime), methods=["POST"]),
             Route("/v1/realtime/calls/{call_id}/hangup", self._hang_up, methods=["POST"]),
             Route("/v1/realtime/client_secrets", self._give_secret, methods=["POST"]),

@@ -10,19 +10,19 @@ from starlette.requests import ClientDisconnect, Request
 from duplex.errors import InputError, describe
 
 _MOST_BYTES = 1 << 20
-_PATIENCE_S = 20
+PATIENCE_S = 20
 
 
 async def read_body(request: Request, code: str = InputError.code) -> bytes:
     body = bytearray()
     try:
-        async with asyncio.timeout(_PATIENCE_S):
+        async with asyncio.timeout(PATIENCE_S):
             async for chunk in request.stream():
                 body += chunk
                 if len(body) > _MOST_BYTES:
                     raise InputError(f"the request is over {_MOST_BYTES >> 20} MiB", code=code)
     except (TimeoutError, ClientDisconnect):
-        raise InputError(f"the request did not come whole in {_PATIENCE_S} s", code=code) from None
+        raise InputError(f"the request did not come whole in {PATIENCE_S} s", code=code) from None
     return bytes(body)
 
 

@@ -11,7 +11,7 @@ from duplex.server.limits import CallLimits
 from duplex.server.metrics import Metrics
 from duplex.transports.carrier import Carrier, Ending
 
-_RELEASE_AFTER_S = 10.0  # someone who hangs up may call again at once
+RELEASE_AFTER_S = 10.0  # someone who hangs up may call again at once
 
 
 class Calls:
@@ -75,7 +75,7 @@ class Calls:
     def _forget(self, call: Call) -> None:
         self._held.remove(call)
         if not self._held:
-            self._release = asyncio.get_running_loop().call_later(_RELEASE_AFTER_S, release_memory)
+            self._release = asyncio.get_running_loop().call_later(RELEASE_AFTER_S, release_memory)
 
     def _cancel_release(self) -> None:
         if self._release:

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import random
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ from duplex import (
     as_engine,
     events,
 )
+from duplex.session.sounds import Sounds
 from duplex_adapters.audio_chat import AudioChatAdapter, AudioChatPolicy
 from duplex_adapters.audio_chat.turns import split
 from duplex_adapters.qwen2_audio import Qwen2AudioAdapter
@@ -141,8 +143,8 @@ async def test_a_blip_sends_nothing():
     async with Call(model, adapter=adapter, stt=None) as call:
         await call.play(tone(0.01, RATE))
         call.session.add_item(Item("user", (spoken(0.01),)))
+        call.session.push_text("")  # has the adapter decide whether to answer
         await asyncio.sleep(3)
-        assert not adapter.should_respond(call.session._driver.state.view())
     assert model.requests == [] and call.of(events.Failure) == []
 
 
@@ -383,14 +385,17 @@ async def test_a_noise_does_not_displace_a_recording_and_can_be_left_out(recordi
     assert [clip.seconds for clip in clips_in(model.requests[-1])] == [2] * recording
 
 
-@in_virtual_time
-async def test_an_hour_of_noises_is_held_in_bounded_memory():
-    async with DuplexSession(Qwen2AudioAdapter(FakeModel()), stt=None, tts=None) as session:
-        sounds = session._driver.state.sounds
+def test_an_hour_of_noises_is_held_in_bounded_memory():
+    sounds = Sounds()
+    tracemalloc.start()
+    try:
         for _ in range(1200):
             sounds.push(np.concatenate([tone(1, 16_000), np.zeros(32_000, np.float32)]))
-        assert sum(sound.audio.seconds for sound in {*sounds._ended, *sounds.unchecked}) < 60
-        assert sounds.recall(3600).seconds == 10
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < 60 * 16_000 * 4
+    assert sounds.recall(3600).seconds == 10
 
 
 @pytest.mark.parametrize(

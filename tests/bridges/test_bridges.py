@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import itertools
 import shlex
 import sys
 import threading
@@ -10,6 +11,9 @@ import psutil
 import pydantic
 import pytest
 from mcp import MCPError
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
 
 from duplex import BridgeError, DuplexError, Message, Request, SetupError, Tool, ToolContext
 from duplex.bridge import bridge_for
@@ -134,7 +138,8 @@ async def test_a_function_is_found_in_a_file_or_a_module(tmp_path, monkeypatch):
 
 
 async def check_the_shop(bridge):
-    assert [tool.name for tool in bridge.tools] == ["add", "search", "refuse", "stall", "crash"]
+    assert [tool.name for tool in bridge.tools] == ["add", "search", "refuse", "stall", "crash", "buy"]
+    assert [tool.name for tool in bridge.tools if tool.read_only] == ["search"]
     assert (bridge.tools[0].description, bridge.tools[0].parameters["required"]) == (
         "Adds two numbers.",
         ["a", "b"],
@@ -154,6 +159,52 @@ async def test_mcp_over_a_command_survives_a_crash_and_leaves_no_process():
             await run(bridge, "crash")
         assert await ask(bridge, "tea") == "Found tea!."
     assert psutil.Process().children() == before
+
+
+@pytest.mark.parametrize(("shared", "cart"), [(False, "rice"), (True, "tea, jam, rice")])
+async def test_each_call_has_its_own_mcp_session_unless_the_operator_shares_one(shared, cart):
+    before = psutil.Process().children()
+    async with McpBridge(MCP_COMMAND, shared=shared) as bridge:
+        async with bridge.open("sess_a") as first:
+            assert [await run(first, "buy", thing=thing) for thing in ("tea", "jam")] == ["tea", "tea, jam"]
+        assert len(psutil.Process().children()) == len(before) + shared
+        async with bridge.open("sess_b") as second:
+            assert await run(second, "buy", thing="rice") == cart
+
+
+@pytest.mark.parametrize("code", [-32600, -32001, -32000, None])
+async def test_mcp_connects_afresh_to_a_server_that_has_forgotten_its_session(code):
+    sessions, numbers, runs = set(), itertools.count(), []
+
+    async def serve(request):
+        body = await request.json()
+        if (session := request.headers.get("mcp-session-id")) and session not in sessions:
+            error = {"jsonrpc": "2.0", "id": body.get("id"), "error": {"code": code, "message": "Who?"}}
+            return JSONResponse(error, 404) if code else Response(status_code=404)
+        match body["method"]:
+            case "initialize":
+                sessions.add(session := str(next(numbers)))
+                about = {"serverInfo": {"name": "old", "version": "1"}, "capabilities": {"tools": {}}}
+                result = {"protocolVersion": "2025-06-18", **about}
+            case "tools/list":
+                result = {"tools": [{"name": "ping", "inputSchema": {"type": "object"}}]}
+            case "tools/call":
+                runs.append(session)
+                result = {"content": [{"type": "text", "text": "pong"}]}
+            case _:
+                return Response(status_code=400 if "id" in body else 202)
+        answer = {"jsonrpc": "2.0", "id": body["id"], "result": result}
+        return JSONResponse(answer, headers={"mcp-session-id": session})
+
+    async with (
+        hosting(Starlette(routes=[Route("/mcp", serve, methods=["POST"])])) as address,
+        McpBridge(f"{address}/mcp") as bridge,
+        bridge.open("sess_a") as own,
+    ):
+        assert await run(own, "ping") == "pong"
+        sessions.clear()
+        assert await run(own, "ping") == "pong"
+    assert len(set(runs)) == len(runs) == 2
 
 
 async def test_mcp_over_http():

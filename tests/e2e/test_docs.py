@@ -16,10 +16,10 @@ from typing import get_args
 
 import click
 import pytest
+from duplex.ray.settings import Settings
 
 from duplex import Delegation, DelegationBridge, DuplexAdapter, DuplexSession, Phrasebook, events
 from duplex.cli import duplex
-from duplex.ray.settings import Settings
 from duplex.server import create_app
 from duplex.testing import check_adapter
 from tests.support import command

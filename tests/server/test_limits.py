@@ -105,7 +105,7 @@ async def test_a_server_that_has_gone_quiet_keeps_nothing_of_its_calls(monkeypat
     def is_kept(text):
         return any(type(each) is Item and each.text == text for each in gc.get_objects())
 
-    monkeypatch.setattr("duplex.server.calls._RELEASE_AFTER_S", 0.1)
+    monkeypatch.setattr("duplex.server.calls.RELEASE_AFTER_S", 0.1)
     gc.disable()
     try:
         async with server() as address:
@@ -171,7 +171,7 @@ async def test_a_request_that_never_comes_whole_loses_its_connection(sent):
 
 
 async def test_a_body_that_never_comes_whole_is_refused(monkeypatch):
-    monkeypatch.setattr("duplex.server.bodies._PATIENCE_S", 0.2)
+    monkeypatch.setattr("duplex.server.bodies.PATIENCE_S", 0.2)
     async with server() as address:
         reader, writer = await asyncio.open_connection("127.0.0.1", int(address.rpartition(":")[2]))
         writer.write(b"POST /v1/realtime/calls HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\nv=0")

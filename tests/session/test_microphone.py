@@ -13,7 +13,7 @@ from duplex.media.pcm import encode
 from duplex.turns.rules import LONGEST_TURN_S
 from tests.support.call import RATE, Call, voiced_samples
 from tests.support.fakes import STORY, FakeRecognizer, pitch, tone
-from tests.support.virtual_time import in_virtual_time
+from tests.support.virtual_time import in_virtual_time, now
 
 CLIPS = Path(__file__).parents[1] / "clips"
 FIFTEEN = Clip(CLIPS / "fifteen.flac", "turn", "Fifteen.", "")
@@ -215,3 +215,42 @@ async def test_bad_audio_is_refused_and_the_call_goes_on(pcm, layout, cause):
             call.session.push_audio(pcm, **layout)
         await call.say("turn_00")
         assert (await call.until(events.ReplyEnded)).status == "completed"
+
+
+@pytest.mark.parametrize("held", [0.5, 0.65, 1.2, 2])
+@pytest.mark.parametrize("after", [0.3, 0.7, 1.1, 1.5])
+@in_virtual_time
+async def test_packets_that_are_held_in_mid_sentence_give_one_turn_of_the_same_sound(after, held):
+    async def turns_heard(held):
+        speech = np.pad(voiced_samples(load_clips()["turn_05"]), (RATE, 2 * RATE))
+        async with Call(stt=FakeRecognizer("Is my internet down?")) as call:
+            call.muted, began = True, now()
+            for start in range(0, len(speech), RATE // 50):
+                due = start / RATE
+                await asyncio.sleep(
+                    began + (1 + after + held if 0 <= due - 1 - after < held else due) - now()
+                )
+                call.session.push_audio(speech[start : start + RATE // 50], rate=RATE)
+            await call.until(events.ReplyEnded)
+        return [item.content[0].audio.samples for item in call.session.items if item.role == "user"]
+
+    (smooth,), (stalled,) = await turns_heard(0), await turns_heard(held)
+    length = min(len(smooth), len(stalled))
+    assert abs(len(smooth) - len(stalled)) < 2000 and np.allclose(
+        smooth[:length], stalled[:length], atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("how", ["a recording", "a gated microphone"])
+@in_virtual_time
+async def test_sound_that_stops_for_another_reason_than_the_network_is_not_waited_for(how):
+    speech = voiced_samples(load_clips()["turn_05"])
+    async with Call(stt=FakeRecognizer("Is my internet down?")) as call:
+        if how == "a gated microphone":
+            await call.play(np.pad(speech, (0, RATE // 4)))
+        else:
+            for chunk in np.array_split(speech, 100):
+                call.session.push_audio(chunk, rate=RATE)
+        call.muted, stopped = True, now()
+        await call.until(events.ReplyStarted)
+        assert now() - stopped < 1.2

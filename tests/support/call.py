@@ -18,11 +18,11 @@ _CHUNK = RATE // 50
 class Call:
     """Leaving it checks the rules that hold for every call."""
 
-    def __init__(self, model=None, *, adapter=None, config=None, **speech):
+    def __init__(self, model=None, *, adapter=None, config=None, bridge=None, **speech):
         self.model = FakeModel(model) if isinstance(model, str) else model or FakeModel()
         self.stt, self.tts = speech.get("stt", FakeRecognizer()), speech.get("tts", FakeVoice())
         self.session = DuplexSession(
-            adapter or CascadeAdapter(self.model), stt=self.stt, tts=self.tts, config=config
+            adapter or CascadeAdapter(self.model), stt=self.stt, tts=self.tts, config=config, bridge=bridge
         )
         self.log = []
         self.muted = False
@@ -41,6 +41,7 @@ class Call:
         with contextlib.suppress(asyncio.CancelledError):
             await self._microphone
         check_replies([event for _, event in self.log])
+        assert folded(event for _, event in self.log) == list(self.session.items)
         assert self.model.open_streams == 0
 
     async def play(self, samples):
@@ -102,6 +103,21 @@ class Call:
 def voiced_samples(clip):
     first, last = clip.voiced
     return clip.audio.resampled(RATE).samples[round(first * RATE) : round(last * RATE)]
+
+
+def folded(log):
+    """The conversation, from nothing but its events."""
+    ids, items = [], {}
+    for event in log:
+        match event:
+            case events.ItemAdded(item, previous_id):
+                ids.insert(ids.index(previous_id) + 1 if previous_id else 0, item.id)
+                items[item.id] = item
+            case events.ItemChanged(item):
+                items[item.id] = item
+            case events.ItemDeleted(item_id):
+                ids.remove(item_id)
+    return [items[item_id] for item_id in ids]
 
 
 def check_replies(log):

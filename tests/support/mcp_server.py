@@ -5,6 +5,7 @@ import os
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
 
 
 def make_server():
@@ -15,7 +16,7 @@ def make_server():
         """Adds two numbers."""
         return a + b
 
-    @server.tool()
+    @server.tool(annotations=ToolAnnotations(read_only_hint=True))
     def search(query: str) -> str:
         return f"Found {query}{os.environ.get('SUFFIX', '')}."
 
@@ -30,6 +31,13 @@ def make_server():
     @server.tool()
     def crash() -> str:
         os._exit(1)
+
+    cart = []
+
+    @server.tool()
+    def buy(thing: str) -> str:
+        cart.append(thing)
+        return ", ".join(cart)
 
     return server
 

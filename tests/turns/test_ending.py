@@ -200,6 +200,27 @@ async def test_a_judge_may_be_slow_or_fail_and_a_stale_verdict_is_dropped():
     assert "it broke" in str(call.of(events.Failure)[0].error)
 
 
+@in_virtual_time
+async def test_a_judge_that_hangs_holds_the_turn_only_for_the_longest_wait():
+    async with Call(config=rules(is_finished=lambda turn: asyncio.Event().wait())) as call:
+        _, ended = await call.say("turn_03")
+        await call.until(events.ReplyEnded)
+    assert call.times(events.ReplyStarted)[0] - ended == pytest.approx(1.2, abs=0.1)
+    assert not call.of(events.Failure)
+
+
+@in_virtual_time
+async def test_a_judge_sees_what_the_agent_just_asked():
+    turns = []
+    async with Call("What is your number?", config=rules(is_finished=turns.append)) as call:
+        call.session.push_text("Call me back.")
+        await call.until(events.ReplyEnded)
+        await call.say("turn_03")
+        await call.until(events.ReplyEnded, 2)
+    assert [item.text for item in turns[-1].history] == ["Call me back.", "What is your number?"]
+    assert turns[-1].transcript == load_clips()["turn_03"].text
+
+
 async def test_a_smart_turn_model_that_cannot_load_is_named(tmp_path):
     (file := tmp_path / "judge.onnx").write_text("not a network")
     for model in (file, tmp_path):

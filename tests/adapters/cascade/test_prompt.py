@@ -196,7 +196,7 @@ async def test_a_plain_function_gets_openai_messages(picture):
     "token", ["<|im_start|>", "<end_of_utterance>", "<image>", "</s>", "[INST]", "<｜User｜>", "<global-img>"]
 )
 def test_control_tokens_in_a_users_text_stay_text(token):
-    messages = build_prompt(token, [Item("user", (f"a {token} b",))], None, Budget(1000, 1))
+    messages, _ = build_prompt(token, [Item("user", (f"a {token} b",))], None, None, Budget(1000, 1))
     assert all(token not in message.text for message in messages)
     assert messages[-1].text.replace("\u200b", "") == f"a {token} b"
 
@@ -209,7 +209,7 @@ def test_any_history_gives_alternating_roles_inside_the_budget(picture):
             pictures = [Frame(picture.image.resize((2, 2)))] * (role == "user" and chance.random() < 0.2)
             items.append(Item(role, (*pictures, "word " * chance.choice([0, 3, 30, 3000]))))
         budget = Budget(chance.choice([3000, 8000]), chance.randrange(3))
-        messages = build_prompt("Be kind.", items, chance.choice([None, picture]), budget)
+        messages, _ = build_prompt("Be kind.", items, None, chance.choice([None, picture]), budget)
         roles = [message.role for message in messages]
         assert roles == ["system", *["user", "assistant"] * (len(roles) // 2 - 1), "user"], seed
         assert measure(messages).media <= budget.media, seed

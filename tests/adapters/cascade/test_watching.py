@@ -263,6 +263,21 @@ async def test_a_turn_sets_and_clears_it():
         ("Watch out for cats", True),
         ("Tell me when the war ended.", False),
         ("Tell me if I am right.", False),
+        ("Let me know when ten minutes are up", False),
+        ("Alert me when it's five o'clock.", False),
+        ("Warn me when half an hour has passed", False),
+        ("Let me know when my order ships.", False),
+        ("Notify me if the price drops.", False),
+        ("Let me know once you have booked it.", False),
+        ("Tell me as soon as the results are in.", False),
+        ("Let me know when someone replies to my email.", False),
+        ("Let me know when the shop opens.", False),
+        ("Tell me if the door is locked.", False),
+        ("Alert me when a second person comes in.", True),
+        ("Alert me when the parcel is gone.", True),
+        ("Let me know when the front door opens.", True),
+        ("Tell me whenever the baby wakes up.", True),
+        ("Let me know if you see a dog", True),
         ("Tell me when Easter is.", False),
         ("She said to let me know when it is done.", False),
     ],
@@ -313,6 +328,16 @@ async def test_a_call_with_no_video_takes_no_turn_for_a_command(text):
     async with Call() as call:
         call.session.push_text(text)
         assert (await call.until(events.ReplyEnded)).item.text == "Here is the answer."
+
+
+@in_virtual_time
+async def test_a_request_that_no_camera_can_meet_reaches_the_model_and_leaves_the_instruction(picture):
+    async with Call() as call:
+        call.session.push_frame(picture)
+        call.session.set_watch(ENTERS)
+        call.session.push_text("Let me know when ten minutes are up")
+        assert (await call.until(events.ReplyEnded)).item.text == "Here is the answer."
+        assert call.session.watch_instruction == ENTERS and len(call.of(events.WatchChanged)) == 1
 
 
 def test_an_instruction_in_another_language_is_quoted_whole():
