@@ -1,5 +1,6 @@
 """CSV and JSON Lines files, as rows of text."""
 
+import contextlib
 import csv
 import io
 import json
@@ -40,16 +41,12 @@ def read_table(file: Path, is_key: Callable[[str], bool]) -> Table:
         return sum(any(is_key(cell.strip().strip('"')) for cell in cells) for cells in lines)
 
     delimiter = max(_DELIMITERS, key=keyed_lines)
-    readings = []
-    try:
-        readings.append(list(_csv_rows(file, text, delimiter, csv.QUOTE_MINIMAL)))
-    except InputError:
-        if delimiter in ",;":
-            raise
-    if (
-        delimiter not in ",;"
-    ):  # Common Voice (tabs) and LJ Speech (bars) leave quotation marks as they were said
-        readings.append(list(_csv_rows(file, text, delimiter, csv.QUOTE_NONE)))
+    if delimiter in ",;":
+        return Table(list(_csv_rows(file, text, delimiter, csv.QUOTE_MINIMAL)), delimiter)
+    # Common Voice (tabs) and LJ Speech (bars) leave quotation marks as they were said.
+    readings = [list(_csv_rows(file, text, delimiter, csv.QUOTE_NONE))]
+    with contextlib.suppress(InputError):
+        readings.insert(0, list(_csv_rows(file, text, delimiter, csv.QUOTE_MINIMAL)))
     return Table(max(readings, key=lambda rows: sum(any(map(is_key, row.cells)) for row in rows)), delimiter)
 
 

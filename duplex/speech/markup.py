@@ -39,7 +39,7 @@ class MarkupFilter:
     """Gives out each word once its end is known, however the text was split on its way here."""
 
     def __init__(self) -> None:
-        self._pending = ""
+        self.pending = ""  # the start of a word whose end has not come
         self._spaced = False
         self._at_line_start = True
 
@@ -53,19 +53,14 @@ class MarkupFilter:
                     self._at_line_start = True
                     words.append(LINE_BREAK)
             else:
-                self._pending += character
-                too_long = len(self._pending) >= _LONGEST_WORD * (10 if "://" in self._pending else 1)
+                self.pending += character
+                too_long = len(self.pending) >= _LONGEST_WORD * (10 if "://" in self.pending else 1)
                 if character in WIDE_STOPS + WIDE_COMMAS or too_long:
                     words += self.flush()
         return words
 
-    @property
-    def pending(self) -> str:
-        """The start of a word whose end has not come."""
-        return self._pending
-
     def flush(self) -> list[Word]:
-        raw, self._pending = self._pending, ""
+        raw, self.pending = self.pending, ""
         if not raw or _RULE_OR_FENCE.fullmatch(raw) or (self._at_line_start and _LINE_MARKER.fullmatch(raw)):
             return []
         self._at_line_start = False
