@@ -29,15 +29,19 @@ _SCHEMES = {"http": "ws", "https": "wss", "ws": "ws", "wss": "wss"}
 @dataclass(frozen=True)
 class Reply:
     text: str
-    audio: Audio
-    status: str
+    audio: Audio  # empty if the reply was only text
+    status: str  # "completed", "cancelled" or "incomplete"
     heard: str | None  # the transcript of the user's speech, if one came meanwhile
 
 
 class RealtimeClient:
-    """`url` is the server's address, with or without /v1/realtime. Audio is PCM at 24 kHz.
+    """One call to the server at `url`, with or without its scheme and /v1/realtime.
 
-    Use it with `async with`. Read it with `reply`, or with `async for` to get every event as JSON.
+    `async with` connects, and hangs up at the end. A bad URL or key, or a server that is down or refuses,
+    raises SetupError. A lost connection raises DuplexError from any method, and is not resumed.
+
+    Sending does not wait for the server: what it refuses comes back as an error event. Read with `reply`,
+    or with `async for` to get every event as a dict, in one task at a time.
     """
 
     def __init__(self, url: str, *, api_key: str | None = None) -> None:
@@ -87,20 +91,24 @@ class RealtimeClient:
         return event
 
     async def send(self, event_type: str, **fields: object) -> None:
+        """Any client event, such as `send("response.cancel")`."""
         try:
             await self._socket.send(json.dumps({"type": event_type, **fields}))
         except ConnectionClosed as error:
             raise _lost(error) from error
 
     async def update_session(self, **settings: object) -> None:
+        """Takes the fields of `session.update`, such as `instructions`. The others stay as they are."""
         await self.send("session.update", session={"type": "realtime", **settings})
 
     async def send_audio(self, audio: Audio) -> None:
+        """Adds microphone sound, at any rate. Cancelling may leave its first part sent."""
         pcm = audio.resampled(RATE).pcm16()
         for start in range(0, len(pcm), _APPEND_BYTES):
             await self.send("input_audio_buffer.append", audio=_base64(pcm[start : start + _APPEND_BYTES]))
 
     async def send_text(self, text: str) -> None:
+        """Adds a user's message. It gets no reply until you `ask`."""
         await self._send_part({"type": "input_text", "text": text})
 
     async def send_image(self, image: Frame) -> None:
@@ -112,12 +120,15 @@ class RealtimeClient:
         await self.send("duplex.video.append", image=_base64(frame.jpeg), time=frame.time)
 
     async def ask(self) -> Reply:
-        """Requests a reply to what was sent, and waits for it."""
+        """Requests a reply to what was sent, and waits for it as `reply` does."""
         await self.send("response.create")
         return await self.reply()
 
     async def reply(self) -> Reply:
-        """Reads events to the end of the next reply. Raises DuplexError if one is an error."""
+        """Reads events to the end of the next reply. Raises DuplexError, with its code, at an error event.
+
+        Cancelling loses what was read so far, and the server goes on: `send("response.cancel")` stops it.
+        """
         text, heard, chunks, decoder = "", None, [], PcmDecoder()
         async for event in self:
             match event.get("type"):

@@ -24,7 +24,11 @@ _RATES = range(4_000, 384_001)
 
 @dataclass(frozen=True, eq=False)
 class Audio:
-    """Mono sound: float32 samples from -1 to 1."""
+    """Mono sound: float32 `samples` from -1 to 1, at `rate` a second.
+
+    A float32 array is kept and not copied, so do not change it afterwards. Raises InputError unless
+    `samples` is a one-dimensional array of floats and `rate` is from 4,000 to 384,000.
+    """
 
     samples: Samples
     rate: int
@@ -41,7 +45,11 @@ class Audio:
 
     @classmethod
     def read(cls, file: str | Path | bytes) -> Self:
-        """Decodes the first audio track of any file that PyAV reads. Raises InputError."""
+        """The first audio track of a file, or of a file's bytes, in any format that FFmpeg reads.
+
+        It is mixed down to mono at its own rate, and this blocks meanwhile.
+        Raises InputError if the file cannot be read, or holds no sound.
+        """
         name = "the audio" if isinstance(file, bytes) else f"'{file}'"
         with (
             file_errors_as(InputError, f"cannot read {name} as audio", av.FFmpegError, ValueError),
@@ -66,15 +74,18 @@ class Audio:
         return float(np.sqrt(np.mean(self.samples**2))) if len(self.samples) else 0.0
 
     def resampled(self, rate: int) -> "Audio":
+        """The same sound at `rate`. The ends of separately converted chunks may click when joined."""
         if rate == self.rate:
             return self
         resampler = Resampler(rate)
         return Audio(join([resampler.push(self), resampler.flush()]), rate)
 
     def pcm16(self) -> bytes:
+        """Raw 16-bit little-endian samples. Those past -1 or 1 are clipped."""
         return np.clip(np.rint(self.samples * 32768), -32768, 32767).astype("<i2").tobytes()
 
     def wav(self) -> bytes:
+        """The bytes of a 16-bit WAV file."""
         with wave.open(buffer := io.BytesIO(), "wb") as file:
             file.setparams((1, 2, self.rate, 0, "NONE", ""))
             file.writeframes(self.pcm16())

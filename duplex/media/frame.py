@@ -25,9 +25,11 @@ _BAND_ROWS = 16
 class Frame:
     """An upright RGB picture, scaled down to at most 1,536 pixels a side.
 
-    `picture` is a PIL image, a uint8 array (height, width, RGB), or the bytes of a JPEG, PNG or
-    WebP file. Raises InputError if it is none of these, or a PyAV frame, which is converted only if
-    it is used. `time` is its place in the video, in seconds.
+    `picture` is a PIL image, a uint8 array (height, width, RGB), or the bytes of a JPEG, PNG or WebP
+    file, which are read at once; or a PyAV frame, which is converted only if it is used. `time` is its
+    place in the video, in seconds. Raises InputError if the picture is none of these, is damaged, or is
+    a file of over 64 million pixels, or if `time` is negative.
+
     Engines cache their work by frame, so give them the same object for the same picture.
     """
 
@@ -44,21 +46,25 @@ class Frame:
 
     @property
     def image(self) -> Image.Image:
+        """Others may hold the same one: copy it before you draw on it."""
         if isinstance(source := self._source, av.VideoFrame):
             self._source = source = _normalize(as_displayed(source))
         return source
 
     @property
     def size(self) -> tuple[int, int]:
+        """Width and height, after turning and scaling."""
         return self.image.size
 
     @functools.cached_property
     def jpeg(self) -> bytes:
+        """The bytes of a JPEG file, encoded on first use."""
         self.image.save(buffer := io.BytesIO(), "JPEG", quality=90)
         return buffer.getvalue()
 
     @functools.cached_property
     def data_url(self) -> str:
+        """`jpeg` as a `data:` URL."""
         return "data:image/jpeg;base64," + base64.b64encode(self.jpeg).decode()
 
     async def compact(self, most_pixels: int) -> "Frame":

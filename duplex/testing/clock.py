@@ -25,7 +25,9 @@ class LooseEndError(AssertionError):
 def in_virtual_time(test: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
     """Makes a plain function of an async one, which it runs on a virtual clock that starts at 0.
 
-    It raises AssertionError if a task is left running, or if a task or callback failed unseen.
+    The clock jumps to the next timer. It waits for `asyncio.to_thread`, but not for sockets or processes.
+    The function raises AssertionError if a task is left running, or if a task or callback failed unseen.
+    After 10 virtual hours it cancels the test, and raises TimeoutError.
     """
 
     @functools.wraps(test)

@@ -29,8 +29,9 @@ def check_adapter(
     *,
     answer: Answer = "Yes, that is so. There is no more to say.",
 ) -> None:
-    """Raises AssertionError, naming each rule that the adapter breaks and what showed it.
+    """Holds calls with an adapter in virtual time, with no model. It is a plain function: do not await it.
 
+    Raises AssertionError, naming each rule that the adapter breaks and what showed it.
     `factory` takes an engine, as an entry point does. That engine says `answer`, as a ScriptedModel would.
     """
     broken: dict[Rule, str] = {}

@@ -10,10 +10,11 @@ Answer = str | Callable[[Request], str]
 
 
 class ScriptedModel:
-    """`answer` is a text, or a function of the request that gives one or raises.
+    """A generate function that streams `answer`: a text, or a function of the request that gives or raises.
 
     Each match of `pieces` is a token. The first takes `first_delay` seconds, and each later one `step`.
     `requests` holds all that it was asked, and `open_streams` counts the answers under way.
+    An answer stops at the request's `max_tokens`, or when its stream is closed or cancelled.
     """
 
     def __init__(

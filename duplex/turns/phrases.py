@@ -85,9 +85,10 @@ class Language:
 
 
 class Phrasebook:
-    """The built-in languages, and those in `files`.
+    """The phrases that turn-taking goes by: the built-in languages, and those in `files`.
 
-    A file is named for its language, such as en.toml, and adds to what is known of it. Raises SetupError.
+    Each is a TOML file that is named for its language, such as en.toml, and adds to what is known of it.
+    They are read at once. Raises SetupError, naming the file, if one cannot be read or has an unknown list.
     """
 
     def __init__(self, *files: str | Path) -> None:
@@ -101,6 +102,7 @@ class Phrasebook:
     @classmethod
     @functools.cache
     def usual(cls) -> Self:
+        """The built-in languages alone, shared by all who ask."""
         return cls()
 
     def language_of(self, words: Words) -> Language:
