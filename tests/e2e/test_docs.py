@@ -16,11 +16,20 @@ from typing import get_args
 
 import click
 import pytest
-from duplex.ray.settings import Settings
 
-from duplex import Delegation, DelegationBridge, DuplexAdapter, DuplexSession, Phrasebook, events
+from duplex import (
+    Delegation,
+    DelegationBridge,
+    DuplexAdapter,
+    DuplexSession,
+    Phrasebook,
+    ToolContext,
+    Toolset,
+    events,
+)
 from duplex.cli import duplex
 from duplex.server import create_app
+from duplex.settings import ServerSettings
 from duplex.testing import check_adapter
 from tests.support import command
 from tests.support.fakes import FakeModel, fake_models
@@ -158,8 +167,15 @@ def test_a_class_keeps_its_contract(block, tmp_path):
             check_adapter(kind)
         elif issubclass(kind, DelegationBridge):
             assert asyncio.run(kind()(Delegation("Who wrote Emma?"))).strip()
+        elif issubclass(kind, Toolset):
+            assert asyncio.run(first_result(toolset := kind())) == asyncio.run(first_result(toolset))
         else:
             pytest.fail(f"nothing here tries a class like {name}")
+
+
+async def first_result(toolset):
+    async with toolset.open("sess_test") as own:
+        return await own.run(own.tools[0], {}, ToolContext("sess_test"))
 
 
 @pytest.mark.parametrize("block", python_blocks("ray"))
@@ -167,7 +183,7 @@ def test_the_settings_of_a_ray_program_are_valid(block, monkeypatch):
     """Ray has an environment of its own, so `serve.run(build(...))` itself is left to tests/e2e/ray."""
     monkeypatch.setenv("DUPLEX_API_KEY", "key")
     given = ast.literal_eval(re.search(r"build\((\{.*\})\)", block.code, re.S)[1])
-    assert given.items() <= Settings.parse(given).models.items()
+    assert given.items() <= vars(ServerSettings.read(given).models()).items()
 
 
 # Commands.
