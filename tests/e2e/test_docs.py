@@ -5,6 +5,7 @@ import asyncio
 import contextlib
 import importlib.util
 import inspect
+import json
 import pkgutil
 import re
 import runpy
@@ -249,8 +250,9 @@ def test_the_phrases_file_adds_its_phrases(files_in_the_docs):
 def test_the_settings_on_rays_command_line_are_valid(monkeypatch):
     monkeypatch.setenv("DUPLEX_API_KEY", "key")
     (pairs,) = arguments_after("serve run duplex.ray:build")
-    settings = Settings.parse(dict(pair.split("=", 1) for pair in pairs))
-    assert settings.models["stt"] is None and settings.deployment == {"num_replicas": 2}
+    given = dict(pair.split("=", 1) for pair in pairs)
+    assert json.loads(given.pop("deployment")) == {"num_replicas": 2}
+    assert ServerSettings.read(given).stt is None
 
 
 def test_the_docs_name_every_flag_and_no_other():
