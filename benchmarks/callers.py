@@ -164,12 +164,12 @@ class _Microphone(MediaStreamTrack):
     def __init__(self, caller: Caller) -> None:
         super().__init__()
         self._caller = caller
-        self._starts = itertools.count(0, _CHUNK)
+        self.starts = itertools.count(0, _CHUNK)
 
     async def recv(self) -> av.AudioFrame:
         pcm = np.frombuffer(Audio(await self._caller.capture(), RATE).pcm16(), "<i2")
         frame = av.AudioFrame.from_ndarray(pcm[None], "s16", "mono")
-        frame.sample_rate, frame.pts, frame.time_base = RATE, next(self._starts), Fraction(1, RATE)
+        frame.sample_rate, frame.pts, frame.time_base = RATE, next(self.starts), Fraction(1, RATE)
         return frame
 
 

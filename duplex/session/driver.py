@@ -87,7 +87,8 @@ class Driver:
             lambda: self._reply,
             self._dispatch,
         )
-        self._ears.language, self._microphone = config.language, self._ears.microphone
+        self._microphone = self._ears.microphone
+        self._ears.configure(config)
         self.toolbox = Toolbox(toolsets, history, log, tasks, remarks, lambda: self._config, self._context)
         sounds = self._microphone.sounds
         self.watcher = Watcher(adapter, self._view, log, tasks, hooks, sounds, remarks, self.toolbox)
@@ -110,10 +111,7 @@ class Driver:
 
     def configure(self, config: SessionConfig) -> None:
         self._config, self._floor.rules = config, config.turn_detection or _MANUAL
-        self._ears.language = config.language
-        if config.turn_detection is None:
-            self._microphone.forget_voice()
-            self._dispatch(Cue.TURN_WITHDRAWN)
+        self._ears.configure(config)
         self._dispatch(Cue.CONTEXT_CHANGED)
 
     def add_item(self, item: Item, after: str | None) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from duplex.adapter import DuplexAdapter, SessionView
 from duplex.conversation import Item, UserSpeech
 from duplex.events import IdleTimedOut, Transcribed
+from duplex.session.config import SessionConfig
 from duplex.session.history import History
 from duplex.session.judge import TurnJudge
 from duplex.session.log import EventLog
@@ -44,12 +45,18 @@ class Ears:
         )
         self._view, self._reply, self._dispatch = view, reply, dispatch
         self._idle_since = self._paused_at = 0.0
-        self.language: str | None = None
+        self._language: str | None = None
         self.microphone = Microphone(log, adapter.capabilities().listens)
         self.transcripts = Transcripts(recognizer, adapter, tasks)
         self.judge = TurnJudge(
             floor, history, log, tasks, lambda overlap: adapter.should_barge_in(view(None), overlap), dispatch
         )
+
+    def configure(self, config: SessionConfig) -> None:
+        self._language = config.language
+        if config.turn_detection is None:
+            self.microphone.forget_voice()
+            self._dispatch(Cue.TURN_WITHDRAWN)
 
     def close(self) -> None:
         self.transcripts.cancel_all()
@@ -106,18 +113,18 @@ class Ears:
             if turn.id not in self.transcripts:
                 self._report(turn, failure)
                 if needs_transcript(turn) and not failure:
-                    self.transcripts.start(turn, self.language, self._on_transcript)
+                    self.transcripts.start(turn, self._language, self._on_transcript)
 
     def record(self, item: Item, after: str | None = None, from_microphone: bool = False) -> None:
         """Adds an item that came whole."""
         if needs_transcript(item):
-            self.transcripts.start(item, self.language, self._on_transcript)
+            self.transcripts.start(item, self._language, self._on_transcript)
         self._history.add(item, after, from_microphone=from_microphone)
 
     def _follow(self, began: float) -> None:
         sound = self.microphone.new_sound(began - self._floor.rules.pre_roll)
         self.transcripts.follow(
-            sound, self.language, functools.partial(self._on_partial, self.microphone.turn_id)
+            sound, self._language, functools.partial(self._on_partial, self.microphone.turn_id)
         )
 
     def _on_partial(self, turn_id: str, text: str) -> None:

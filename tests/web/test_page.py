@@ -24,7 +24,8 @@ from tests.support.browser import (
     type_message,
 )
 from tests.support.fakes import STORY, FakeModel, FakeRecognizer, fake_models
-from tests.support.hosting import eventually, hosting, udp_unusable
+from tests.support.hosting import hosting, udp_unusable
+from tests.support.network import until_metric
 
 pytestmark = pytest.mark.browser
 
@@ -241,7 +242,7 @@ async def test_a_mounted_page_waits_for_the_models_and_says_if_they_fail(loads, 
                 "" if loads else re.compile("^The models did not start: no such model$")
             )
             await page.goto("about:blank")
-        await eventually(lambda: not [task for task in asyncio.all_tasks() if "Call._hold" in repr(task)])
+        await until_metric(f"{address}/voice", "duplex_calls", 0)
 
 
 async def test_a_failed_reply_and_a_lost_server_are_reported(link, silence):

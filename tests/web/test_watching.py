@@ -60,7 +60,7 @@ async def test_tasks_show_their_state_and_can_be_cancelled():
             await expect(captions(page, "assistant")).to_have_count(1 if state == "Done" else 2)
         await press(page, "Cancel: slow")
         await expect(tasks.first.locator("b")).to_have_text("Task · Cancelled")
-        await expect(tasks.locator(".result")).to_have_text(["division by zero", MARKUP])
+        await expect(tasks.locator(".result")).to_have_text(["the tool failed", MARKUP])
         await type_message(page, "slower")
         await expect(tasks).to_have_count(4)
         await press(page, "Hang up")

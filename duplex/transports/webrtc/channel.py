@@ -29,14 +29,14 @@ class EventChannel:
             if self._channel:
                 self._channel.remove_all_listeners()
             self._channel = channel
-            channel.on("message", self._put)
+            channel.on("message", self.put)
             channel.on("close", lambda: self._end(Ending.HUNG_UP))
             while self._early:
                 self._write(self._early.popleft())
             if not self.opened.done():
                 self.opened.set_result(None)
 
-    def _put(self, received: str | bytes) -> None:
+    def put(self, received: str | bytes) -> None:
         """A data channel cannot be told to wait, so past the limit messages are refused."""
         if (waiting := self._received.qsize()) < _MOST_WAITING:
             self._received.put_nowait(received)

@@ -210,8 +210,8 @@ async def test_a_pushed_turn_does_not_hold_the_time_in_which_nothing_was_sent():
         caller.send("session.update", session={"audio": {"input": {"turn_detection": None}}})
         await caller.until("session.updated")
         caller.send("input_audio_buffer.clear")
-        caller.voice.sender.track._starts = itertools.count(
-            next(caller.voice.sender.track._starts) + 12 * 24_000, 480
+        caller.voice.sender.track.starts = itertools.count(
+            next(caller.voice.sender.track.starts) + 12 * 24_000, 480
         )
         await caller.say(load_clips()["turn_08"])
         caller.send("input_audio_buffer.commit")
