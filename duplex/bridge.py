@@ -37,7 +37,7 @@ class DelegationBridge(Toolset):
     async def run(self, tool: Tool, arguments: Mapping[str, Any], context: ToolContext) -> str:
         frames, session_id = context.frames, context.session_id
         if tool is self.delegate:
-            return await self(Delegation(arguments["question"].strip(), frames, session_id=session_id))
+            return await self(Delegation(arguments["question"], frames, session_id=session_id))
         return await self(Delegation("", frames, tool=tool.name, arguments=arguments, session_id=session_id))
 
 

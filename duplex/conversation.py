@@ -8,12 +8,6 @@ from typing import Literal
 from duplex.chat import Role, ToolCall
 from duplex.media import Audio, Frame
 
-# Past a limit, the oldest items go, or give up their media and keep their words.
-MOST_ITEMS = 4096
-MOST_CHARACTERS = 4_000_000
-MOST_IMAGES = 32
-MOST_AUDIO_SECONDS = 360.0
-
 
 def new_id(prefix: str) -> str:
     return f"{prefix}_{secrets.token_hex(10)}"
@@ -85,8 +79,3 @@ class Item:
     def characters(self) -> int:
         call, result = self.call, self.result
         return len(self.text) + len(call.arguments if call else "") + len(result.text if result else "")
-
-    @property
-    def audio_seconds(self) -> float:
-        clips = [self.sounds, *(part.audio for part in self.content if isinstance(part, UserSpeech))]
-        return sum(clip.seconds for clip in clips if clip)

@@ -200,7 +200,7 @@ def choose_bridges(models: Models) -> list[Toolset]:
     """A key or an argument must name its bridge if there are several, so that no other is sent it."""
     bridges = listed(models.bridge)
     options: dict[str, dict[str, Any]] = {
-        str(n): {} for n, each in enumerate(bridges, 1) if type(each) is str
+        str(n): {} for n, each in enumerate(bridges, 1) if isinstance(each, str)
     }
     key = {"api_key": models.bridge_key} if models.bridge_key else {}
     for name, value in (key | dict(models.bridge_args) if options else {}).items():

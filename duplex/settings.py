@@ -6,9 +6,10 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FilePath, InstanceOf, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf, ValidationError
 
 from duplex.chat import Engine
 from duplex.errors import InputError, SetupError
@@ -31,7 +32,7 @@ class Flag:
     help: str
     name: str = ""
     split: Callable[[str], list[str]] | None = None
-    scale: int = 1  # of the flag's unit, to one of the setting's
+    convert: Callable[[str], object] | None = None  # from the flag's unit to the setting's
 
     @property
     def variable(self) -> str:
@@ -44,7 +45,7 @@ def variable_for(flag: str) -> str:
 
 def _pairs_in(text: str) -> list[str]:
     """A value may have spaces of its own."""
-    return [text] if text.startswith("{") else re.split(r"\s+(?=[\w.-]+=)", text.strip())
+    return [text] if text.startswith("{") else re.split(r"\s+(?=(?:\d+\.)?[\w-]+=)", text.strip())
 
 
 def _arguments(given: object) -> object:
@@ -79,6 +80,17 @@ def _ports(given: object) -> object:
     return range(int(ports[1]), int(ports[2] or ports[1]) + 1)
 
 
+def _from_milliseconds(text: str) -> float:
+    if not (text.strip().isdigit() and 40 <= int(text) <= 60_000):
+        raise ValueError("it must be a whole number from 40 to 60000")
+    return int(text) / 1000
+
+
+def _specs_in(text: str) -> list[str]:
+    """A command may go on in an indented line."""
+    return [spec.strip() for spec in re.split(r"\n(?=\S)", text) if spec.strip()]
+
+
 def _judge(text: str) -> Judge:
     match text.partition(":"):
         case ("words", "", ""):
@@ -98,11 +110,12 @@ def _pairs(name: str, purpose: str) -> Flag:
     return _repeats("NAME=VALUE", f"{purpose} JSON or text.", name, _pairs_in)
 
 
+_OF_THE_SESSION = "instructions language task_timeout lead overlap turn_judge phrases max_guesses".split()
+
 _OrNone = BeforeValidator(lambda given: None if str(given).lower() == "none" else given)
 _AsList = BeforeValidator(lambda given: [given] if isinstance(given, Toolset) else given or ())
-_Arguments = Annotated[dict[str, Any], BeforeValidator(_arguments), Field(default_factory=dict, repr=False)]
+_Arguments = Annotated[dict[str, Any], BeforeValidator(_arguments), Field(default_factory=dict)]
 _Seconds = Annotated[float, Field(gt=0, le=86_400)]
-_Secret = Annotated[str | None, Field(default=None, repr=False)]
 _Text = Annotated[str | None, Field(default=None)]
 
 
@@ -135,11 +148,11 @@ class Settings(BaseModel):
     voice: Annotated[_Text, Flag("NAME", "A Piper voice, or a voice of the --tts server.")]
     language: Annotated[_Text, Flag("CODE", "What users speak, such as de. Default: a Piper voice's own.")]
     llm_model: Annotated[_Text, Flag("NAME", "The model's name at the --llm URL.")]
-    llm_key: Annotated[_Secret, Flag("KEY", "The key for the --llm URL.")]
+    llm_key: Annotated[_Text, Flag("KEY", "The key for the --llm URL.")]
     stt_model: Annotated[_Text, Flag("NAME", "The model's name at the --stt URL.")]
-    stt_key: Annotated[_Secret, Flag("KEY", "The key for the --stt URL.")]
+    stt_key: Annotated[_Text, Flag("KEY", "The key for the --stt URL.")]
     tts_model: Annotated[_Text, Flag("NAME", "The model's name at the --tts URL.")]
-    tts_key: Annotated[_Secret, Flag("KEY", "The key for the --tts URL.")]
+    tts_key: Annotated[_Text, Flag("KEY", "The key for the --tts URL.")]
     timeout: Annotated[_Seconds, Flag("SECONDS", "How long a model's server may stay silent.")] = (
         Models.timeout
     )
@@ -149,15 +162,18 @@ class Settings(BaseModel):
         _repeats(
             "SPEC",
             "Tools: chat:URL, function:FILE.py:NAME, mcp:URL, mcp:COMMAND or a URL.",
-            split=str.splitlines,
+            split=_specs_in,
         ),
     ] = ()
     bridge_args: Annotated[_Arguments, _pairs("--bridge-arg", "Of the bridge; 2.NAME is of the second.")]
-    bridge_key: Annotated[_Secret, Flag("KEY", "The key for a lone bridge's URL.")]
+    bridge_key: Annotated[_Text, Flag("KEY", "The key for a lone bridge's URL.")]
     task_timeout: Annotated[_Seconds, Flag("SECONDS", "How long a tool may take.")] = (
         SessionConfig.task_timeout
     )
     config: InstanceOf[SessionConfig] = Field(default_factory=SessionConfig)
+
+    def __repr_args__(self) -> tuple[()]:
+        return ()  # a key, or a URL with a password, must not reach a log
 
     @classmethod
     def flags(cls) -> dict[str, Flag]:
@@ -179,6 +195,8 @@ class Settings(BaseModel):
         values: dict[str, Any] = {
             name: text for name, flag in flags.items() if (text := os.environ.get(flag.variable))
         }
+        if "config" in given:
+            values = {name: text for name, text in values.items() if name not in _OF_THE_SESSION}
         typed_as = {name: flags[name].variable for name in values if name not in given}
         typed_as |= {name: flags[name].name for name in given if as_flags}
         values |= given
@@ -186,14 +204,18 @@ class Settings(BaseModel):
             for name in filter(values.__contains__, flags):
                 if (split := flags[name].split) and isinstance(values[name], str):
                     values[name] = split(values[name])
-                if name in typed_as and flags[name].scale != 1:
-                    values[name] = float(values[name]) / flags[name].scale
+                if name in typed_as and (convert := flags[name].convert):
+                    values[name] = convert(values[name])
             settings = cls(**values)
         except ValueError as error:  # its own text would quote the value, which may be a key
-            reason = "it must be a number"
+            reason = str(error)
             if isinstance(error, ValidationError):
                 name, reason = str(error.errors()[0]["loc"][0]), error.errors()[0]["msg"]
-            reason = reason.removeprefix("Value error, ").replace("Input should", "it must")
+            reason = (
+                reason.removeprefix("Value error, ")
+                .replace("Input should", "it must")
+                .partition(", unable")[0]
+            )
             raise SetupError(f"'{typed_as.get(name, name)}' is wrong: {reason}") from None
         try:
             settings.check()
@@ -226,7 +248,7 @@ class ServerSettings(Settings):
     allowed_origins: Annotated[
         list[str], _repeats("ORIGIN", "Let another site's pages call, or all with *.", "--allow-origin")
     ] = []
-    max_calls: Annotated[int, Flag("COUNT", "At once.")] = CallLimits.max_calls
+    max_calls: Annotated[int, Field(ge=1), Flag("COUNT", "At once.")] = CallLimits.max_calls
     idle_timeout: Annotated[
         float, Flag("SECONDS", "A call ends after this long with no talk and no watching; inf for never.")
     ] = CallLimits.idle_timeout
@@ -240,7 +262,13 @@ class ServerSettings(Settings):
         CallLimits.drain_timeout
     )
     lead: Annotated[
-        float, Flag("MS", "How far ahead of real time a WebSocket's audio is sent.", "--lead-ms", scale=1000)
+        float,
+        Flag(
+            "MS",
+            "How far ahead of real time a WebSocket's audio is sent. Default: 80.",
+            "--lead-ms",
+            convert=_from_milliseconds,
+        ),
     ] = SessionConfig.lead
     overlap: Annotated[
         OverlapPolicy, Flag("pause|duck|never", "What a reply does while a voice over it is judged.")
@@ -249,7 +277,7 @@ class ServerSettings(Settings):
         str, Flag("JUDGE", "What decides that a turn is over: words, smart-turn, or smart-turn:FILE.onnx.")
     ] = "words"
     phrases: Annotated[
-        list[FilePath],
+        list[Path],
         _repeats(
             "FILE",
             "More phrases for turn-taking, such as it.toml.",
@@ -263,14 +291,18 @@ class ServerSettings(Settings):
     ] = TurnDetection.max_guesses
     ice_servers: Annotated[
         list[str], _repeats("URL", "stun:HOST:PORT or turn:USER:PASSWORD@HOST:PORT.", "--ice-server")
-    ] = Field([], repr=False)
+    ] = []
     udp_ports: Annotated[
         range | None, BeforeValidator(_ports), Flag("FIRST-LAST", "WebRTC's ports, one for each call.")
     ] = None
     advertised_address: Annotated[_Text, Flag("IP", "Where callers reach those ports, through a NAT.")]
 
     def check(self) -> None:
-        _ = self.models(), self.limits(), self.webrtc()
+        self.for_app()
+
+    def for_app(self) -> tuple[Models, WebRtcConfig, list[str], list[str], CallLimits]:
+        """The arguments of DuplexApp."""
+        return self.models(), self.webrtc(), self.allowed_origins, self.api_keys, self.limits()
 
     def limits(self) -> CallLimits:
         return CallLimits(**self._for(CallLimits))

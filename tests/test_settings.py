@@ -68,7 +68,7 @@ def test_objects_are_taken_as_they_are():
         ({"max_call": 1}, "no setting 'max_call': did you mean 'max_calls'"),
         ({7: 1}, "no setting '7': choose from adapter, "),
         ({"max_calls": "lots"}, "'max_calls' is wrong: .*integer"),
-        ({"max_calls": 0}, "max_calls must be a number over 0"),
+        ({"max_calls": 0}, "'max_calls' is wrong"),
         ({"lead": 0}, "lead must be at least"),
         ({"engine": "fast"}, "'engine' is wrong: .*'vllm'"),
         ({"engine_args": "seed"}, "'engine_args' is wrong"),
@@ -153,6 +153,22 @@ def test_a_flag_a_variable_and_an_argument_of_ray_give_the_same(flag, texts, nam
     assert [getattr(settings, name) for settings in ways] == [value] * 4
 
 
+def test_a_config_that_is_given_beats_a_variable_and_no_password_is_shown(monkeypatch):
+    monkeypatch.setenv("DUPLEX_INSTRUCTIONS", "theirs")
+    settings = ServerSettings.read(
+        {"config": SessionConfig(instructions="mine"), "llm": "http://me:hush@host"}
+    )
+    assert settings.models().config.instructions == "mine" and "hush" not in f"{settings} {settings!r}"
+
+
+def test_a_variable_is_split_only_between_its_values(monkeypatch):
+    monkeypatch.setenv("DUPLEX_BRIDGE", "\nmcp:python shop.py\n  --quiet\n\nchat:URL\n")
+    monkeypatch.setenv("DUPLEX_ADAPTER_ARG", "system=see docs.x=1")
+    settings = ServerSettings.read({})
+    assert settings.bridge == ("mcp:python shop.py\n  --quiet", "chat:URL")
+    assert settings.adapter_args == {"system": "see docs.x=1"}
+
+
 def test_settings_reach_the_rules_of_turn_taking_and_a_flag_beats_its_variable(monkeypatch, tmp_path):
     (phrases := tmp_path / "it.toml").write_text('stops = "basta"')
     monkeypatch.setenv("DUPLEX_OVERLAP", "never")
@@ -164,7 +180,10 @@ def test_settings_reach_the_rules_of_turn_taking_and_a_flag_beats_its_variable(m
     assert (rules.idle_timeout, config.voice) == (None, SessionConfig().voice), "these only share a name"
 
 
-@pytest.mark.parametrize("wrong", ["--lead-ms=soon", "--timeout=0", "--engine=fast", "--phrases=none.toml"])
+@pytest.mark.parametrize(
+    "wrong",
+    ["--lead-ms=soon", "--lead-ms=80000", "--lead-ms=0.08", "--timeout=0", "--engine=fast", "--max-calls=0"],
+)
 def test_a_wrong_value_is_named_as_it_was_typed(wrong, monkeypatch):
     flag, value = wrong.split("=")
     with pytest.raises(click.UsageError, match=f"'{flag}' is wrong"):

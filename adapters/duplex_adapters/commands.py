@@ -14,24 +14,32 @@ _BEING = (
     r"(?:person|m[ae]n|wom[ae]n|baby|child|kids?|boy|girl|visitor|guest|stranger|customer|courier|postman"
     r"|dog|cat|bird|animal|car|van|truck|bike)"
 )
-_THING = r"(?:door|gate|window|lights?|lamp|kettle|pot|pan|oven|stove|water|room|screen|tv|smoke|fire)"
-_HAPPENS = (
-    r"(?:you (?:can(?:'t|not)? )?(?:see|spot|notice)\b"
-    r"|(?:some|any|no|every)\s?(?:one|body) (?!was|has (?!left))\w+s\b"
-    r"|an? [\w ]{1,40}? (?:comes|enters|arrives|appears|leaves|disappears|shows up|(?:walks|drives|passes) "
-    rf"(?:in|by|past))\b|(?:an?|the|my|our) (?:\w+ ){{0,2}}(?:{_BEING}|{_THING}) (?!was|has)(?:\w+s|are)\b)"
+_THING = r"(?:door|gate|window|lights?|lamp|kettle|pot|pan|water|room|smoke|fire)"
+_SOMEONE = r"(?:some|any|no|every)\s?(?:one|body)"
+_MOVES = r"(?:comes|enters|arrives|appears|leaves|disappears|shows up|(?:walks|drives|passes) (?:in|by|past))"
+_IS_SEEN = (
+    rf"(?:{_MOVES}|has left|(?:walk|run|fall|move|wave|sit|stand|jump|climb|pick|open|close|boil|wake|smile"
+    r"|approache|touche|crie)s|gets up|(?:goe|turn)s (?:on|off|out|in)"
+    r"|(?:is|are) (?:in|at|on|off|here|there|gone|empty|open|closed|\w+ing))"
 )
+_YOU_SEE = r"you (?:can(?:'t|not)? )?(?:see|spot|notice)\b"
+_HAPPENS = (
+    rf"(?:{_YOU_SEE}|an? [\w ]{{1,40}}? {_MOVES}"
+    rf"|(?:{_SOMEONE}|(?:an?|the|my|our) (?:\w+ ){{0,2}}(?:{_BEING}|{_THING})) {_IS_SEEN})\b"
+)
+_IF_IT_HAPPENS = r"if(?! (?:the|my|our) [\w ]+ (?:is|are)\b)"  # "if the door is open" asks about now
 _SETS = re.compile(
-    rf"{_POLITE}(?:{_ALERT_ME}|{_TELL_ME}(?:when|once|{_WHENEVER}|if(?! (?:the|my|our) [\w ]+ (?:is|are)\b))"
-    rf" {_HAPPENS}|watch (?:out )?for\b)",
+    rf"{_POLITE}(?:{_ALERT_ME}|{_TELL_ME}(?:when|once|{_WHENEVER}|{_IF_IT_HAPPENS}) {_HAPPENS}"
+    r"|watch (?:out )?for\b)",
     re.I,
 )
 # A clock or a service knows these, whatever the opening.
 _UNSENSED = re.compile(
-    r"\b(?:(?<!for )\w+ (?:seconds|minutes?|hours?)|o'clock|noon|midnight|[ap]\.?m"
-    r"|\d:\d\d|it(?:'s| is) (?:time|half|quarter|\d+)|time(?:'s| is) up|tomorrow|e-?mails?|messages?|texts"
-    r"|replies|answers|calls|orders?|prices?|flights?|meetings?|downloads?|due"
-    r"|you(?:'re| are| have|'ve)|you (?:know|finish|find out))\b",
+    r"\b(?:\w+ (?:seconds|minutes?|hours?) (?:is|are|has|have|pass\w*)|o'clock|noon|midnight"
+    r"|\d ?[ap]\.?m|\d:\d\d|time(?:'s| is) up|timer (?:ends|is)"
+    r"|it(?:'s| is| has been) (?:time|half|quarter|\d+|\w+ (?:minutes?|hours?))"
+    r"|e-?mails?|messages?|replies|orders?|prices?|flights?|meetings?|downloads?|is (?:due|ready)"
+    r"|you(?:'re| are| have|'ve| know| finish| find out))\b",
     re.I,
 )
 _NOT_A_SOUND = r"(?!(?:me|it|this|that|what|my voice|an? (?:accent|difference|second|sec|moment|minute))\b)"
@@ -80,7 +88,9 @@ def obey_about_sounds(session: SessionView, item: Item) -> bool:
 
 
 def _asks(item: Item, command: re.Pattern[str]) -> bool:
-    return _says(item, command) and not _UNSENSED.search(item.text)
+    return _says(item, command) and bool(
+        re.search(_YOU_SEE, item.text, re.I) or not _UNSENSED.search(item.text)
+    )
 
 
 def _says(item: Item, command: re.Pattern[str]) -> bool:

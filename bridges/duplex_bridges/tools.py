@@ -21,7 +21,7 @@ class ToolBridge(Toolset):
 
     async def run(self, tool: Tool, arguments: Mapping[str, Any], context: ToolContext) -> str:
         if tool is self.delegate and self._question_tool:
-            question = {self._question_parameter: arguments["question"].strip()}
+            question = {self._question_parameter: arguments["question"]}
             return await self.call(self._question_tool, question, context)
         return await self.call(tool.name, arguments, context)
 

@@ -29,7 +29,7 @@ def options_of(kind: type[Settings]) -> Callable[[Command], Command]:
         )
         for name, flag in reversed(kind.flags().items()):
             default = kind.model_fields[name].default
-            shown = f"{default * flag.scale:g}" if type(default) in (int, float) else default
+            shown = f"{default:g}" if type(default) in (int, float) and not flag.convert else default
             command = option(
                 flag.name,
                 name,

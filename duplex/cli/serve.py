@@ -57,13 +57,7 @@ def serve(
     tls = Certificate(tls_cert, tls_key) if tls_cert else self_signed(hosts) if tls_self_signed else None
 
     async def serve_until_stopped() -> None:
-        app = DuplexApp(
-            settings.models(),
-            settings.webrtc(),
-            settings.allowed_origins,
-            settings.api_keys,
-            settings.limits(),
-        )
+        app = DuplexApp(*settings.for_app())
         async with serving_app(app, host, port, tls) as address:
             logger.info("Ready at %s", " and ".join(str(URL(address).with_host(each)) for each in hosts))
             await terminated()

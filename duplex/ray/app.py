@@ -31,13 +31,7 @@ class ReplicaApp(DuplexApp):
         settings.advertised_address = (
             os.environ.get("DUPLEX_ADVERTISED_ADDRESS") or settings.advertised_address
         )
-        super().__init__(
-            settings.models(),
-            settings.webrtc(),
-            settings.allowed_origins,
-            settings.api_keys,
-            settings.limits(),
-        )
+        super().__init__(*settings.for_app())
         self._board = board
         self._replica_id = serve.get_replica_context().replica_tag
         self._node_address = ray.util.get_node_ip_address()

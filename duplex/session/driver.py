@@ -36,7 +36,7 @@ from duplex.tools import DELEGATE, ToolContext, Toolset
 from duplex.turns import signals
 from duplex.turns.floor import Floor
 from duplex.turns.rules import TurnDetection
-from duplex.turns.signals import Cue, ReplyWanted
+from duplex.turns.signals import Cue, ReplyWanted, Verdict
 
 _MANUAL = TurnDetection(respond=False)
 _TRUNCATE_SLACK_S = 0.5
@@ -224,13 +224,10 @@ class Driver:
 
     def _view(self, last: Item | None = None, options: ReplyOptions | None = None) -> SessionView:
         """`last` is an item that is not in the history yet."""
-        config, options, watcher, stt = (
-            self._config,
-            options or ReplyOptions(),
-            self.watcher,
-            self._recognizer,
-        )
+        config, watcher, stt = self._config, self.watcher, self._recognizer
         items = self._history.items + ((last,) if last else ())
+        is_told = options is None and any(item.result and item.bridged for item in items[-1:])
+        options = options or ReplyOptions()
         tokens = options.max_output_tokens or config.max_output_tokens
         choice = options.tool_choice or config.tool_choice
         tools = [*self.toolbox.offered, *self._clients_tools(options)]
@@ -238,7 +235,6 @@ class Driver:
         if tools and choice == "auto" and watcher.has_video_to_watch:
             tools.insert(0, WATCH)
         by_name = {tool.name: tool for tool in tools if choice in ("auto", "required", tool.name)}
-        has_called = any(item.result and item.bridged for item in items[-1:])
         return SessionView(
             id=self._id,
             items=items,
@@ -249,7 +245,7 @@ class Driver:
             watch_revision=watcher.revision,
             max_output_tokens=None if tokens == "inf" else tokens,
             tools=tuple(by_name.values()),
-            must_call=bool(by_name) and choice != "auto" and not has_called,
+            must_call=bool(by_name) and choice != "auto" and not is_told,  # or each result would force a call
             can_delegate=self.toolbox.find(DELEGATE.name) is not None,
             set_watch=watcher.set_instruction,
             spawn=self._tasks.spawn,
@@ -291,6 +287,11 @@ class Driver:
 
     def _dispatch(self, event: signals.Event) -> None:
         """An event that an effect causes waits until the other effects are done."""
+        has_more_words = event is Cue.CARRY_ON or (
+            isinstance(event, Verdict) and event is not Verdict.NO_TURN
+        )
+        if has_more_words and self._reply and self._reply.released:
+            self._reply.tools.is_outdated = True
         self._undispatched.append(event)
         if len(self._undispatched) == 1:
             try:
@@ -351,8 +352,8 @@ class Driver:
         await reply.produce(self._adapter, view)
 
     def _may_run(self, tool: Tool | None) -> bool:
-        """A turn may have been half a request, and then the rest of it will cancel this reply."""
-        if self._floor.contested and self._floor.yields:
+        """A turn may have been half a request, so its tools wait to see whether the user goes on."""
+        if self._floor.turn_began is not None:
             return False
         is_harmless = tool is None or tool.read_only
         return (is_harmless and not self._turn_sounded_unfinished) or self._clock() >= self._turn_settles

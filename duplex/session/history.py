@@ -2,19 +2,17 @@
 
 from dataclasses import replace
 
-from duplex.conversation import (
-    MOST_AUDIO_SECONDS,
-    MOST_CHARACTERS,
-    MOST_IMAGES,
-    MOST_ITEMS,
-    Item,
-    UserSpeech,
-)
+from duplex.conversation import Item, UserSpeech
 from duplex.errors import InputError
 from duplex.events import ItemAdded, ItemChanged, ItemDeleted
 from duplex.media import Frame
 from duplex.session.log import EventLog
 
+# Past a limit, the oldest items go, or give up their media and keep their words.
+MOST_ITEMS = 4096
+MOST_CHARACTERS = 4_000_000
+MOST_IMAGES = 32
+MOST_AUDIO_SECONDS = 360.0
 _FORGOTTEN_IMAGE = "[an earlier image]"
 
 
@@ -77,7 +75,7 @@ class History:
     def _note(self, item: Item) -> None:
         self._by_id[item.id] = item
         self._characters += item.characters
-        if item.frames or item.audio_seconds:
+        if item.frames or item.sounds or any(isinstance(p, UserSpeech) and p.audio for p in item.content):
             self._with_media[item.id] = item
         else:
             self._with_media.pop(item.id, None)

@@ -4,30 +4,38 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
 
 from duplex import events
-from duplex.conversation import MOST_AUDIO_SECONDS, MOST_CHARACTERS, MOST_IMAGES, MOST_ITEMS
+from duplex.conversation import Content, UserSpeech
 from duplex.errors import DuplexError, describe
 from duplex.events import Failure, ReplyAudio, SessionEvent
 from duplex.logs import log_failure
+from duplex.media import Audio, Frame
 
 logger = logging.getLogger(__name__)
 
 _BACKLOG = 256  # from here, replies wait for the reader
 _MOST_UNREAD = 8192  # from here, the reader is given up on
+_MOST_KEPT_CHARACTERS = 4_000_000
+_CHARACTERS_AN_EVENT, _CHARACTERS_A_THUMBNAIL = 500, 30_000
+_BLANK = Frame(np.zeros((1, 1, 3), np.uint8))
 
 Entry = tuple[int, SessionEvent]
 
 
 class EventLog:
-    """With `keeps_read` set, the newest events stay after they are read, so that the reader can go back."""
+    """With `keeps_read` set, the newest events stay once read, without their media, for a reader who goes back."""
 
     def __init__(self) -> None:
         self.last_number = 0
         self.keeps_read = False
         self._unread: deque[Entry] = deque()
-        self._kept: deque[tuple[Entry, float]] = deque()
-        self._kept_share = 0.0
+        self._kept: deque[tuple[Entry, int]] = deque()
+        self._kept_size = 0
+        self._opening: list[Entry] = []  # of a reply whose start has gone from `_kept`, and whose end has not
         self._listeners: list[Callable[[SessionEvent], None]] = []
         self._changed = asyncio.Event()
         self._closed = self._overflowed = False
@@ -39,7 +47,7 @@ class EventLog:
     @property
     def entries(self) -> list[Entry]:
         """All that it still holds, read or not."""
-        return [*(entry for entry, _ in self._kept), *self._unread]
+        return [*self._opening, *(entry for entry, _ in self._kept), *self._unread]
 
     def listen(self, listener: Callable[[SessionEvent], None]) -> None:
         """`listener` gets each event as it happens. It must not call the session."""
@@ -76,20 +84,19 @@ class EventLog:
     def read(self) -> Entry | None:
         if not self._unread:
             return None
-        _, event = entry = self._unread.popleft()
-        if self.keeps_read and not isinstance(event, ReplyAudio) and (share := _share(event)) < 0.5:
-            self._kept.append((entry, share))
-            self._kept_share += share
-            while self._kept_share > 1:
-                self._kept_share -= self._kept.popleft()[1]
+        number, event = entry = self._unread.popleft()
+        if self.keeps_read and not isinstance(event, ReplyAudio):
+            self._keep(number, *_without_media(event))
         return entry
 
     def rewind(self, number: int) -> None:
         """The kept events from `number` on are unread again."""
         while self._kept and self._kept[-1][0][0] >= number:
-            entry, share = self._kept.pop()
-            self._kept_share -= share
+            entry, size = self._kept.pop()
+            self._kept_size -= size
             self._unread.appendleft(entry)
+        while self._opening and self._opening[-1][0] >= number:
+            self._unread.appendleft(self._opening.pop())
 
     def drop_sound(self) -> None:
         self._unread = deque(entry for entry in self._unread if not isinstance(entry[1], ReplyAudio))
@@ -98,17 +105,38 @@ class EventLog:
         self._closed = True
         self._changed.set()
 
+    def _keep(self, number: int, event: SessionEvent, characters: int) -> None:
+        if (size := characters + _CHARACTERS_AN_EVENT) < _MOST_KEPT_CHARACTERS // 2:
+            self._kept.append(((number, event), size))
+            self._kept_size += size
+        while self._kept_size > _MOST_KEPT_CHARACTERS:
+            oldest, size = self._kept.popleft()
+            self._kept_size -= size
+            match oldest[1]:
+                case events.ReplyStarted() | events.ItemAdded(from_reply=True):
+                    self._opening.append(oldest)
+                case events.ReplyEnded():
+                    self._opening.clear()
 
-def _share(event: SessionEvent) -> float:
-    """Of the room for kept events, which together may hold as much as the conversation itself."""
-    characters, images, seconds = 0, 0, 0.0
+
+def _without_media(event: SessionEvent) -> tuple[SessionEvent, int]:
+    """Also returns about how many characters it holds."""
+
+    def light(part: Content) -> Content:
+        return (
+            _BLANK
+            if isinstance(part, Frame)
+            else replace(part, audio=None)
+            if type(part) is UserSpeech
+            else part
+        )
+
     match event:
         case events.ItemAdded(item) | events.ItemChanged(item):
-            characters, images, seconds = item.characters, len(item.frames), item.audio_seconds
+            item = replace(item, content=tuple(map(light, item.content)), sounds=None)
+            return replace(event, item=item), item.characters
         case events.Alert():
-            images = 1
-        case events.SoundAlert(sound=sound):
-            seconds = sound.seconds
-        case _:
-            characters = len(str(event))
-    return 1 / MOST_ITEMS + characters / MOST_CHARACTERS + images / MOST_IMAGES + seconds / MOST_AUDIO_SECONDS
+            return replace(event, frame=_BLANK), _CHARACTERS_A_THUMBNAIL
+        case events.SoundAlert():
+            event = replace(event, sound=Audio(np.zeros(0, np.float32), event.sound.rate))
+    return event, len(str(event))

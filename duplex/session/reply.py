@@ -135,6 +135,8 @@ class Reply:
         self.tools.leave()
         calls = tuple(self.tools.for_client) if status == "completed" else ()
         if self.item:
+            for item in self.tools.unstarted():  # or its words could pass for a promise that was kept
+                self._add(item)
             heard = self._playout.heard
             whole = status == "completed" and not usage.hit_max_tokens
             content = (heard if self.spoken else heard.transcript,)
@@ -156,7 +158,7 @@ class Reply:
 
     async def _converse(self, adapter: DuplexAdapter, view: SessionView) -> None:
         """Asks the adapter, and again with the results of any tools that were quick."""
-        for _ in range(_MOST_ROUNDS):
+        for number in range(_MOST_ROUNDS):
             before = len(self.whole_text)
             await self._write(adapter.respond(view))
             said, self._is_writing = self.whole_text[before:].strip(), False
@@ -165,7 +167,8 @@ class Reply:
             results = [run.result for run in quick]
             for result in results:
                 self._add(result)
-            if self.tools.for_client or all(run.is_question and said for run in quick):
+            is_nothing_new = all(run.is_repeat and (number or (run.is_question and said)) for run in quick)
+            if self.tools.for_client or is_nothing_new:
                 return
             words = [Item("assistant", (said,))] if said else []
             view = replace(view, items=(*view.items, *words, *calls, *results), must_call=False)

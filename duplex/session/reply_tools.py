@@ -24,6 +24,8 @@ class ReplyTools:
         self.waiting: list[ToolCall] = []
         self.for_client: list[ToolCall] = []
         self.runs: list[Run] = []
+        self.is_outdated = False  # the user has said more, so the next reply decides afresh what to call
+        self._dropped: list[ToolCall] = []
 
     @property
     def has_handed_on(self) -> bool:
@@ -32,6 +34,8 @@ class ReplyTools:
 
     def take_due(self) -> Iterator[ToolCall]:
         """Yields the calls that the server may now run."""
+        while self.waiting and self.is_outdated:
+            self._dropped.append(self.waiting.pop(0))
         while self.waiting:
             name = self.waiting[0].name
             if not self._may_run(self._clients.get(name) or self._toolbox.find(name)):
@@ -59,6 +63,13 @@ class ReplyTools:
         self._awaited = [run for run in self._awaited if run not in quick]
         self.leave()
         return calls, quick
+
+    def unstarted(self) -> Iterator[Item]:
+        """The server's calls that never ran, each with a result that says so."""
+        for call in (*self._dropped, *self.waiting):
+            if call.name not in self._clients:
+                run = Run(ToolCall(call.name, call.arguments), state="cancelled", text="it was not started")
+                yield from (run.item, run.result)
 
     def leave(self) -> None:
         """The runs whose results the reply has not taken become tasks."""

@@ -1,6 +1,7 @@
 """Runs the server's tools for one call. A run that outlasts its reply becomes a task."""
 
 import asyncio
+import functools
 import logging
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -30,14 +31,17 @@ class Run:
     """One call of a tool. `item` stands for it in the history, and `result` will."""
 
     call: ToolCall
-    item: Item
-    title: str
-    is_question: bool
+    title: str = ""
+    is_question: bool = False
     is_task: bool = False
     is_repeat: bool = False
     work: asyncio.Task[None] | None = None
     state: TaskState = "running"
     text: str = ""
+
+    @functools.cached_property
+    def item(self) -> Item:
+        return Item("assistant", (self.call,), bridged=True)
 
     @property
     def result(self) -> Item:
@@ -92,7 +96,7 @@ class Toolbox:
         question = (arguments or {}).get("question") if is_question else None
         question = question.strip() if isinstance(question, str) else ""
         title = (question or f"{call.name} {call.arguments}")[:_LONGEST_TITLE]
-        run = Run(call, Item("assistant", (call,), bridged=True), title, is_question)
+        run = Run(call, title, is_question)
         earlier = (other.call for other in self._running.values() if other not in beside)
         run.is_repeat = any((other.name, arguments_of(other)) == (call.name, arguments) for other in earlier)
         self._history.add(run.item, after)
@@ -107,7 +111,9 @@ class Toolbox:
         elif is_question and not question:
             self._end(run, "failed", "the call holds no question")
         else:
-            run.work = self._tasks.spawn(self._run(run, toolset, tool, arguments))
+            run.work = self._tasks.spawn(
+                self._run(run, toolset, tool, {"question": question} if is_question else arguments)
+            )
             self._running[call.id] = run
         if is_question and not run.is_repeat:  # its answer is a reply by itself
             self.make_task(run)

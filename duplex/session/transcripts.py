@@ -1,15 +1,19 @@
 """Recognition that is under way, by item."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from duplex.adapter import DuplexAdapter
 from duplex.conversation import Item, UserSpeech
 from duplex.errors import DuplexError
+from duplex.logs import log_failure
 from duplex.media import Audio
 from duplex.session.tasks import Tasks, stray_cancellation_as_error
 from duplex.speech import Recognition, Recognizer
+
+logger = logging.getLogger(__name__)
 
 _BUSY_ITEMS = 32
 
@@ -47,7 +51,7 @@ class Transcripts:
             if isinstance(self._stream, Recognition) and sound.seconds:
                 self._stream.push(sound)
         except Exception as error:
-            self.close_turn("")
+            self._close(self._stream)
             self._stream = error
 
     def flush(self, turn: Item, done: Done) -> None:
@@ -63,11 +67,10 @@ class Transcripts:
 
     def close_turn(self, turn_id: str) -> None:
         stream, self._stream = self._stream, None
-        if isinstance(stream, Recognition):
-            if flushing := self._running.get(turn_id):
-                flushing.add_done_callback(lambda _: stream.close())
-            else:
-                stream.close()
+        if flushing := self._running.get(turn_id):
+            flushing.add_done_callback(lambda _: self._close(stream))
+        else:
+            self._close(stream)
 
     def start(self, item: Item, language: str | None, done: Done) -> None:
         """Calls `done` with the item's speech transcribed, unless it is cancelled or started again."""
@@ -88,6 +91,13 @@ class Transcripts:
         """Waits for the words that the adapter cannot do without."""
         if self._required and self._running:
             await asyncio.wait(self._running.values())
+
+    def _close(self, stream: Recognition | Exception | None) -> None:
+        try:
+            if isinstance(stream, Recognition):
+                stream.close()
+        except Exception as error:  # the turn has its words, and must not be lost for this
+            log_failure(logger, "the recognizer failed to close a turn", error)
 
     def _spawn(self, item: Item, transcribe: Transcribe, done: Done) -> None:
         self.cancel(item.id)

@@ -1,7 +1,6 @@
 """What a recognizer and a synthesizer must do."""
 
 import asyncio
-import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable
@@ -24,7 +23,10 @@ class Voice:
 class Recognition(ABC):
     """One turn of speech, recognized as it comes."""
 
-    is_quick = True  # whether a needless `flush` is over before it can hold up the next
+    @property
+    def is_quick(self) -> bool:
+        """Whether a needless `flush` is over before it can hold up the next."""
+        return True
 
     @abstractmethod
     def push(self, audio: Audio) -> None:
@@ -42,45 +44,39 @@ class Recognition(ABC):
 class Recognizer(Resource, ABC):
     """Speech to text. A batch model needs only `transcribe`; a streaming one also overrides `stream`."""
 
+    usual_seconds = math.inf  # lately, over all calls, so that guessing stops when their load slows it
+
     @abstractmethod
     async def transcribe(self, audio: Audio, language: str | None) -> str:
         """The words in 16 kHz `audio`, or "" if there are none. It is often cancelled."""
 
     def stream(self, language: str | None, on_partial: Callable[[str], None]) -> Recognition:
         """Begins a turn. `on_partial` takes all its words so far, whenever there are new ones."""
-        return _BatchRecognition(self, language, self._pace)
-
-    @functools.cached_property
-    def _pace(self) -> "_Pace":
-        return _Pace()
-
-
-@dataclass
-class _Pace:
-    """Shared by all calls, so that guessing stops for all when their load slows the recognizer."""
-
-    seconds: float = math.inf
+        return _BatchRecognition(self, language)
 
 
 class _BatchRecognition(Recognition):
     """Transcribes the whole turn again at each pause."""
 
-    def __init__(self, recognizer: Recognizer, language: str | None, pace: _Pace) -> None:
-        self._recognizer, self._language, self._pace = recognizer, language, pace
+    def __init__(self, recognizer: Recognizer, language: str | None) -> None:
+        self._recognizer, self._language = recognizer, language
         self._sound: list[Samples] = []
-        self.is_quick = pace.seconds < _QUICK_S
+
+    @property
+    def is_quick(self) -> bool:
+        return self._recognizer.usual_seconds < _QUICK_S
 
     def push(self, audio: Audio) -> None:
         self._sound.append(audio.samples)
 
     async def flush(self) -> str:
         clock, audio = asyncio.get_running_loop().time, Audio(join(self._sound), SPEECH_RATE)
-        began, pace = clock(), self._pace
+        began = clock()
         text = await self._recognizer.transcribe(audio, self._language)
         if audio.seconds < _TIMED_CLIP_S:
-            took = clock() - began
-            pace.seconds = (3 * pace.seconds + took) / 4 if pace.seconds < math.inf else took
-        self.is_quick = pace.seconds < _QUICK_S
+            took, usual = clock() - began, self._recognizer.usual_seconds
+            # Not by assignment, which a subclass that is a frozen dataclass would refuse.
+            vars(self._recognizer)["usual_seconds"] = (3 * usual + took) / 4 if usual < math.inf else took
         return text
 
     def close(self) -> None:

@@ -2,13 +2,15 @@
 
 import asyncio
 import random
+from types import SimpleNamespace
 
+import numpy as np
 import psutil
 import pytest
 from websockets.exceptions import InvalidStatus
 
 from benchmarks.callers import RtcCaller
-from duplex import Delegation, DelegationBridge, Delta, ToolCall
+from duplex import Audio, Delegation, DelegationBridge, Delta, Item, ToolCall, UserSpeech
 from duplex.server import CallLimits
 from duplex.server.run import serving
 from tests.support.fakes import STORY, FakeModel, FakeVoice, fake_models
@@ -348,3 +350,43 @@ async def test_a_request_that_waits_behind_a_remark_outlasts_the_drop():
         await asyncio.sleep(10)
     last = wire.of("response.done")[-1]["response"]
     assert (last["metadata"], last["status"]) == ({"mine": "yes"}, "completed")
+
+
+@in_virtual_time
+async def test_a_reply_ends_for_the_client_however_much_has_passed_since_it_began():
+    async with Wire(STORY, extensions=True) as wire:
+        await wire.ask()
+        await wire.until("response.output_audio_transcript.delta")
+        for _ in range(5):
+            wire.session.add_item(note := Item("system", ("x" * 990_000,)))
+            wire.session.delete_item(note.id)
+        await asyncio.sleep(0.5)
+        await wire.drop(unnoticed=0.5)
+        done = await wire.until("response.done")
+    deltas = "".join(event["delta"] for event in wire.of("response.output_audio_transcript.delta"))
+    assert done["response"]["output"][0]["content"][0]["transcript"] == deltas
+
+
+@in_virtual_time
+async def test_items_with_much_media_are_not_lost_in_a_drop(picture):
+    recording = UserSpeech(Audio(np.zeros(300 * 16_000, np.float32), 16_000), "A long talk.")
+
+    async def add():
+        wire.session.add_item(Item("user", (recording, *[picture] * 30)))
+
+    async with Wire(extensions=True) as wire:
+        await asyncio.gather(wire.drop(unnoticed=1), add())
+        content = (await wire.until("conversation.item.done"))["item"]["content"]
+    assert [part["type"] for part in content] == ["input_audio", *["input_image"] * 30]
+
+
+@pytest.mark.parametrize(("unnoticed", "ending"), [(0.5, "cleared"), (30, "stopped")])
+@in_virtual_time
+async def test_a_client_with_a_speaker_is_told_that_its_sound_stopped(unnoticed, ending):
+    speaker = SimpleNamespace(rate=24_000, lead=0.08, play=lambda audio: None, clear=lambda: None)
+    async with Wire(STORY, extensions=True, speaker=speaker) as wire:
+        await wire.ask()
+        await wire.until("response.output_audio_transcript.delta")
+        await wire.drop(unnoticed=unnoticed)
+        await wire.until(f"output_audio_buffer.{ending}")
+    assert len(wire.of("conversation.item.truncated")) == (ending == "cleared")

@@ -7,8 +7,8 @@ import sys
 import numpy as np
 import pytest
 
-from duplex import Audio, DuplexSession, InputError, Item, SessionConfig, UserSpeech, conversation, events
-from duplex.session.history import History
+from duplex import Audio, DuplexSession, InputError, Item, SessionConfig, UserSpeech, events
+from duplex.session.history import MOST_CHARACTERS, MOST_IMAGES, History
 from duplex.session.log import EventLog
 from duplex_adapters.cascade import CascadeAdapter
 from duplex_adapters.joyvl import JoyVLDuplexAdapter
@@ -33,7 +33,7 @@ def test_old_items_give_up_their_media_and_keep_their_words(picture):
     record, minute = History(EventLog()), Audio(np.zeros(60 * 8000, np.float32), 8000)
     for number in range(40):
         record.add(Item("user", (picture, UserSpeech(minute, f"turn {number}"))))
-    assert sum(len(item.frames) for item in record.items) == conversation.MOST_IMAGES
+    assert sum(len(item.frames) for item in record.items) == MOST_IMAGES
     assert [bool(item.content[1].audio) for item in record.items] == [False] * 34 + [True] * 6
     assert "turn 0" in record.items[0].text and record.items[-1].frames
 
@@ -43,7 +43,7 @@ def test_past_its_limit_the_record_keeps_the_instructions_and_the_newest():
     record.add(Item("system", ("Be kind.",)))
     for number in range(50):
         record.add(Item("user", (f"{number} " + "x" * 100_000,)))
-    assert sum(len(item.text) for item in record.items) <= conversation.MOST_CHARACTERS
+    assert sum(len(item.text) for item in record.items) <= MOST_CHARACTERS
     assert record.items[0].text == "Be kind." and record.items[-1].text.startswith("49 ")
 
 

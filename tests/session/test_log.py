@@ -45,7 +45,6 @@ async def test_folding_the_log_of_a_random_call_gives_its_conversation_at_every_
             ]
         )()
 
-    model.open_streams = 0
     async with Call(model, bridge=FunctionBridge(look_up)) as call:
         call.session.log.listen(log.append)
         for _ in range(40):
@@ -56,12 +55,14 @@ async def test_folding_the_log_of_a_random_call_gives_its_conversation_at_every_
     assert {events.ItemAdded, events.ItemChanged, events.ItemDeleted} <= set(map(type, log))
 
 
-def test_a_reader_can_go_back_over_a_bounded_stretch_that_holds_no_sound(picture):
-    log = EventLog()
+def test_a_reader_can_go_back_over_a_bounded_stretch_that_holds_no_media(picture):
+    log, sound = EventLog(), Audio(np.zeros(9, np.float32), 8000)
     log.keeps_read = True
     for _ in range(100):
-        log.append(events.ItemAdded(Item("user", (picture,)), None))
-        log.append(events.ReplyAudio("reply", Audio(np.zeros(9, np.float32), 8000)))
+        log.append(events.ItemAdded(Item("user", (picture, UserSpeech(sound, "x" * 99_500))), None))
+        log.append(events.ReplyAudio("reply", sound))
     assert [number for number, _ in iter(log.read, None)] == list(range(1, 201))
     log.rewind(0)
-    assert [number for number, _ in iter(log.read, None)] == list(range(139, 200, 2))
+    kept = dict(iter(log.read, None))
+    assert list(kept) == list(range(121, 200, 2))
+    assert kept[199].item.content[0] is not picture and kept[199].item.content[1].audio is None

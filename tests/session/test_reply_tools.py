@@ -11,14 +11,18 @@ from benchmarks.clips import load_clips
 from duplex import (
     BridgeError,
     Delta,
+    DuplexAdapter,
     DuplexSession,
     ModelError,
+    OutputChunk,
+    ReplyOptions,
     SessionConfig,
     SetupError,
     Tool,
     ToolCall,
     ToolContext,
     Toolset,
+    TurnDetection,
     Usage,
     events,
 )
@@ -26,7 +30,7 @@ from duplex_adapters.cascade import CascadeAdapter
 from duplex_bridges import FunctionBridge, read_only
 from tests.session.test_toolbox import RESULT, Slow, calling, spoken, states
 from tests.support.call import Call
-from tests.support.fakes import FakeModel, FakeRecognizer
+from tests.support.fakes import STORY, FakeModel, FakeRecognizer
 from tests.support.virtual_time import in_virtual_time, now
 from tests.support.wire import Wire
 
@@ -99,10 +103,13 @@ async def test_an_answer_that_is_lost_is_made_again_from_its_tools_result():
         ("Can you set a reminder?", 1.2, False),
     ],
 )
+@pytest.mark.parametrize("rules", [{}, {"interrupt": False}, {"overlap": "never"}])
 @pytest.mark.parametrize("note", ["", "Okay."])
 @pytest.mark.parametrize("runner", ["server", "client"])
 @in_virtual_time
-async def test_a_tool_runs_once_and_on_the_whole_request(runner, note, first_half, pause, is_read_only):
+async def test_a_tool_runs_once_and_on_the_whole_request(
+    runner, note, rules, first_half, pause, is_read_only
+):
     async def remind(about: str):
         runs.append(about)
 
@@ -111,10 +118,10 @@ async def test_a_tool_runs_once_and_on_the_whole_request(runner, note, first_hal
             about = " ".join(message.text for message in request.messages if message.role == "user")
             yield Delta(note, call=ToolCall("remind", json.dumps({"about": about})))
 
-    runs, model.open_streams = [], 0
-    on_server = {"bridge": FunctionBridge(read_only(remind) if is_read_only else remind)}
-    on_client = {"config": SessionConfig(tools=[Tool("remind", read_only=is_read_only)])}
-    async with Call(model, stt=FakeRecognizer(""), **on_server if runner == "server" else on_client) as call:
+    runs = []
+    bridge = FunctionBridge(read_only(remind) if is_read_only else remind)
+    config = SessionConfig(turn_detection=TurnDetection(**rules), tools=bridge.tools * (runner == "client"))
+    async with Call(model, stt=FakeRecognizer(""), config=config, bridge=bridge) as call:
         await call.say(replace(load_clips()["turn_03"], text=first_half))
         await asyncio.sleep(pause)
         await call.say(replace(load_clips()["turn_03"], text="the meeting on Friday?"))
@@ -134,7 +141,7 @@ async def test_only_a_tool_that_may_change_things_waits_and_only_after_speech(ho
     async def model(request):
         yield Delta(call=ToolCall("clock")) if request.messages[-1].role == "user" else Delta("Noon.")
 
-    started, model.open_streams = [], 0
+    started = []
     async with Call(model, bridge=FunctionBridge(read_only(clock) if how == "read-only" else clock)) as call:
         call.session.push_text("Time?") if how == "typed" else await call.say("quiz_04")
         ended = now()
@@ -180,6 +187,65 @@ async def test_a_tools_error_is_told_only_if_it_is_meant_for_them(kind, seconds)
     assert "No result" in model.requests[-1].messages[-1].text
     told = [json.dumps(wire.events), model.requests[-1].messages[-1].text]
     assert ["hunter2" in text for text in told] == [kind is BridgeError] * 2
+
+
+@pytest.mark.parametrize("more", ["turn_08", "turn_05"])
+@in_virtual_time
+async def test_a_reply_that_will_not_be_interrupted_does_not_keep_the_user_waiting_for_its_tool(more):
+    class Stubborn(DuplexAdapter):
+        async def respond(self, session):
+            is_asked = session.items[-1].role == "user"
+            yield (
+                OutputChunk(call=ToolCall("weather", '{"city": "Oslo"}'))
+                if is_asked
+                else OutputChunk("Rain.")
+            )
+
+        def should_barge_in(self, session, overlap):
+            return False
+
+    async with Call(adapter=Stubborn(), bridge=weather_taking(0, runs := [])) as call:
+        await call.say("quiz_04")
+        await asyncio.sleep(0.8)
+        await call.say(more)
+        await asyncio.sleep(4)
+        assert (runs, spoken(call)) == (["Oslo"], ["Rain."])
+
+
+@in_virtual_time
+async def test_the_history_shows_that_a_tool_which_was_announced_never_ran():
+    async with Call(
+        model := calling("weather", note=STORY[:50]), bridge=weather_taking(0, runs := [])
+    ) as call:
+        await call.say(replace(load_clips()["quiz_04"], text="Call."))
+        await call.until(events.ReplyText)
+        call.session.push_text("Well?")
+        await call.until(events.ReplyEnded, 2)
+    assert not runs and "not started" in model.requests[-1].messages[3].text
+
+
+@in_virtual_time
+async def test_an_adapter_that_only_repeats_its_question_is_not_asked_on_and_on():
+    class Asking(DuplexAdapter):
+        async def respond(self, session):
+            yield OutputChunk(delegation="When?")
+
+    async with Call(adapter=Asking(), bridge=Slow(60)) as call:
+        for _ in range(2):
+            call.session.push_text("Find it.")
+            await asyncio.sleep(2)
+        assert sum(bool(item.call) for item in call.session.items) == 3
+
+
+@in_virtual_time
+async def test_a_request_can_require_a_call_whatever_ends_the_history():
+    async with Call(model := calling("weather"), bridge=weather_taking(60)) as call:
+        call.session.push_text("Call.")
+        call.session.cancel_task((await call.until(events.TaskChanged)).task_id)
+        await asyncio.sleep(1)
+        call.session.request_reply(ReplyOptions(tool_choice="required"))
+        await call.until(events.ReplyEnded)
+    assert model.requests[-1].must_call
 
 
 class Cart(Toolset):

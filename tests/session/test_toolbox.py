@@ -76,7 +76,7 @@ def calling(*names, arguments='{"city": "Oslo"}', note="", again=False):
         else:
             yield Delta(f"Got {last.text.splitlines()[-1]}")
 
-    generate.requests, generate.open_streams = [], 0
+    generate.requests = []
     return generate
 
 
@@ -159,7 +159,9 @@ async def test_in_any_order_of_events_each_task_ends_once_and_its_result_is_kept
         await asyncio.sleep(60)
     ended = [task for task in call.of(events.TaskChanged) if task.state != "running"]
     calls = sorted(item.call.id for item in call.session.items if item.call)
-    assert calls == sorted(task.task_id for task in ended)
+    results = [item.result for item in call.session.items if item.result]
+    unstarted = [result.call_id for result in results if "not started" in result.text]
+    assert calls == sorted([*unstarted, *(task.task_id for task in ended)])
     assert calls == sorted(item.result.call_id for item in call.session.items if item.result)
     assert all(spoken(call).count(f"Done Find {number}") <= 1 for number in range(14))
 

@@ -34,6 +34,8 @@ class Counting(Recognition):
 
     def close(self):
         self.is_closed = True
+        if self.fails_in == "close":
+            raise OSError("the socket closed")
 
 
 class Streaming(FakeRecognizer):
@@ -74,6 +76,13 @@ async def test_its_failure_is_told_once_and_the_next_turn_is_heard(fails_in):
         await call.say("turn_05")
         await call.until(events.ReplyEnded)
     assert len(call.of(events.Failure)) == 1 and all(turn.is_closed for turn in call.stt.turns)
+
+
+@in_virtual_time
+async def test_a_failure_to_close_loses_no_turn():
+    async with Call(stt=Streaming("close")) as call:
+        await call.say("turn_03")
+        assert (await call.until(events.ReplyEnded)).status == "completed"
 
 
 @in_virtual_time

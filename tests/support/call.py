@@ -42,7 +42,7 @@ class Call:
             await self._microphone
         check_replies([event for _, event in self.log])
         assert folded(event for _, event in self.log) == list(self.session.items)
-        assert self.model.open_streams == 0
+        assert not (isinstance(self.model, FakeModel) and self.model.open_streams)
 
     async def play(self, samples):
         self._unsent = np.concatenate([self._unsent, samples])

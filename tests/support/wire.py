@@ -32,7 +32,7 @@ def text_message(text, **fields):
 
 
 class Wire:
-    def __init__(self, model=None, extensions=False, bridge=None, config=None):
+    def __init__(self, model=None, extensions=False, bridge=None, config=None, speaker=None):
         self.model = FakeModel(model) if isinstance(model, str) else model or FakeModel()
         self.stt = FakeRecognizer("What was said.")
         self.session = DuplexSession(
@@ -41,7 +41,7 @@ class Wire:
         self.events = []
         self._extensions = extensions
         self._reachable = True
-        self._carrier = SimpleNamespace(send=self._record, speaker=None)
+        self._carrier = SimpleNamespace(send=self._record, speaker=speaker)
         self._offer = ResumeOffer("token", 30) if extensions else None
 
     async def __aenter__(self):

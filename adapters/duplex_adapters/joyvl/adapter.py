@@ -178,7 +178,9 @@ class JoyVLDuplexAdapter(DuplexAdapter):
             n for n in reversed(range(len(items))) if items[n].role == "assistant" and not items[n].call
         )
         last = next(replies, None)
-        if last is not None and not (last and items[last - 1].result):
+        if last is not None and not (
+            last and items[last - 1].result and items[last - 1].status == "completed"
+        ):
             self._memory.cut_short(items[last].text)
 
     def _sample(self, session: SessionView, frame: Frame) -> None:

@@ -123,7 +123,7 @@ class EventWriter:
                 if event.unheard and self._extensions:
                     yield {"type": "duplex.response.unheard", **response.content, "text": event.unheard}
                 yield from _ending(response, event)
-                if self.is_playing:
+                if self.has_speaker and response.started.spoken and response.item_id:
                     yield from self._stop_playing(event)
             case events.Failure(error):
                 yield error_event(error)
@@ -134,7 +134,8 @@ class EventWriter:
         return {"type": f"output_audio_buffer.{step}", "response_id": self._played_id}
 
     def _stop_playing(self, ended: events.ReplyEnded) -> Iterator[Json]:
-        self.is_playing, is_cut = False, ended.status in ("interrupted", "cancelled")
+        self.is_playing, self._played_id = False, ended.reply_id
+        is_cut = ended.status in ("interrupted", "cancelled")
         yield self.buffer_event("cleared" if is_cut else "stopped")
         if is_cut and ended.item and isinstance(speech := ended.item.content[0], AgentSpeech):
             place = {"item_id": ended.item.id, "content_index": 0, "audio_end_ms": _ms(speech.seconds)}
