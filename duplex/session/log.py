@@ -35,7 +35,7 @@ class EventLog:
         self._unread: deque[Entry] = deque()
         self._kept: deque[tuple[Entry, int]] = deque()
         self._kept_size = 0
-        self._opening: list[Entry] = []  # of a reply whose start has gone from `_kept`, and whose end has not
+        self._opening: list[Entry] = []  # of a reply that is only partly in `_kept`
         self._listeners: list[Callable[[SessionEvent], None]] = []
         self._changed = asyncio.Event()
         self._closed = self._overflowed = False

@@ -33,13 +33,14 @@ class Realtime(Protocol[schema.ClientEvent]):
     def __init__(self, session: DuplexSession, handshake: Handshake) -> None:
         super().__init__(session, handshake)
         self._model = handshake.query.get("model", "duplex")
-        self._extensions = self.can_resume = handshake.query.get("duplex") == "1"
+        self.can_resume = handshake.query.get("duplex") == "1"
+        self._writer = EventWriter(extensions=self.can_resume)
         self._settings = Settings.usual(session.config, session.can_speak)
         for text in handshake.settings:
             self._update(parse_settings(text))
 
     def greet(self, has_speaker: bool, resume: ResumeOffer | None) -> Iterator[Json]:
-        self._writer = EventWriter(self._extensions, has_speaker)
+        self._writer.has_speaker, self._writer.is_playing = has_speaker, False
         yield self._session_event("session.created") | ({"resume": asdict(resume)} if resume else {})
 
     def parse(self, data: str | bytes) -> schema.ClientEvent:

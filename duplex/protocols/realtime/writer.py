@@ -1,5 +1,6 @@
 """From the session's events to the server events of the protocol."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 
@@ -20,6 +21,7 @@ _CLIENTS_CODES = {
     "duplicate_item_id": ("chat_ctx_create_", "item_create_duplicate_item_id"),  # LiveKit
     "item_not_found": ("rci_", "item_retrieve_invalid_item_id"),  # Pipecat
 }
+_MOST_PLAYED = 32
 _OPENINGS = {"response_cancel_not_active": "Cancellation failed: "}  # by which LiveKit knows it is harmless
 
 
@@ -49,9 +51,10 @@ class _Response:
 class EventWriter:
     """`extensions` adds our own `duplex.*` events, which a stock client's types would refuse."""
 
-    def __init__(self, extensions: bool, has_speaker: bool) -> None:
+    def __init__(self, extensions: bool) -> None:
         self._extensions = extensions
-        self.has_speaker, self.is_playing, self._played_id = has_speaker, False, ""
+        self.has_speaker = self.is_playing = False
+        self._played: deque[str] = deque(maxlen=_MOST_PLAYED)  # replies whose sound went to a speaker
         self._response: _Response | None = None
 
     def write(self, event: events.SessionEvent, settings: Settings) -> Iterator[Json]:
@@ -106,7 +109,8 @@ class EventWriter:
                 yield {"type": "response.created", "response": _response_json(self._response)}
             case events.ReplyAudio(reply_id) if self.has_speaker:
                 if not self.is_playing:
-                    self.is_playing, self._played_id = True, reply_id
+                    self.is_playing = True
+                    self._played.append(reply_id)
                     yield self.buffer_event("started")
             case events.ReplyAudio(_, audio) if response:
                 if len(samples := response.resampler.push(audio)):
@@ -123,7 +127,7 @@ class EventWriter:
                 if event.unheard and self._extensions:
                     yield {"type": "duplex.response.unheard", **response.content, "text": event.unheard}
                 yield from _ending(response, event)
-                if self.has_speaker and response.started.spoken and response.item_id:
+                if self.has_speaker and event.reply_id in self._played:
                     yield from self._stop_playing(event)
             case events.Failure(error):
                 yield error_event(error)
@@ -131,12 +135,15 @@ class EventWriter:
                 yield from _watching(event)
 
     def buffer_event(self, step: str) -> Json:
-        return {"type": f"output_audio_buffer.{step}", "response_id": self._played_id}
+        return {
+            "type": f"output_audio_buffer.{step}",
+            "response_id": self._played[-1] if self._played else "",
+        }
 
     def _stop_playing(self, ended: events.ReplyEnded) -> Iterator[Json]:
-        self.is_playing, self._played_id = False, ended.reply_id
+        self.is_playing = False
         is_cut = ended.status in ("interrupted", "cancelled")
-        yield self.buffer_event("cleared" if is_cut else "stopped")
+        yield self.buffer_event("cleared" if is_cut else "stopped") | {"response_id": ended.reply_id}
         if is_cut and ended.item and isinstance(speech := ended.item.content[0], AgentSpeech):
             place = {"item_id": ended.item.id, "content_index": 0, "audio_end_ms": _ms(speech.seconds)}
             yield {"type": "conversation.item.truncated", **place}
