@@ -27,7 +27,7 @@ Entry = tuple[int, SessionEvent]
 
 
 class EventLog:
-    """With `keeps_read` set, the newest events stay once read, without their media, for a reader who goes back."""
+    """With `keeps_read` set, the newest read events stay, less their media, for a reader who goes back."""
 
     def __init__(self) -> None:
         self.last_number = 0
