@@ -1,16 +1,18 @@
-"""Messages in the shapes that servers and chat templates take."""
+"""Messages and sampling in the shapes that servers and chat templates take."""
 
 import base64
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from duplex.chat import Message, Part
+from duplex.chat import Message, Part, Sampling
 from duplex.errors import MediaLimitError
 from duplex.media import Audio, Frame
 from duplex.runtime.lanes import MEDIA_LANE
 
 Json = dict[str, Any]
+
+_OPTIONAL_SAMPLING = ("top_k", "presence_penalty", "repetition_penalty", "skip_special_tokens")
 
 
 def media_of(messages: Sequence[Message]) -> list[Frame | Audio]:
@@ -31,6 +33,17 @@ async def to_audio_urls(clips: Sequence[Audio]) -> list[Json]:
     return await MEDIA_LANE.run(
         lambda: [{"type": "audio_url", "url": f"data:audio/wav;base64,{_wav(clip)}"} for clip in clips]
     )
+
+
+def sampling_fields(sampling: Sampling) -> Json:
+    """Under vLLM's names. Strict servers refuse what they do not know, so the rest go only when asked for."""
+    changed = [name for name in _OPTIONAL_SAMPLING if getattr(sampling, name) != getattr(Sampling, name)]
+    fields = {name: getattr(sampling, name) for name in ("max_tokens", "temperature", "top_p", *changed)}
+    if sampling.logit_bias:
+        fields["logit_bias"] = {int(token): bias for token, bias in sampling.logit_bias.items()}
+    if sampling.stop_tokens:
+        fields["stop_token_ids"] = list(sampling.stop_tokens)
+    return fields
 
 
 def to_template_parts(messages: Sequence[Message]) -> list[Json]:

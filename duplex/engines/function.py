@@ -14,7 +14,11 @@ from duplex.errors import DuplexError, InputError, ModelError, describe
 
 
 def as_engine(generate: Generate | ChatFunction) -> Engine:
-    """Accepts an engine, a generate function, or a plain `async def f(messages) -> str`."""
+    """An engine from a generate function, or from an `async def f(messages) -> str` of OpenAI messages.
+
+    An engine is returned as it is, and what cannot be called raises InputError. The engine raises the
+    function's own failures as ModelError. Cancelling its reader cancels the function.
+    """
     if not callable(generate):
         raise InputError(f"expected an engine or an async function, not {type(generate).__name__}")
     return generate if isinstance(generate, Engine) else _FunctionEngine(generate)

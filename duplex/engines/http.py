@@ -11,9 +11,9 @@ from urllib.parse import quote
 
 import aiohttp
 
-from duplex.chat import Delta, Engine, Limits, Request, Sampling, ToolCall, Usage, warm_cache
+from duplex.chat import Delta, Engine, Limits, Request, ToolCall, Usage, warm_cache
 from duplex.engines.affinity import rank_for
-from duplex.engines.content import Json, to_audio_urls, to_openai
+from duplex.engines.content import Json, sampling_fields, to_audio_urls, to_openai
 from duplex.engines.refusals import classify
 from duplex.engines.templates import load_chat_template
 from duplex.engines.tools import describe_tool, with_tools_as_text
@@ -23,23 +23,23 @@ from duplex.runtime.endpoint import DEFAULT_TIMEOUT_S, Endpoint
 
 logger = logging.getLogger(__name__)
 
-# Fields that a request can do without, by the word with which a server refuses them.
+# Fields that a request can do without, and how a server refuses each. Tools are then offered as text.
 _DISPENSABLE = {
-    "priority": ("priority",),
-    "logprobs": ("logprobs", "top_logprobs"),
-    "tool": ("tools", "tool_choice"),  # the prompt's text then offers them
+    "priority": "priority",
+    "logprobs": "logprobs",
+    "tools": r"tool[-_ ]call[-_ ]parser|tools? .*requires|not support.* tools?\b",
 }
-_TOOLS_UNSUPPORTED = re.compile(r"tool[-_ ]call[-_ ]parser|tools? .*requires|not support.* tools?\b", re.I)
-_RANK_HEADER = "X-data-parallel-rank"
 
 
 class _FieldRefusedError(Exception):
-    pass
+    """The request is worth making again, without what the server refused."""
 
 
 class HttpEngine(Engine):
-    """`model` defaults to the first that the server lists. `extra_body` is added to every request.
+    """A chat model at `url`, the base of an OpenAI-compatible API. Raises SetupError for a bad argument.
 
+    `model` defaults to the first that the server lists. `timeout` is the longest silence, in seconds.
+    `chat_template` is Jinja, or its path or URL. It and `extra_body` are added to every request.
     `data_parallel_size`, here or in `extra_body`, is that of a vLLM server. Each call then keeps to one rank.
     """
 
@@ -66,6 +66,7 @@ class HttpEngine(Engine):
         self._refused: set[str] = set()
 
     async def start(self) -> None:
+        """Asks the server for its model, or raises SetupError. The first request does this if need be."""
         if template := await load_chat_template(self._chat_template):
             self._extra_body["chat_template"] = template
         served = await self._endpoint.find_model(self._model)
@@ -74,28 +75,32 @@ class HttpEngine(Engine):
         logger.info("Chat model: %s at %s", served.name, self._endpoint.name)
 
     async def aclose(self) -> None:
+        """Closes the connections to the server."""
         await self._endpoint.aclose()
 
     async def __call__(self, request: Request) -> AsyncGenerator[Delta, None]:
+        """Streams the answer. Closing the stream, or cancelling its reader, hangs up on the server.
+
+        Raises ContextOverflowError or MediaLimitError for too large a prompt, and otherwise ModelError.
+        """
         if not self._started:
             await self.start()
         while True:
-            as_text = "tool" in self._refused
+            as_text = "tools" in self._refused
             stream = with_tools_as_text(self._answer, request) if as_text else self._answer(request)
-            try:
+            with contextlib.suppress(_FieldRefusedError):
                 async with contextlib.aclosing(stream) as deltas:
                     async for delta in deltas:
                         yield delta
                 return
-            except _FieldRefusedError:
-                continue
 
     async def prepare(self, request: Request) -> None:
-        # Only vLLM states its context. Another server may have no cache, or charge for this.
-        if self.limits.context_tokens:
+        """Has vLLM cache the prompt, and fails or is cancelled as a request is. Others might charge."""
+        if self.limits.context_tokens:  # only vLLM states its context
             await warm_cache(self, request)
 
     async def tokenize(self, text: str) -> list[int]:
+        """The ids that a vLLM server gives `text`, with none added. Raises ModelError."""
         body = {"model": self._model, "prompt": text, "add_special_tokens": False}
         async with self._endpoint.request("POST", "../tokenize", body=body) as reply:
             try:
@@ -107,7 +112,7 @@ class HttpEngine(Engine):
         body = await self._body(request)
         headers = {"X-Session-ID": quote(request.affinity)} if request.affinity else {}
         if (rank := rank_for(request.affinity, self._ranks)) is not None:
-            headers[_RANK_HEADER] = str(rank)
+            headers["X-data-parallel-rank"] = str(rank)
         answer = _Answer(self._endpoint)
         path = "../inference/v1/generate" if request.tokens else "chat/completions"
         try:
@@ -129,16 +134,15 @@ class HttpEngine(Engine):
 
     def _give_up_a_field(self, body: Json, complaint: str) -> None:
         """Raises _FieldRefusedError if the request is worth making again."""
-        for word, (field, *_) in _DISPENSABLE.items():
-            is_named = _TOOLS_UNSUPPORTED.search(complaint) if word == "tool" else word in complaint.lower()
-            if is_named and field in body and field not in self._extra_body:
+        for field, refusal in _DISPENSABLE.items():
+            if field in body and field not in self._extra_body and re.search(refusal, complaint, re.I):
                 logger.info("%s refuses '%s', so requests go without that field", self._endpoint.name, field)
-                self._refused.add(word)
+                self._refused.add(field)
                 raise _FieldRefusedError
 
     async def _body(self, request: Request) -> Json:
         body: Json = {"model": self._model, "stream": True, "stream_options": {"include_usage": True}}
-        sampling, top_logprobs = _sampling_fields(request.sampling), request.sampling.top_logprobs
+        sampling, top_logprobs = sampling_fields(request.sampling), request.sampling.top_logprobs
         if request.priority and "priority" not in self._refused:
             body["priority"] = request.priority
         if tokens := request.tokens:
@@ -149,35 +153,12 @@ class HttpEngine(Engine):
                 "sampling_params": sampling | {"logprobs": top_logprobs or None} | self._extra_body,
             }
         body |= sampling | {"messages": await to_openai(request.messages)}
-        if top_logprobs:
+        if top_logprobs and "logprobs" not in self._refused:
             body |= {"logprobs": True, "top_logprobs": top_logprobs}
         if request.tools:
             body["tools"] = [{"type": "function", "function": describe_tool(tool)} for tool in request.tools]
             body["tool_choice"] = "required" if request.must_call else "auto"
-        refused = {field for word in self._refused for field in _DISPENSABLE[word]}
-        return {field: value for field, value in body.items() if field not in refused} | self._extra_body
-
-
-def _sampling_fields(sampling: Sampling) -> Json:
-    fields: Json = {
-        "max_tokens": sampling.max_tokens,
-        "temperature": sampling.temperature,
-        "top_p": sampling.top_p,
-    }
-    # Strict servers refuse fields that they do not know, so these go only when they are asked for.
-    if sampling.top_k:
-        fields["top_k"] = sampling.top_k
-    if sampling.presence_penalty:
-        fields["presence_penalty"] = sampling.presence_penalty
-    if sampling.repetition_penalty != 1:
-        fields["repetition_penalty"] = sampling.repetition_penalty
-    if sampling.logit_bias:
-        fields["logit_bias"] = {str(token): bias for token, bias in sampling.logit_bias.items()}
-    if not sampling.skip_special_tokens:
-        fields["skip_special_tokens"] = False
-    if sampling.stop_tokens:
-        fields["stop_token_ids"] = list(sampling.stop_tokens)
-    return fields
+        return body | self._extra_body
 
 
 async def _events(response: aiohttp.ClientResponse, server: Endpoint) -> AsyncIterator[str]:

@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 
 import aiohttp
-from yarl import URL
 
-from duplex.errors import SetupError, describe
+from duplex.errors import SetupError
+from duplex.runtime.failures import failing_as
 
 _FETCH_TIMEOUT_S = 30
 
@@ -16,10 +16,7 @@ async def load_chat_template(source: str | None) -> str | None:
     """The Jinja text of `source`: literal Jinja, a URL or a path. Raises SetupError."""
     if source is None or _is_jinja(source):
         return source
-    if source.startswith(("http://", "https://")):
-        data = await _download(source)
-    else:
-        data = _read(source)
+    data = await _download(source) if source.startswith(("http://", "https://")) else _read(source)
     text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
     text = _from_json(text) or text
     if not _is_jinja(text):
@@ -41,19 +38,13 @@ def _from_json(text: str) -> str | None:
 
 
 def _read(path: str) -> bytes:
-    try:
+    with failing_as(SetupError, f"the chat template '{path}' looks like a path, but cannot be opened"):
         return Path(path).expanduser().read_bytes()
-    except OSError as error:
-        raise SetupError(
-            f"the chat template '{path}' looks like a path, but cannot be opened: {error.strerror}"
-        ) from error
 
 
 async def _download(url: str) -> bytes:
-    try:
-        async with asyncio.timeout(_FETCH_TIMEOUT_S), aiohttp.request("GET", URL(url)) as response:
+    with failing_as(SetupError, "cannot fetch the chat template"):
+        async with asyncio.timeout(_FETCH_TIMEOUT_S), aiohttp.request("GET", url) as response:
             if response.status != 200:
                 raise SetupError(f"the chat template's URL answered {response.status}")
             return await response.read()
-    except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-        raise SetupError(f"cannot fetch the chat template: {describe(error)}") from error

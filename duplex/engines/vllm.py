@@ -11,7 +11,7 @@ from typing import Any
 
 from duplex.chat import Delta, Engine, Limits, Request, Usage, warm_cache
 from duplex.engines.affinity import rank_for
-from duplex.engines.content import to_openai
+from duplex.engines.content import sampling_fields, to_openai
 from duplex.engines.refusals import classify
 from duplex.engines.templates import load_chat_template
 from duplex.engines.tools import with_tools_as_text
@@ -29,8 +29,9 @@ _GIVEN_UP = "the vLLM engine has stopped, and would not start again: restart Dup
 
 
 class VllmEngine(Engine):
-    """`engine_args` go to vLLM's AsyncEngineArgs as they are. If vLLM's core dies, it is started again.
+    """vLLM on `model`, a hub name or a folder. Raises SetupError without the `vllm` extra.
 
+    `chat_template` is Jinja, or its path or URL. `engine_args` go to vLLM's AsyncEngineArgs as they are.
     vLLM spawns a process, so a script that starts this needs the `if __name__ == "__main__"` guard.
     """
 
@@ -44,16 +45,18 @@ class VllmEngine(Engine):
 
     @property
     def trouble(self) -> str | None:
+        """Says so while a dead core is being replaced, and for good once three tries have failed."""
         if self._keeper is None or (self._llm is not None and not self._llm.errored):
             return None
         return _GIVEN_UP if self._keeper.done() else _RESTARTING
 
     async def start(self) -> None:
+        """Starts vLLM, or raises SetupError. If cancelled, vLLM is shut down as soon as it has loaded."""
         self._chat_template = await load_chat_template(self._chat_template)
         os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
         os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")  # forking beside threads can hang
         with failing_as(SetupError, f"vLLM cannot start '{self._model}'"):
-            self._llm = await GPU_LANE.run(self._load_unless_cancelled)
+            self._llm = await GPU_LANE.run(self._load)
         config = self._llm.model_config
         allowed = (
             self._llm.renderer.get_mm_processor().info.allowed_mm_limits if config.is_multimodal_model else {}
@@ -63,18 +66,16 @@ class VllmEngine(Engine):
         )
         self._keeper = asyncio.create_task(self._keep_alive())
 
-    def _load_unless_cancelled(self) -> Any:
-        with contextlib.ExitStack() as unwanted:
-            unwanted.callback((llm := self._load()).shutdown)
-            GPU_LANE.give_way()
-            unwanted.pop_all()
-        return llm
-
     def _load(self) -> Any:
         from vllm.engine.arg_utils import AsyncEngineArgs
         from vllm.v1.engine.async_llm import AsyncLLM
 
-        return AsyncLLM.from_engine_args(AsyncEngineArgs(model=self._model, **self._engine_args))
+        llm = AsyncLLM.from_engine_args(AsyncEngineArgs(model=self._model, **self._engine_args))
+        with contextlib.ExitStack() as if_cancelled:
+            if_cancelled.callback(llm.shutdown)
+            GPU_LANE.give_way()
+            if_cancelled.pop_all()
+        return llm
 
     async def _keep_alive(self) -> None:
         while self._llm is not None:
@@ -94,7 +95,7 @@ class VllmEngine(Engine):
             await asyncio.sleep(pause)
             await GPU_LANE.run(gc.collect)  # the last engine's caches and sockets are held in cycles
             try:
-                self._llm = await GPU_LANE.run(self._load_unless_cancelled)
+                self._llm = await GPU_LANE.run(self._load)
             except Exception as error:
                 logger.error("vLLM did not start again: %s", describe(error))
             else:
@@ -106,6 +107,7 @@ class VllmEngine(Engine):
         self._llm.output_processor.propagate_error(self._llm.dead_error)
 
     async def aclose(self) -> None:
+        """Stops vLLM, with no wait for a restart. Requests that are under way raise ModelError."""
         if keeper := self._keeper:
             self._keeper = None
             keeper.cancel()
@@ -116,16 +118,21 @@ class VllmEngine(Engine):
             self._llm = None
 
     def __call__(self, request: Request) -> AsyncGenerator[Delta, None]:
+        """Streams the answer. Closing the stream, or cancelling its reader, aborts the request in vLLM.
+
+        Raises ContextOverflowError or MediaLimitError for too large a prompt, and otherwise ModelError,
+        whose code is "engine_dead" while there is `trouble`.
+        """
         return with_tools_as_text(self._answer, request)
 
     async def prepare(self, request: Request) -> None:
+        """Has vLLM cache the prompt, behind other work. It fails or is cancelled as a request is."""
         await warm_cache(self, request)
 
     async def tokenize(self, text: str) -> list[int]:
-        try:
+        """The model's ids for `text`, with none added. Raises ModelError."""
+        with failing_as(ModelError, "vLLM cannot tokenize the text"):
             return list(self._running().renderer.get_tokenizer().encode(text, add_special_tokens=False))
-        except ValueError as error:
-            raise ModelError(f"vLLM cannot tokenize the text: {describe(error)}") from error
 
     def _running(self) -> Any:
         if trouble := self.trouble:
@@ -181,20 +188,8 @@ def _ranks(parallel: Any) -> int:
 def _sampling_params(request: Request) -> Any:
     from vllm.sampling_params import RequestOutputKind, SamplingParams
 
-    sampling = request.sampling
-    return SamplingParams(
-        max_tokens=sampling.max_tokens,
-        temperature=sampling.temperature,
-        top_p=sampling.top_p,
-        top_k=sampling.top_k,
-        repetition_penalty=sampling.repetition_penalty,
-        presence_penalty=sampling.presence_penalty,
-        logit_bias=dict(sampling.logit_bias) or None,
-        logprobs=sampling.top_logprobs or None,
-        skip_special_tokens=sampling.skip_special_tokens,
-        stop_token_ids=list(sampling.stop_tokens),
-        output_kind=RequestOutputKind.DELTA,
-    )
+    fields = sampling_fields(request.sampling) | {"logprobs": request.sampling.top_logprobs or None}
+    return SamplingParams(**fields, output_kind=RequestOutputKind.DELTA)
 
 
 def _deltas(output: Any, output_tokens: int) -> Iterator[Delta]:
@@ -204,11 +199,10 @@ def _deltas(output: Any, output_tokens: int) -> Iterator[Delta]:
     for scores in completion.logprobs or []:
         yield Delta(scores={score.decoded_token: score.logprob for score in scores.values()})
     if output.finished:
-        yield Delta(
-            usage=Usage(
-                prompt_tokens=len(output.prompt_token_ids or []),
-                cached_tokens=output.num_cached_tokens or 0,
-                output_tokens=output_tokens,
-                hit_max_tokens=completion.finish_reason == "length",
-            )
+        usage = Usage(
+            prompt_tokens=len(output.prompt_token_ids or []),
+            cached_tokens=output.num_cached_tokens or 0,
+            output_tokens=output_tokens,
+            hit_max_tokens=completion.finish_reason == "length",
         )
+        yield Delta(usage=usage)

@@ -8,8 +8,7 @@ QWEN2_AUDIO = "qwen2_audio"
 
 
 class _EncodedError(Exception):
-    def __init__(self, embeddings: torch.Tensor) -> None:
-        self.embeddings = embeddings
+    """Carries the embeddings out of the pass."""
 
 
 def embed_clip(network: Any, inputs: Any) -> torch.Tensor:
@@ -24,5 +23,5 @@ def embed_clip(network: Any, inputs: Any) -> torch.Tensor:
         try:
             network(**inputs)
         except _EncodedError as encoded:
-            return encoded.embeddings
+            return torch.as_tensor(encoded.args[0])
     raise RuntimeError("this version of transformers reads audio in a way that is not known")

@@ -24,10 +24,10 @@ if TYPE_CHECKING:
 
 
 class TorchEngine(Engine):
-    """`device` defaults to CUDA where there is one.
+    """transformers on `model`, a hub name or a folder. Raises SetupError without the `local` extra.
 
-    `max_model_len` defaults to the model's own context on a GPU, and to 2,048 tokens on a CPU,
-    where a longer prompt slows every token.
+    `chat_template` is Jinja, or its path or URL. `device` defaults to CUDA where there is one.
+    `max_model_len` defaults to the model's own on a GPU, and to 2,048 on a CPU, where more slows every token.
     """
 
     def __init__(
@@ -48,6 +48,7 @@ class TorchEngine(Engine):
         self._alone = asyncio.Lock()
 
     async def start(self) -> None:
+        """Downloads and loads the model, or raises SetupError. If cancelled, what loads is thrown away."""
         template = await load_chat_template(self._chat_template)
 
         def load() -> "Model":
@@ -60,42 +61,36 @@ class TorchEngine(Engine):
         self.limits, self.works_ahead = self._model.limits, self._model.reuses_prefixes
 
     async def aclose(self) -> None:
+        """Lets go of the model, whose memory is freed once the requests under way have ended."""
         self._model = None
 
     def __call__(self, request: Request) -> AsyncGenerator[Delta, None]:
-        return with_tools_as_text(self._answer, request)
+        """Streams the answer. Closing the stream, or cancelling its reader, stops the work within a layer.
 
-    async def _answer(self, request: Request) -> AsyncGenerator[Delta, None]:
-        if (model := self._model) is None:
-            raise ModelError("the engine is not running: use it inside `async with`")
-        with failing_as(ModelError, f"'{self._name}' failed"):
-            generate = self._generate if model.reuses_prefixes else self._generate_alone
-            async with contextlib.aclosing(generate(model, request)) as deltas:
-                async for delta in deltas:
-                    yield delta
+        Raises ContextOverflowError or MediaLimitError for too large a prompt, and otherwise ModelError.
+        """
+        deltas = with_tools_as_text(self._answer, request)
+        # A model that takes one request at a time must not wait for a slow reader.
+        return deltas if self.works_ahead else run_ahead(deltas)
 
     async def prepare(self, request: Request) -> None:
-        """Encodes the frames and reads the prompt in the background, giving way between layers."""
+        """Reads the frames and the prompt, behind other work. It fails or is cancelled as a request is."""
         if (model := self._model) is not None and model.reuses_prefixes:
             request = replace(tools_into_text(request), priority=BACKGROUND_PRIORITY)
             with failing_as(ModelError, f"'{self._name}' failed"):
                 await self._encode_frames(model, request)
                 # Ahead of other frames: an unread prompt delays a turn, and an older frame does not.
-                await model.lane.run(lambda: model.read_ahead(request), BACKGROUND_PRIORITY - 1)
+                await model.lane.run(lambda: model.read_new_part(request), BACKGROUND_PRIORITY - 1)
 
-    async def _generate(self, model: "Model", request: Request) -> AsyncGenerator[Delta, None]:
-        await self._encode_frames(model, request)
-        step = functools.partial(next, model.generate(request), None)
-        while (delta := await model.lane.run(step, request.priority)) is not None:
-            yield delta
-
-    def _generate_alone(self, model: "Model", request: Request) -> AsyncGenerator[Delta, None]:
-        async def in_turn() -> AsyncGenerator[Delta, None]:
-            async with self._alone:
-                async for delta in self._generate(model, request):
+    async def _answer(self, request: Request) -> AsyncGenerator[Delta, None]:
+        if (model := self._model) is None:
+            raise ModelError("the engine is not running: use it inside `async with`")
+        with failing_as(ModelError, f"'{self._name}' failed"):
+            async with contextlib.nullcontext() if model.reuses_prefixes else self._alone:
+                await self._encode_frames(model, request)
+                step = functools.partial(next, model.generate(request), None)
+                while (delta := await model.lane.run(step, request.priority)) is not None:
                     yield delta
-
-        return run_ahead(in_turn())  # or a slow reader would keep other calls waiting
 
     async def _encode_frames(self, model: "Model", request: Request) -> None:
         for frame in media_of(request.messages):

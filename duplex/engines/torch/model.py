@@ -51,6 +51,16 @@ class _Reading:
     cached_tokens: int = 0
 
 
+def can_reuse_prefixes(config: Any, *, takes_media: bool) -> bool:
+    """Where all layers keep all tokens, and media are only embeddings.
+
+    Other models get their whole prompt each turn, and one request at a time, as some keep state.
+    """
+    layers = transformers.DynamicCache(config=config).layers
+    keeps_all = all(type(layer) is transformers.DynamicLayer for layer in layers)
+    return keeps_all and (config.model_type in (*SMOL_VLM, QWEN2_AUDIO) or not takes_media)
+
+
 class Model:
     def __init__(self, name: str, chat_template: str | None, device: str | None, max_len: int | None) -> None:
         self._device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
@@ -79,12 +89,7 @@ class Model:
             self._prompter.tokenizer.eos_token_id,
         }
 
-        # A prefix can be reused where all layers keep all tokens, and media are only embeddings.
-        # Other models get their whole prompt each turn, and one request at a time, as some keep state.
-        layers = transformers.DynamicCache(config=config).layers
-        self.reuses_prefixes = all(type(layer) is transformers.DynamicLayer for layer in layers) and (
-            config.model_type in (*SMOL_VLM, QWEN2_AUDIO) or not self._prompter.placeholders
-        )
+        self.reuses_prefixes = can_reuse_prefixes(config, takes_media=bool(self._prompter.placeholders))
         self._prefixes = PrefixCache(_CACHED_CONTEXTS * self._context)
         self._frames: weakref.WeakKeyDictionary[Frame, _Span] = weakref.WeakKeyDictionary()
         self._clips: OrderedDict[bytes, _Span] = OrderedDict()
@@ -106,13 +111,9 @@ class Model:
         self._frames[frame] = span
 
     @torch.inference_mode()
-    def read_ahead(self, request: Request) -> None:
-        self._read_new_part(request)
-
-    @torch.inference_mode()
     def generate(self, request: Request) -> Iterator[Delta]:
         """Each step does one pass through the network."""
-        reading = self._read_new_part(request) if self.reuses_prefixes else self._read_whole(request)
+        reading = self.read_new_part(request) if self.reuses_prefixes else self._read_whole(request)
         sampling, tokenizer, prompt_tokens = request.sampling, self._prompter.tokenizer, len(reading.ids)
         room = min(sampling.max_tokens, self._context - prompt_tokens)
         decoder = DecodeStream(skip_special_tokens=sampling.skip_special_tokens)
@@ -139,7 +140,8 @@ class Model:
             )
         )
 
-    def _read_new_part(self, request: Request) -> _Reading:
+    @torch.inference_mode()
+    def read_new_part(self, request: Request) -> _Reading:
         text = self._prompter.render(request.messages)
         media = [
             self._frames[part] if isinstance(part, Frame) else self._clip_span(part)
