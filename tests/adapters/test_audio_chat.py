@@ -28,7 +28,7 @@ from duplex.session.sounds import Sounds
 from duplex_adapters.audio_chat import AudioChatAdapter, AudioChatPolicy
 from duplex_adapters.audio_chat.turns import split
 from duplex_adapters.qwen2_audio import Qwen2AudioAdapter
-from tests.e2e.models.audio_models import clips_in
+from tests.e2e.audio_models import clips_in
 from tests.support.call import RATE, Call, voiced_samples
 from tests.support.fakes import STORY, FakeModel, FakeRecognizer, pitch, tone
 from tests.support.virtual_time import in_virtual_time, now

@@ -1,7 +1,9 @@
-"""How the vLLM engine replaces a dead core. tests/e2e/models kills a real one."""
+"""How the vLLM engine replaces a dead core. tests/e2e/vllm kills a real one."""
 
 import asyncio
+import sys
 import threading
+from importlib.machinery import ModuleSpec
 from unittest import mock
 
 import pytest
@@ -16,17 +18,14 @@ def new_core():
     return mock.Mock(errored=False, model_config=mock.Mock(is_multimodal_model=False))
 
 
-def engine_that_loads(outcomes):
-    with mock.patch("duplex.engines.vllm.require"):
-        engine = VllmEngine("any")
-    engine._load = mock.Mock(side_effect=outcomes)
-    return engine
-
-
-@pytest.fixture(autouse=True)
-def environment_is_restored():
+@pytest.fixture
+def load(monkeypatch):
+    """AsyncLLM.from_engine_args, of a stand-in for the vllm package."""
+    vllm = mock.Mock(__spec__=ModuleSpec("vllm", None))
+    for name in ("vllm", "vllm.engine.arg_utils", "vllm.v1.engine.async_llm"):
+        monkeypatch.setitem(sys.modules, name, vllm)
     with mock.patch.dict("os.environ"):
-        yield
+        yield vllm.AsyncLLM.from_engine_args
 
 
 async def check_refusals(engine, cause):
@@ -39,9 +38,10 @@ async def check_refusals(engine, cause):
 
 @pytest.mark.parametrize("shutdown", [None, OSError("a socket is closed")])
 @in_virtual_time
-async def test_each_death_gets_three_attempts(shutdown):
+async def test_each_death_gets_three_attempts(load, shutdown):
     cores, full = [new_core() for _ in range(3)], MemoryError("the GPU is full")
-    async with engine_that_loads([cores[0], full, full, cores[1], full, full, cores[2]]) as engine:
+    load.side_effect = [cores[0], full, full, cores[1], full, full, cores[2]]
+    async with VllmEngine("any") as engine:
         for core in cores[:2]:
             assert engine.trouble is None
             core.errored, core.shutdown.side_effect = True, shutdown
@@ -54,15 +54,16 @@ async def test_each_death_gets_three_attempts(shutdown):
 
 
 @in_virtual_time
-async def test_an_engine_that_will_not_start_again_is_given_up():
-    async with engine_that_loads([core := new_core(), *[OSError("/a/private/path")] * 9]) as engine:
+async def test_an_engine_that_will_not_start_again_is_given_up(load):
+    load.side_effect = [core := new_core(), *[OSError("/a/private/path")] * 9]
+    async with VllmEngine("any") as engine:
         core.errored = True
         await asyncio.sleep(3600)
         await check_refusals(engine, "restart Duplex")
-        assert engine._load.call_count == 4 and "private" not in engine.trouble
+        assert load.call_count == 4 and "private" not in engine.trouble
 
 
-async def test_closing_does_not_wait_for_a_restart_and_leaves_no_core():
+async def test_closing_does_not_wait_for_a_restart_and_leaves_no_core(load):
     first, second, loading, loaded = new_core(), new_core(), threading.Event(), threading.Event()
 
     def cores():
@@ -71,7 +72,8 @@ async def test_closing_does_not_wait_for_a_restart_and_leaves_no_core():
         loaded.wait(60)
         yield second
 
-    async with engine_that_loads(cores()):
+    load.side_effect = cores()
+    async with VllmEngine("any"):
         first.errored = True
         await eventually(loading.is_set)
     assert not second.shutdown.called

@@ -17,12 +17,12 @@ from aioice import stun
 from benchmarks.callers import RtcCaller, by_webrtc
 from duplex import SetupError
 from duplex.client import RealtimeClient
-from duplex.server import WebRtcConfig
+from duplex.server import WebRtcConfig, create_app
 from duplex.server.run import serving
 from duplex.server.tls import Certificate, self_signed
 from duplex.transports.webrtc import ice
-from duplex.transports.webrtc.offer import Offer
 from tests.support.fakes import fake_models
+from tests.support.hosting import hosting
 
 DOCUMENTATION_ADDRESS = "203.0.113.7"  # only ever written into SDP
 destinations = None
@@ -40,6 +40,37 @@ async def offer():
     caller = RtcCaller()
     yield await caller.offer()
     await caller.peer.close()
+
+
+@pytest.fixture
+def bound(monkeypatch):
+    """The address that was asked for, by port. Every socket is really on loopback."""
+
+    class StaysOnLoopback(socket.socket):
+        def __init__(self, family=-1, *arguments, **options):
+            super().__init__(socket.AF_INET if family == socket.AF_INET6 else family, *arguments, **options)
+
+        def bind(self, address):
+            asked[address[1]] = address[0]
+            super().bind(("127.0.0.1", address[1]))
+
+    asked = {}
+    monkeypatch.setattr(socket, "socket", StaysOnLoopback)
+    return asked
+
+
+@pytest.fixture
+async def stun_url():
+    class StunServer(asyncio.DatagramProtocol):
+        def datagram_received(self, data, sender):
+            request = stun.parse_message(data)
+            response = stun.Message(stun.Method.BINDING, stun.Class.RESPONSE, request.transaction_id)
+            response.attributes["XOR-MAPPED-ADDRESS"] = (DOCUMENTATION_ADDRESS, 4000)
+            transport.sendto(bytes(response), sender)
+
+    transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(StunServer, ("127.0.0.1", 0))
+    with contextlib.closing(transport):
+        yield f"stun:127.0.0.1:{transport.get_extra_info('sockname')[1]}"
 
 
 @contextlib.asynccontextmanager
@@ -92,14 +123,8 @@ async def test_by_default_the_answer_waits_for_no_one_and_nothing_leaves_the_mac
     assert len(destinations) > 5 and all(ipaddress.ip_address(host).is_loopback for host in destinations)
 
 
-async def test_the_answer_holds_only_the_advertised_address_and_port_range(offer, monkeypatch):
-    class StaysOnLoopback(socket.socket):
-        def bind(self, address):
-            bound[address[1]] = address[0]
-            super().bind(("127.0.0.1", address[1]))
-
-    port, bound = free_udp_port(), {}
-    monkeypatch.setattr(socket, "socket", StaysOnLoopback)
+async def test_the_answer_holds_only_the_advertised_address_and_port_range(offer, bound):
+    port = free_udp_port()
     async with signaling(udp_ports=range(port, port + 1), advertised_address=DOCUMENTATION_ADDRESS) as post:
         _, answer = await post(offer)
         status, refusal = await post(offer)
@@ -109,21 +134,33 @@ async def test_the_answer_holds_only_the_advertised_address_and_port_range(offer
 
 
 @pytest.mark.parametrize(
-    ("reached_at", "servers", "chosen"),
+    ("reached_at", "asks_stun", "chosen"),
     [
-        ("127.0.0.1", [], ["127.0.0.1", "192.0.2.1"]),
-        ("::1", [], ["::1", "127.0.0.1", "192.0.2.1"]),
-        ("/run/duplex.sock", [], ["127.0.0.1", "192.0.2.1"]),
-        ("::ffff:192.0.2.2", [], ["192.0.2.2"]),
-        ("127.0.0.1", ["stun:127.0.0.1"], ["127.0.0.1", "192.0.2.1", "192.0.2.2"]),
+        ("127.0.0.1", False, ["127.0.0.1", "192.0.2.1"]),
+        ("::1", False, ["::1", "127.0.0.1", "192.0.2.1"]),
+        ("/run/duplex.sock", False, ["127.0.0.1", "192.0.2.1"]),
+        ("::ffff:192.0.2.2", False, ["192.0.2.2"]),
+        ("127.0.0.1", True, ["127.0.0.1", "192.0.2.1", "192.0.2.2"]),
     ],
 )
-def test_media_uses_the_address_that_was_reached_and_those_that_a_local_browser_shows(
-    reached_at, servers, chosen, monkeypatch
+async def test_media_uses_the_address_that_was_reached_and_those_that_a_local_browser_shows(
+    reached_at, asks_stun, chosen, offer, stun_url, bound, monkeypatch
 ):
+    async def reached_there(scope, receive, send):
+        await app(scope | {"server": (reached_at, 80)}, receive, send)
+
     monkeypatch.setattr(ice, "own_addresses", lambda: ["192.0.2.1", "192.0.2.2"])
-    shown = Offer("", True, frozenset({"192.0.2.1", DOCUMENTATION_ADDRESS}))
-    assert ice._choose_addresses(WebRtcConfig(ice_servers=servers), shown, reached_at) == chosen
+    # With an ICE server, these would be sent to. Without one, they are only read.
+    for host in () if asks_stun else ("192.0.2.1", DOCUMENTATION_ADDRESS):
+        offer = offer.replace("a=candidate", f"a=candidate:1 1 udp 9 {host} 9 typ host\r\na=candidate", 1)
+    config = WebRtcConfig(ice_servers=[stun_url] if asks_stun else [])
+    async with (
+        create_app(fake_models(), webrtc=config) as app,
+        hosting(reached_there) as address,
+        aiohttp.request("POST", f"{address}/v1/realtime/calls", data=offer) as response,
+    ):
+        hosts = re.findall(r"a=candidate:\S+ 1 udp \d+ (\S+) \d+ typ host", await response.text())
+    assert list(dict.fromkeys(hosts)) == chosen
 
 
 async def test_a_call_connects_on_its_port_range_and_frees_it():
@@ -135,21 +172,11 @@ async def test_a_call_connects_on_its_port_range_and_frees_it():
             await asyncio.sleep(1)
 
 
-async def test_a_stun_server_adds_its_address_and_reaches_the_page(offer):
-    class StunServer(asyncio.DatagramProtocol):
-        def datagram_received(self, data, sender):
-            request = stun.parse_message(data)
-            response = stun.Message(stun.Method.BINDING, stun.Class.RESPONSE, request.transaction_id)
-            response.attributes["XOR-MAPPED-ADDRESS"] = (DOCUMENTATION_ADDRESS, 4000)
-            transport.sendto(bytes(response), sender)
-
-    transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(StunServer, ("127.0.0.1", 0))
-    url = f"stun:127.0.0.1:{transport.get_extra_info('sockname')[1]}"
-    with contextlib.closing(transport):
-        async with signaling(ice_servers=[url]) as post:
-            assert (DOCUMENTATION_ADDRESS, "4000", "srflx") in candidates((await post(offer))[1])
-            async with aiohttp.request("GET", f"{post.address}/ice-servers") as response:
-                assert await response.json() == [{"urls": url}]
+async def test_a_stun_server_adds_its_address_and_reaches_the_page(offer, stun_url):
+    async with signaling(ice_servers=[stun_url]) as post:
+        assert (DOCUMENTATION_ADDRESS, "4000", "srflx") in candidates((await post(offer))[1])
+        async with aiohttp.request("GET", f"{post.address}/ice-servers") as response:
+            assert await response.json() == [{"urls": stun_url}]
 
 
 def test_a_turn_url_gives_up_its_credentials_and_no_error_shows_them():

@@ -6,7 +6,7 @@ import torch
 import transformers
 
 from duplex.runtime.hub import fetch
-from tests.e2e.models.engines import MODEL
+from tests.e2e.checkpoints import VISION_MODEL
 
 _SPECIAL = "<|im_start|> <|im_end|> <|vision_start|> <|vision_end|> <|image_pad|> <|video_pad|>".split()
 _CHATML = (
@@ -21,7 +21,7 @@ _CHATML = (
 
 def build(folder):
     """Returns the tokenizer. Its vocabulary is a real one, so that text is its usual share of a prompt."""
-    pieces = json.loads((fetch(MODEL) / "tokenizer.json").read_text())["model"]
+    pieces = json.loads((fetch(VISION_MODEL) / "tokenizer.json").read_text())["model"]
     merges = [tuple(pair.split() if isinstance(pair, str) else pair) for pair in pieces["merges"]]
     tokenizer = transformers.Qwen2Tokenizer(vocab=pieces["vocab"], merges=merges, eos_token="<|im_end|>")
     tokenizer.add_tokens([*_SPECIAL, "</silence>", "</response>"], special_tokens=True)

@@ -9,13 +9,12 @@ import pytest
 from duplex import DuplexError, Message, ModelError, Models, Request, Sampling
 from duplex.client import RealtimeClient
 from duplex.server.run import serving
-from tests.e2e.models import engines
+from tests.e2e.checkpoints import TEXT_MODEL
+from tests.e2e.vllm import booting
 from tests.support.hosting import eventually
 
 pytestmark = pytest.mark.vllm
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-ARGUMENTS = {"max_model_len": 1024}
 ENDLESS = Request([Message("user", "Tell a story.")], Sampling(max_tokens=900, logit_bias={2: -100}))
 
 
@@ -55,7 +54,7 @@ def is_gone(process):
 async def test_a_killed_core_is_replaced_and_the_call_goes_on():
     us = psutil.Process()
     async with (
-        engines.unstarted_vllm(MODEL, ARGUMENTS) as engine,
+        booting.unstarted(TEXT_MODEL, max_model_len=1024) as engine,
         serving(Models(llm=engine, stt=None, tts=None), "127.0.0.1", 0) as url,
         RealtimeClient(url) as client,
     ):

@@ -1,6 +1,5 @@
 """A tiny Qwen2-Audio, quantized by `duplex quantize` in its own environment, on real vLLM."""
 
-import os
 import subprocess
 from pathlib import Path
 from unittest import mock
@@ -9,13 +8,12 @@ import pytest
 
 from benchmarks.clips import FOLDER, load_clips
 from duplex import Message, Request, Sampling
-from duplex.engines import VllmEngine
-from tests.e2e.models import engines
+from tests.e2e.vllm import booting
 
 pytestmark = pytest.mark.vllm
 
 DUPLEX = Path(__file__).parents[3] / ".venv-quantize" / "bin" / "duplex"
-ARGUMENTS = {"max_model_len": 1024, "limit_mm_per_prompt": {"audio": 1}, "enforce_eager": True}
+ARGUMENTS = {"max_model_len": 1024, "limit_mm_per_prompt": {"audio": 1}}
 
 
 def has_4_bit_kernel():
@@ -42,7 +40,7 @@ def first_scores(folder, prompt, audio):
 
 @pytest.mark.parametrize(("scheme", "dtype"), [("W4A16", "bfloat16"), ("W8A8", "float32")])
 async def test_it_generates_as_the_original_does(tmp_path, scheme, dtype):
-    from tests.e2e.models import tiny_qwen2_audio
+    from tests.e2e.checkpoints import tiny_qwen2_audio
 
     if scheme == "W4A16" and not has_4_bit_kernel():
         pytest.skip("vLLM's CPU build has its W4A16 kernel only for AVX-512")
@@ -53,11 +51,11 @@ async def test_it_generates_as_the_original_does(tmp_path, scheme, dtype):
 
     audio = load_clips()["turn_00"].audio.resampled(16_000)
     request = Request([Message("user", [audio])], Sampling(max_tokens=8, top_logprobs=20))
-    with mock.patch.dict(os.environ, engines._CPU_VLLM):
-        async with VllmEngine(str(out), dtype=dtype, **ARGUMENTS) as engine:
-            assert engine._llm.model_config.quantization == "compressed-tensors"
+    async with booting.booted(str(out), dtype=dtype, **ARGUMENTS) as (engine, llm):
+        assert llm.model_config.quantization == "compressed-tensors"
+        with mock.patch.object(llm, "generate", wraps=llm.generate) as generate:
             deltas = [delta async for delta in engine(request)]
-            prompt = (await engine._render(engine._llm.renderer, request))["prompt_token_ids"]
+    prompt = generate.call_args.args[0]["prompt_token_ids"]
     assert deltas[-1].usage.output_tokens == 8
     first = next(delta.scores for delta in deltas if delta.scores)
     letters = {token: score for token, score in first.items() if len(token) == 1 and token.isascii()}

@@ -57,7 +57,7 @@ def one_layer_whisper(whisper, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def qwen(tmp_path_factory):
-    from tests.e2e.models import tiny_qwen2_audio
+    from tests.e2e.checkpoints import tiny_qwen2_audio
 
     tiny_qwen2_audio.build(folder := tmp_path_factory.mktemp("qwen"), hidden_size=128)
     return folder
@@ -231,7 +231,7 @@ def test_missing_weights_are_not_made_up(qwen, tmp_path):
 
 
 async def test_a_failure_is_one_line_and_leaves_nothing(recordings, tmp_path):
-    from tests.e2e.models import tiny_qwen2_audio
+    from tests.e2e.checkpoints import tiny_qwen2_audio
 
     tiny_qwen2_audio.build(model := tmp_path / "model", hidden_size=64)  # W4A16's groups are 128 wide
     status, out, err = await run(*arguments(model, recordings, tmp_path / "new" / "out", "--samples", "1"))

@@ -1,16 +1,12 @@
 """Qwen2-Audio on the three engines, with a tiny random checkpoint and the real processor."""
 
-import contextlib
-
 import numpy as np
 import pytest
-import pytest_asyncio
 
 from duplex import Audio, DuplexSession, Item, Message, Request, Sampling, UserSpeech, events
 from duplex.engines import TorchEngine
 from duplex_adapters.qwen2_audio import Qwen2AudioAdapter
-from tests.e2e.models import engines
-from tests.e2e.models.audio_models import (
+from tests.e2e.audio_models import (
     Recorded,
     clips_in,
     first_scores,
@@ -24,32 +20,17 @@ ARGUMENTS = {"max_model_len": 4096, "limit_mm_per_prompt": {"audio": 3}}
 SCORED = Sampling(max_tokens=1, top_logprobs=5)
 
 
-@contextlib.asynccontextmanager
-async def in_torch(model, arguments):
-    async with TorchEngine(model, max_model_len=arguments["max_model_len"]) as engine:
-        yield engine, None
-
-
 @pytest.fixture(scope="module")
 def checkpoint(tmp_path_factory):
-    from tests.e2e.models import tiny_qwen2_audio
+    from tests.e2e.checkpoints import tiny_qwen2_audio
 
     folder = tmp_path_factory.mktemp("qwen2-audio")
     return str(folder), tiny_qwen2_audio.build(folder)
 
 
-@pytest_asyncio.fixture(
-    scope="module",
-    loop_scope="module",
-    params=[
-        pytest.param(in_torch, marks=pytest.mark.models),
-        pytest.param(engines.in_vllm, marks=pytest.mark.vllm),
-        pytest.param(engines.at_a_vllm_server, marks=pytest.mark.vllm),
-    ],
-)
-async def engine(request, checkpoint):
-    async with request.param(checkpoint[0], ARGUMENTS) as (engine, _):
-        yield engine
+@pytest.fixture(scope="module")
+def model(checkpoint):
+    return checkpoint[0]
 
 
 @pytest.fixture
@@ -118,13 +99,14 @@ async def test_long_short_typed_and_mixed_turns_run_past_the_clip_limit(engine, 
 
 
 @pytest.mark.models
-async def test_torch_scores_a_cached_prompt_as_transformers_scores_the_whole(checkpoint):
+async def test_torch_scores_a_cached_prompt_as_transformers_scores_the_whole(model, reuse_no_prefixes):
     messages = [Message("user", sound("turn_00")), Message("assistant", "Yes.")]
     messages.append(Message("user", [sound("turn_01"), "Why?"]))
-    async with TorchEngine(checkpoint[0]) as engine:
+    async with TorchEngine(model) as engine:
         await first_scores(engine, Request(messages[:1], SCORED))
         cached, usage = await first_scores(engine, Request(messages, SCORED))
-        engine._model.reuses_prefixes = False
+    reuse_no_prefixes()
+    async with TorchEngine(model) as engine:
         whole, whole_usage = await first_scores(engine, Request(messages, SCORED))
     assert usage.cached_tokens > 100 and usage.prompt_tokens == whole_usage.prompt_tokens
-    assert cached == pytest.approx(whole, abs=1e-4)
+    assert whole_usage.cached_tokens == 0 and cached == pytest.approx(whole, abs=1e-4)

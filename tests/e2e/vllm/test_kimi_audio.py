@@ -4,46 +4,33 @@ import asyncio
 from types import SimpleNamespace
 
 import pytest
-import pytest_asyncio
 
 from duplex import Message, Request, Sampling, literal
 from duplex_adapters.kimi_audio import KimiAudioAdapter
 from duplex_adapters.kimi_audio.port import Port
-from tests.e2e.models import engines
-from tests.e2e.models.audio_models import Recorded, first_scores, sound, three_turns_with_an_interruption
+from tests.e2e.audio_models import Recorded, first_scores, sound, three_turns_with_an_interruption
 
 pytestmark = [pytest.mark.vllm, pytest.mark.asyncio(loop_scope="module")]
 
+ARGUMENTS = {"max_model_len": 2048}
 SCORED = Sampling(max_tokens=1, top_logprobs=5)
 LETTERS = Sampling(max_tokens=8, logit_bias=dict.fromkeys(b"abcdefgh", 20))
 
 
 @pytest.fixture(scope="module")
-def checkpoint(tmp_path_factory):
-    from tests.e2e.models import tiny_kimi_audio
+def model(tmp_path_factory):
+    from tests.e2e.checkpoints import tiny_kimi_audio
 
     tiny_kimi_audio.build(folder := tmp_path_factory.mktemp("kimi-audio"))
     return str(folder)
 
 
-@pytest_asyncio.fixture(
-    scope="module",
-    loop_scope="module",
-    params=[(engines.in_vllm, []), (engines.at_a_vllm_server, [["--enable-scale-out"]])],
-    ids=["in_vllm", "at_a_vllm_server"],
-)
-async def engine(request, checkpoint):
-    start, flags = request.param
-    async with start(checkpoint, {"max_model_len": 2048}, *flags) as (engine, _):
-        yield engine
-
-
 @pytest.mark.parametrize("instruction", ["", "Please write this down."])
-async def test_the_ids_are_those_of_vllms_own_prompt(engine, checkpoint, instruction):
+async def test_the_ids_are_those_of_vllms_own_prompt(engine, model, instruction):
     from vllm.model_executor.models.kimi_audio import KimiAudioForConditionalGeneration
 
     config = SimpleNamespace(
-        tokenizer=checkpoint, tokenizer_mode="kimi_audio", tokenizer_revision=None, trust_remote_code=False
+        tokenizer=model, tokenizer_mode="kimi_audio", tokenizer_revision=None, trust_remote_code=False
     )
     clip, recorded = sound("turn_00"), Recorded(engine)
     theirs = KimiAudioForConditionalGeneration.get_generation_prompt(
@@ -90,6 +77,6 @@ async def test_each_end_token_stops_the_answer(engine, stop):
 
 
 async def test_a_users_text_holds_no_control_token(engine):
-    from tests.e2e.models.tiny_kimi_audio import SPECIAL
+    from tests.e2e.checkpoints.tiny_kimi_audio import SPECIAL
 
     assert max(await engine.tokenize(literal(" ".join(SPECIAL.values())))) < 256

@@ -5,7 +5,6 @@ import contextlib
 import math
 
 import pytest
-import pytest_asyncio
 from PIL import Image
 
 from benchmarks.clips import load_clips
@@ -24,33 +23,25 @@ from duplex import (
 )
 from duplex.client import RealtimeClient
 from duplex.server.run import serving
-from tests.e2e.models import engines
+from tests.e2e.checkpoints import VISION_MODEL
 from tests.support.fakes import tone
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
+CONTEXT = 2048
+ARGUMENTS = {
+    "max_model_len": CONTEXT,
+    "limit_mm_per_prompt": {"image": 2, "video": 0},
+    "mm_processor_kwargs": {"do_image_splitting": False},
+}
 FRANCE = [Message("user", "What is the capital of France?")]
 END_OF_UTTERANCE = 49279
 ENDLESS = Sampling(max_tokens=1900, logit_bias={END_OF_UTTERANCE: -100, 2: -100})
 
 
-@pytest_asyncio.fixture(
-    scope="module",
-    loop_scope="module",
-    params=[
-        pytest.param(engines.in_torch, marks=pytest.mark.models),
-        pytest.param(engines.in_vllm, marks=pytest.mark.vllm),
-        pytest.param(engines.at_a_vllm_server, marks=pytest.mark.vllm),
-    ],
-)
-async def running(request):
-    async with request.param() as engine_and_busy:
-        yield engine_and_busy
-
-
-@pytest.fixture
-def engine(running):
-    return running[0]
+@pytest.fixture(scope="module")
+def model():
+    return VISION_MODEL
 
 
 async def run(engine, messages, **sampling):
@@ -66,7 +57,7 @@ async def test_it_streams_text_and_then_its_usage(engine):
     assert text_of(deltas).strip() == "The capital of France is Paris."
     assert [delta.usage for delta in deltas[:-1]] == [None] * (len(deltas) - 1)
     assert deltas[-1].usage.prompt_tokens == 15
-    assert engine.limits.context_tokens == engines.CONTEXT
+    assert engine.limits.context_tokens == CONTEXT
 
 
 async def test_it_stops_at_the_models_end_token(engine):
@@ -152,7 +143,7 @@ async def test_an_abandoned_request_is_aborted(running, how):
 
 async def test_it_refuses_too_long_a_prompt_and_goes_on(engine):
     with pytest.raises(ContextOverflowError):
-        await run(engine, [Message("user", "word " * engines.CONTEXT)])
+        await run(engine, [Message("user", "word " * CONTEXT)])
     assert "Paris" in text_of(await run(engine, FRANCE))
 
 

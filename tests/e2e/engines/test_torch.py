@@ -7,11 +7,9 @@ import pytest
 
 from duplex import MediaLimitError, Message, Request, Sampling, SetupError
 from duplex.engines import TorchEngine
-from tests.e2e.models.engines import MODEL
+from tests.e2e.checkpoints import TEXT_MODEL, VISION_MODEL
 
 pytestmark = pytest.mark.models
-
-TEXT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 async def run(engine, *content):
@@ -33,20 +31,22 @@ async def test_a_text_model_answers_as_it_does_in_stock_transformers(picture):
             await run(engine, picture, question)
 
 
-async def test_a_prompt_read_ahead_scores_as_one_read_whole(picture):
+async def test_a_prompt_read_ahead_scores_as_one_read_whole(picture, reuse_no_prefixes):
     """Other vision models take the second path."""
-    async with TorchEngine(MODEL, device="cpu") as engine:
+    async with TorchEngine(VISION_MODEL, device="cpu") as engine:
         await engine.prepare(Request([Message("user", [picture, "Anything"])]))
         text, ahead = await run(engine, picture, "What is this?")
-        engine._model.reuses_prefixes = False
+    reuse_no_prefixes()
+    async with TorchEngine(VISION_MODEL, device="cpu") as engine:
         same_text, whole = await run(engine, picture, "What is this?")
     assert text == same_text and ahead[0].scores == pytest.approx(whole[0].scores, abs=1e-3)
     assert ahead[-1].usage.cached_tokens > 64 and whole[-1].usage.cached_tokens == 0
 
 
-async def test_a_reader_that_waits_holds_up_no_other_request():
+async def test_a_reader_that_waits_holds_up_no_other_request(reuse_no_prefixes):
+    reuse_no_prefixes()
     async with TorchEngine(TEXT_MODEL) as engine:
-        engine._model.reuses_prefixes = False
+        assert not engine.works_ahead
         waiting = engine(Request([Message("user", "Tell a story.")], Sampling(max_tokens=8)))
         async with contextlib.aclosing(waiting), asyncio.timeout(120):
             await anext(waiting)

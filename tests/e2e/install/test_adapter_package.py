@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import command
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 PACKAGE = ROOT / "examples" / "adapter_package"
 
 

@@ -4,12 +4,10 @@ import asyncio
 
 import numpy as np
 import pytest
-import pytest_asyncio
 
 from duplex import DuplexSession, Frame, Sampling, SessionConfig, events
 from duplex_adapters.joyvl import JoyVLDuplexAdapter
 from duplex_bridges import FunctionBridge
-from tests.e2e.models import engines
 from tests.support.fakes import FakeVoice
 
 pytestmark = [pytest.mark.vllm, pytest.mark.asyncio(loop_scope="module")]
@@ -19,18 +17,15 @@ ARGUMENTS = {"max_model_len": 16_384, "limit_mm_per_prompt": {"image": 24, "vide
 
 @pytest.fixture(scope="module")
 def checkpoint(tmp_path_factory):
-    from tests.e2e.models import tiny_joyvl
+    from tests.e2e.checkpoints import tiny_joyvl
 
     folder = tmp_path_factory.mktemp("joyvl")
     return str(folder), tiny_joyvl.build(folder)
 
 
-@pytest_asyncio.fixture(
-    scope="module", loop_scope="module", params=[engines.in_vllm, engines.at_a_vllm_server]
-)
-async def engine(request, checkpoint):
-    async with request.param(checkpoint[0], ARGUMENTS) as (engine, _):
-        yield engine
+@pytest.fixture(scope="module")
+def model(checkpoint):
+    return checkpoint[0]
 
 
 @pytest.fixture
