@@ -13,30 +13,35 @@ endif
 # Or every process would compile torch, transformers and vLLM afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-# Makes the target's folder an environment. What to install follows.
+# Makes the target's folder an environment. Its first prerequisite lists the requirements.
 NEW_ENVIRONMENT = $(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D) && \
 	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --requirements $<
-# Heavy test files run two at a time, on a core each.
-IN_HALVES := -n 2 --dist loadfile --no-loadscope-reorder
-ONE_THREAD := OMP_NUM_THREADS=1
+
+SYSTEM := browser or sound
+IN_PARALLEL = -n $(WORKERS) --dist worksteal
 
 .PHONY: run test test-clients test-install test-quantize test-ray test-system test-vllm lint install
 
 run: install
 	$(BIN)/duplex serve $(ARGS)
 
-# A real model takes every core and some of its tests run in real time, so those have the machine to themselves.
-# In all targets, ARGS replace the parallel workers, under which -s and --pdb do not work.
+# A real model takes every core and some of its tests run in real time, so those run last and alone.
+# In every target, ARGS take the place of the workers, under which -s and --pdb do not work.
 test: install
 ifdef ARGS
 	$(BIN)/pytest $(ARGS)
 else
-	$(BIN)/pytest -m 'not (models or browser or sound or clients or quantize or ray or vllm)' -n $(WORKERS) --dist worksteal
-	$(BIN)/pytest -m 'models and not (browser or sound)'
+	$(BIN)/pytest -m 'not (models or $(SYSTEM) or clients or quantize or ray or vllm)' $(IN_PARALLEL)
+	$(BIN)/pytest -m 'models and not ($(SYSTEM))'
 endif
 
 test-system: install
-	$(BIN)/pytest -m 'browser or sound' $(ARGS)
+ifdef ARGS
+	$(BIN)/pytest -m '$(SYSTEM)' $(ARGS)
+else
+	$(BIN)/pytest -m '($(SYSTEM)) and not models' $(IN_PARALLEL)
+	$(BIN)/pytest -m '($(SYSTEM)) and models'
+endif
 
 test-clients: .venv-clients/installed
 	.venv-clients/bin/pytest -m clients tests/e2e/clients $(ARGS)
@@ -44,14 +49,17 @@ test-clients: .venv-clients/installed
 test-install: install
 	tests/e2e/install/check_install.sh
 
+# This and test-vllm run two workers, with a thread each.
 test-quantize: .venv-quantize/installed
-	$(ONE_THREAD) .venv-quantize/bin/pytest -m quantize tests/e2e/quantize $(or $(ARGS),-n 2 --dist worksteal)
+	OMP_NUM_THREADS=1 .venv-quantize/bin/pytest -m quantize tests/e2e/quantize $(or $(ARGS),-n 2 --dist worksteal)
 
 test-ray: .venv-ray/installed
 	.venv-ray/bin/pytest -m ray tests/e2e/ray $(ARGS)
 
+# A file's tests share a boot, so they stay on one worker.
 test-vllm: .venv-vllm/installed .venv-quantize/installed
-	$(ONE_THREAD) .venv-vllm/bin/pytest -m vllm tests/e2e/engines tests/e2e/vllm $(or $(ARGS),$(IN_HALVES))
+	OMP_NUM_THREADS=1 .venv-vllm/bin/pytest -m vllm tests/e2e/engines tests/e2e/vllm \
+		$(or $(ARGS),-n 2 --dist loadfile --no-loadscope-reorder)
 
 lint: install
 	$(BIN)/ruff check
