@@ -51,9 +51,8 @@ async def in_vllm(booted_vllm):
 async def at_a_vllm_server(booted_vllm):
     async def busy():
         async with aiohttp.request("GET", f"{address}/metrics", raise_for_status=True) as response:
-            return (
-                float(re.search(r"^vllm:num_requests_running\S* (\S+)", await response.text(), re.M)[1]) > 0
-            )
+            metrics = await response.text()
+        return float(re.search(r"^vllm:num_requests_running\S* (\S+)", metrics, re.M)[1]) > 0
 
     _, llm = booted_vllm
     await booting.empty_caches(llm)
