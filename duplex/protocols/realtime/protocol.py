@@ -100,7 +100,7 @@ class Realtime(Protocol[schema.ClientEvent]):
 
     @classmethod
     def write_error(cls, error: DuplexError, cause: schema.ClientEvent | None = None) -> Iterator[Json]:
-        yield error_event(error, cause.event_id if cause else None)
+        yield error_event(error, cause)
 
     @classmethod
     def encode(cls, message: Message, message_id: str) -> str | bytes:

@@ -13,13 +13,14 @@ from duplex.media.audio import Resampler
 from duplex.protocols.base import Json
 from duplex.protocols.realtime.items import write_audio, write_item
 from duplex.protocols.realtime.parse import BadEventError
+from duplex.protocols.realtime.schema import ClientEvent
 from duplex.protocols.realtime.settings import AudioFormat, Settings
 
 _TRANSCRIPTION = "conversation.item.input_audio_transcription"
-# Two clients survive these refusals only under OpenAI's codes, and are known by how their event ids begin.
-_CLIENTS_CODES = {
-    "duplicate_item_id": ("chat_ctx_create_", "item_create_duplicate_item_id"),  # LiveKit
-    "item_not_found": ("rci_", "item_retrieve_invalid_item_id"),  # Pipecat
+# LiveKit and Pipecat survive these refusals only under OpenAI's codes.
+_OPENAI_CODES = {
+    ("conversation.item.create", "duplicate_item_id"): "item_create_duplicate_item_id",
+    ("conversation.item.retrieve", "item_not_found"): "item_retrieve_invalid_item_id",
 }
 _MOST_PLAYED = 32
 _OPENINGS = {"response_cancel_not_active": "Cancellation failed: "}  # by which LiveKit knows it is harmless
@@ -149,14 +150,13 @@ class EventWriter:
             yield {"type": "conversation.item.truncated", **place}
 
 
-def error_event(error: DuplexError, event_id: str | None = None) -> Json:
-    param, event_id = (error.param, error.event_id) if isinstance(error, BadEventError) else (None, event_id)
-    prefix, clients_code = _CLIENTS_CODES.get(error.code, ("", error.code))
-    code = clients_code if (event_id or "").startswith(prefix) else error.code
-    return {
-        "type": "error",
-        "error": {**_error_json(error), "code": code, "param": param, "event_id": event_id},
-    }
+def error_event(error: DuplexError, cause: ClientEvent | None = None) -> Json:
+    details = {"code": error.code, "param": None, "event_id": cause and cause.event_id}
+    if isinstance(error, BadEventError):
+        details |= {"param": error.param, "event_id": error.event_id}
+    elif cause:
+        details["code"] = _OPENAI_CODES.get((cause.type, error.code), error.code)
+    return {"type": "error", "error": _error_json(error) | details}
 
 
 def _error_json(error: DuplexError) -> Json:
