@@ -63,6 +63,17 @@ class ItemDeleted:
 
 
 @dataclass(frozen=True)
+class PartlyTranscribed:
+    """All the words so far of a turn that has begun. The next of these, or Transcribed, replaces them.
+
+    With no `text`, the turn was dropped, and its words are taken back.
+    """
+
+    item_id: str
+    text: str
+
+
+@dataclass(frozen=True)
 class Transcribed:
     """The words of `item.content[index]`, or with `error`, why there are none."""
 
@@ -186,6 +197,7 @@ SessionEvent = (
     | ItemAdded
     | ItemChanged
     | ItemDeleted
+    | PartlyTranscribed
     | Transcribed
     | ReplyStarted
     | ReplyText

@@ -5,8 +5,7 @@ import base64
 import logging
 from typing import Any
 
-import click
-
+from duplex.cli.captions import Captions
 from duplex.cli.process import printable
 from duplex.cli.sound import Microphone, Speaker, quiet_portaudio
 from duplex.client import RATE, RealtimeClient
@@ -25,7 +24,7 @@ class LiveCall:
             pass  # tried now, and not after minutes of loading models
         self._microphone, self._speaker = Microphone(microphone), Speaker(speaker)
         self._decoder = PcmDecoder()
-        self._captions = _Captions()
+        self._captions = Captions()
 
     async def hold(self, client: RealtimeClient) -> None:
         """Goes on until it is cancelled. Raises DuplexError if a device or the connection fails."""
@@ -41,7 +40,7 @@ class LiveCall:
             except ExceptionGroup as errors:
                 raise errors.exceptions[0] from None
             finally:
-                self._captions.end_reply()
+                self._captions.make_way()
 
     async def _send(self, client: RealtimeClient) -> None:
         async for audio in self._microphone.sound():
@@ -65,36 +64,12 @@ class LiveCall:
                 self._captions.add_to_reply(event["delta"])
             case "response.done":
                 self._captions.end_reply(" [interrupted]" * (event["response"]["status"] == "cancelled"))
+            case "conversation.item.input_audio_transcription.delta":
+                self._captions.add_to_turn(event.get("item_id"), event.get("delta") or "")
             case "conversation.item.input_audio_transcription.completed":
-                self._captions.user(event["transcript"])
+                self._captions.end_turn(event.get("item_id"), event["transcript"])
+            case "conversation.item.input_audio_transcription.failed" | "conversation.item.deleted":
+                self._captions.end_turn(event.get("item_id"), "")
             case "error":
-                self._captions.end_reply()
+                self._captions.make_way()
                 logger.warning("Error: %s", printable(event["error"]["message"]))
-
-
-class _Captions:
-    """A line for each turn. A reply's line grows as its words are spoken."""
-
-    def __init__(self) -> None:
-        self._reply = self._shown = ""
-
-    def user(self, text: str) -> None:
-        if line := _one_line(text):
-            self.end_reply()
-            click.echo(f"You: {line}")
-
-    def add_to_reply(self, text: str) -> None:
-        self._reply += text
-        if words := _one_line(self._reply):
-            line = f"Agent: {words}"
-            click.echo(line.removeprefix(self._shown), nl=False)
-            self._shown = line
-
-    def end_reply(self, note: str = "") -> None:
-        if self._shown:
-            click.echo(note)
-        self._reply = self._shown = ""
-
-
-def _one_line(text: str) -> str:
-    return " ".join(printable(text).split())

@@ -128,7 +128,10 @@ class Ears:
         )
 
     def _on_partial(self, turn_id: str, text: str) -> None:
-        if text and turn_id == self.microphone.turn_id and not self._floor.contested:
+        if turn_id != self.microphone.turn_id:
+            return
+        self.microphone.caption(text.strip())
+        if text and not self._floor.contested:
             so_far = Item("user", (UserSpeech(None, text),), id=turn_id)
             self._hooks.call(lambda: self._adapter.on_partial(self._view(so_far)))
 

@@ -11,7 +11,7 @@ import numpy as np
 from duplex import events
 from duplex.conversation import Content, UserSpeech
 from duplex.errors import DuplexError, describe
-from duplex.events import Failure, ReplyAudio, SessionEvent
+from duplex.events import Failure, PartlyTranscribed, ReplyAudio, SessionEvent
 from duplex.logs import log_failure
 from duplex.media import Audio, Frame
 
@@ -55,6 +55,8 @@ class EventLog:
 
     def append(self, event: SessionEvent) -> None:
         self.last_number += 1
+        if isinstance(event, PartlyTranscribed) and self._unread and _is_caption(self._unread[-1][1]):
+            self._unread.pop()
         self._overflowed |= len(self._unread) >= _MOST_UNREAD
         if not self._overflowed:
             self._unread.append((self.last_number, event))
@@ -85,7 +87,7 @@ class EventLog:
         if not self._unread:
             return None
         number, event = entry = self._unread.popleft()
-        if self.keeps_read and not isinstance(event, ReplyAudio):
+        if self.keeps_read and not (isinstance(event, ReplyAudio) or _is_caption(event)):
             self._keep(number, *_without_media(event))
         return entry
 
@@ -117,6 +119,11 @@ class EventLog:
                     self._opening.append(oldest)
                 case events.ReplyEnded():
                     self._opening.clear()
+
+
+def _is_caption(event: SessionEvent) -> bool:
+    """Words that a later event replaces."""
+    return isinstance(event, PartlyTranscribed) and bool(event.text)
 
 
 def _without_media(event: SessionEvent) -> tuple[SessionEvent, int]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from duplex.conversation import Item, UserSpeech, new_id
 from duplex.errors import InputError
-from duplex.events import SpeechStarted, SpeechStopped
+from duplex.events import PartlyTranscribed, SpeechStarted, SpeechStopped
 from duplex.media import Audio
 from duplex.session.log import EventLog
 from duplex.session.sounds import Sounds
@@ -30,6 +30,7 @@ class Microphone:
         self._listener = Listener(SileroDetector(), self.sounds.push if listens else None)
         self._clock = asyncio.get_running_loop().time
         self._announced = False
+        self._caption = ""  # the open turn's words so far
         self._turn_ends = self._checked = 0.0
         self._taken: float | None = None
         self.turn_id = new_id("item")
@@ -75,6 +76,13 @@ class Microphone:
     def announce(self, start: float) -> None:
         self._announced = True
         self._log.append(SpeechStarted(self.turn_id, self.as_sent(start)))
+        self._show_caption()
+
+    def caption(self, words: str) -> None:
+        """They wait for the turn to be announced, which an aside never is."""
+        if words and words != self._caption:
+            self._caption = words
+            self._show_caption()
 
     def new_sound(self, start: float) -> Audio:
         """What has not been taken yet of the open turn, which begins at `start`."""
@@ -94,7 +102,10 @@ class Microphone:
 
     def close_turn(self, commit: bool) -> None:
         if self._announced:
+            if self._caption and not commit:
+                self._log.append(PartlyTranscribed(self.turn_id, ""))
             self._log.append(SpeechStopped(self.turn_id, self.as_sent(self.now)))
+        self._caption = ""
         if commit:
             self._listener.forget_before(self._turn_ends)
             self.sounds.forget_before(self._listener.end)
@@ -109,6 +120,7 @@ class Microphone:
                 f"the input buffer holds {seconds * 1000:.0f} ms of audio, and a commit needs 100 ms",
                 code="input_audio_buffer_commit_empty",
             )
+        self._caption = ""  # not to be taken back: the recording has the turn's id, and gets a transcript
         return self._item(start, listener.end)
 
     def with_sounds(self, typed: Item) -> Item:
@@ -123,6 +135,10 @@ class Microphone:
 
     def forget_voice(self) -> None:
         self._listener.forget_voice()
+
+    def _show_caption(self) -> None:
+        if self._announced and self._caption:
+            self._log.append(PartlyTranscribed(self.turn_id, self._caption))
 
     def _item(self, start: float, end: float) -> Item:
         speech = UserSpeech(self._listener.clip(start, end))

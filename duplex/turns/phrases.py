@@ -15,7 +15,7 @@ from duplex.runtime.failures import file_errors_as
 
 Words = tuple[str, ...]
 
-_UNSPACED = re.compile("([\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff])")
+UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # scripts with no spaces between words
 _LONGEST_PHRASE = 12
 
 
@@ -23,7 +23,7 @@ def words_in(text: str) -> Words:
     """Without case or punctuation. In unspaced scripts, each character is a word."""
     plain = re.sub("['’]", "", unicodedata.normalize("NFKC", text.casefold()))
     kept = (c if unicodedata.category(c)[0] in "LMN" else " " for c in plain)
-    return tuple(_UNSPACED.sub(r" \1 ", "".join(kept)).split())
+    return tuple(re.sub(f"([{UNSPACED}])", r" \1 ", "".join(kept)).split())
 
 
 def clauses_in(text: str) -> list[Words]:

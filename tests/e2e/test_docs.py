@@ -371,7 +371,10 @@ def test_the_readme_links_every_page():
 
 
 RUN_ELSEWHERE = {  # the file under tests/e2e, and the words with which it names the example
-    "adapter_package/duplex_interpreter.py": ("install/test_adapter_package.py", '"--adapter", "interpreter"'),
+    "adapter_package/duplex_interpreter.py": (
+        "install/test_adapter_package.py",
+        '"--adapter", "interpreter"',
+    ),
     "adapter_package/test_interpreter.py": ("install/test_adapter_package.py", '"test_interpreter.py"'),
     "clients/caller.py": ("clients/test_examples.py", "_call.py"),  # those import it
     "clients/livekit_call.py": ("clients/test_examples.py", '"livekit"'),

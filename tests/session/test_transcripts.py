@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from duplex import events
+from duplex.session.log import EventLog
 from duplex.speech import Recognition
 from duplex_adapters.cascade import CascadeAdapter
 from tests.support.call import Call
-from tests.support.fakes import FakeModel, FakeRecognizer
+from tests.support.fakes import DraftingRecognizer, FakeModel, FakeRecognizer
 from tests.support.virtual_time import in_virtual_time
 
 
@@ -90,3 +91,25 @@ async def test_hanging_up_in_mid_turn_closes_it():
     async with Call(stt=Streaming()) as call:
         await call.say("turn_03")
     assert call.stt.turns and all(turn.is_closed for turn in call.stt.turns)
+
+
+@in_virtual_time
+async def test_a_reader_gets_all_the_words_so_far_each_time_they_change():
+    drafts = ["", "One.", "One.", "One.", " One. ", "Won too", "", "One, two, three"]
+    async with Call(stt=DraftingRecognizer(drafts, "One, two, three.")) as call:
+        await call.say("turn_05")
+        final = await call.until(events.Transcribed)
+    texts = ["One.", "Won too", "One, two, three"]
+    assert call.of(events.PartlyTranscribed)[:3] == [
+        events.PartlyTranscribed(final.item_id, t) for t in texts
+    ]
+
+
+def test_unread_words_give_way_to_newer_ones_but_not_their_taking_back():
+    log = EventLog()
+    for count in range(10_000):
+        log.append(events.PartlyTranscribed("first", f"{count}"))
+    log.append(taken_back := events.PartlyTranscribed("first", ""))
+    log.append(events.PartlyTranscribed("second", "One"))
+    log.append(newest := events.PartlyTranscribed("second", "One two"))
+    assert [event for _, event in log.entries] == [taken_back, newest]

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from duplex import Audio, Models, as_engine
-from duplex.speech import Recognizer, Synthesizer
+from duplex.speech import Recognition, Recognizer, Synthesizer
 from duplex.testing import ScriptedModel as FakeModel
 from tests.support.virtual_time import now
 
@@ -37,6 +37,35 @@ class FakeRecognizer(Recognizer):
         if isinstance(self.otherwise, Exception):
             raise self.otherwise
         return " ".join(texts) or self.otherwise
+
+
+class DraftingRecognizer(FakeRecognizer):
+    """It streams: in each turn, one of `drafts` for each 0.1 s of sound, and `final` at a pause."""
+
+    def __init__(self, drafts, final):
+        super().__init__(final)
+        self.drafts = drafts
+
+    def stream(self, language, on_partial):
+        return _Drafting(self, on_partial)
+
+
+class _Drafting(Recognition):
+    def __init__(self, recognizer, on_partial):
+        self._recognizer, self._on_partial = recognizer, on_partial
+        self._drafts, self._seconds = list(recognizer.drafts), 0.0
+
+    def push(self, audio):
+        self._seconds += audio.seconds
+        if self._drafts and self._seconds >= 0.1:
+            self._seconds = 0.0
+            self._on_partial(self._drafts.pop(0))
+
+    async def flush(self):
+        return await self._recognizer.transcribe(Audio(np.zeros(1), 16_000), None)
+
+    def close(self):
+        self._drafts.clear()
 
 
 class FakeVoice(Synthesizer):

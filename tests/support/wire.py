@@ -32,9 +32,9 @@ def text_message(text, **fields):
 
 
 class Wire:
-    def __init__(self, model=None, extensions=False, bridge=None, config=None, speaker=None):
+    def __init__(self, model=None, extensions=False, bridge=None, config=None, speaker=None, stt=None):
         self.model = FakeModel(model) if isinstance(model, str) else model or FakeModel()
-        self.stt = FakeRecognizer("What was said.")
+        self.stt = stt or FakeRecognizer("What was said.")
         self.session = DuplexSession(
             CascadeAdapter(self.model), stt=self.stt, tts=FakeVoice(), bridge=bridge, config=config
         )

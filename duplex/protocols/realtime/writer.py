@@ -11,6 +11,7 @@ from duplex.errors import DuplexError, InputError
 from duplex.media import Audio
 from duplex.media.audio import Resampler
 from duplex.protocols.base import Json
+from duplex.protocols.realtime.deltas import Deltas
 from duplex.protocols.realtime.items import write_audio, write_item
 from duplex.protocols.realtime.parse import BadEventError
 from duplex.protocols.realtime.schema import ClientEvent
@@ -57,6 +58,7 @@ class EventWriter:
         self.has_speaker = self.is_playing = False
         self._played: deque[str] = deque(maxlen=_MOST_PLAYED)  # replies whose sound went to a speaker
         self._response: _Response | None = None
+        self._deltas = Deltas()
 
     def write(self, event: events.SessionEvent, settings: Settings) -> Iterator[Json]:
         response = self._response
@@ -101,8 +103,14 @@ class EventWriter:
                 yield _item_event("done", item, previous_id)
             case events.ItemDeleted(item_id):
                 yield {"type": "conversation.item.deleted", "item_id": item_id}
-            case events.Transcribed() if settings.transcription:
-                yield from _transcription(event)
+            case events.PartlyTranscribed(item_id, "") if settings.transcription:
+                yield from _transcription(events.Transcribed(item_id, 0, "", 0.0), "")
+            case events.PartlyTranscribed(item_id, text) if settings.transcription:
+                if delta := self._deltas.advance(item_id, text):
+                    place = {"item_id": item_id, "content_index": 0}
+                    yield {"type": f"{_TRANSCRIPTION}.delta", **place, "delta": delta}
+            case events.Transcribed(item_id, _, text) if settings.transcription:
+                yield from _transcription(event, self._deltas.rest(item_id, text))
             case events.ReplyStarted():
                 self._response = _Response(
                     event, settings.output_format, Resampler(settings.output_format.rate)
@@ -168,12 +176,13 @@ def _item_event(step: str, item: Item, previous_id: str | None) -> Json:
     return {"type": f"conversation.item.{step}", "previous_item_id": previous_id, "item": write_item(item)}
 
 
-def _transcription(event: events.Transcribed) -> Iterator[Json]:
+def _transcription(event: events.Transcribed, delta: str) -> Iterator[Json]:
     place = {"item_id": event.item_id, "content_index": event.index}
     if event.error:
         yield {"type": f"{_TRANSCRIPTION}.failed", **place, "error": _error_json(event.error)}
     else:
-        yield {"type": f"{_TRANSCRIPTION}.delta", **place, "delta": event.text}
+        if delta:
+            yield {"type": f"{_TRANSCRIPTION}.delta", **place, "delta": delta}
         usage = {"type": "duration", "seconds": round(event.seconds, 3)}
         yield {"type": f"{_TRANSCRIPTION}.completed", **place, "transcript": event.text, "usage": usage}
 

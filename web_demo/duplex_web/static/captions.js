@@ -43,6 +43,8 @@ export class Captions {
         if (item.content[0]?.type === "input_text") this.#finish(item.id, item.content[0].text);
         return;
       }
+      case `${TRANSCRIPTION}.delta`:
+        return this.#open.get(id)?.words.append(event.delta);
       case `${TRANSCRIPTION}.completed`:
         return this.#finish(id, event.transcript);
       case `${TRANSCRIPTION}.failed`:
@@ -76,15 +78,15 @@ export class Captions {
       box.append(element("b", role === "user" ? "You" : "Agent"), note, words);
       log.append(box);
       if (log.childElementCount > MOST_CAPTIONS) log.firstChild.remove();
-      this.#open.set(id, { box, note, words });
+      this.#open.set(id, { box, note, words, role });
     }
     return this.#open.get(id);
   }
 
-  #finish(id, text) {
+  #finish(id, text = "") {
     const caption = this.#open.get(id);
     if (!this.#open.delete(id)) return;
-    if (text) caption.words.textContent = text;
+    if (text || caption.role === "user") caption.words.textContent = text; // partial words never stay
     caption.box.ariaBusy = "false";
     if (!caption.words.textContent) caption.box.remove();
   }
