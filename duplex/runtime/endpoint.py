@@ -6,7 +6,7 @@ import contextlib
 import json
 import logging
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 DEFAULT_TIMEOUT_S = 60.0
 _CONNECT_TIMEOUT_S = 10.0
+_CLOSE_TIMEOUT_S = 1.0
 _ERROR_BYTES = 8192
 _BUSY = (429, 503)
 _RETRY_PAUSES_S = (0.2, 0.6)
@@ -35,6 +36,10 @@ _ADVICE = {
 
 def is_url(model: str) -> bool:
     return "://" in model
+
+
+def is_socket_url(model: str) -> bool:
+    return model.lower().startswith(("ws://", "wss://"))
 
 
 def origin_of(url: str) -> str:
@@ -57,6 +62,8 @@ class Endpoint:
     A request to that may have effects, so it is never made twice or redirected. Its path may be a secret.
     """
 
+    _schemes, _kind_of_url = ("http", "https"), "an http:// or https:// URL"
+
     def __init__(self, url: str, api_key: str | None, timeout: float, *, is_whole: bool = False) -> None:
         try:
             base = URL(url)
@@ -65,8 +72,8 @@ class Endpoint:
         self.name = origin_of(url)
         if base.host and not (is_whole or self.name.endswith(_UNKNOWN)):
             self.name += base.path.rstrip("/")
-        if base.scheme not in ("http", "https") or not base.host:
-            raise SetupError(f"'{self.name}' is not an http:// or https:// URL")
+        if base.scheme not in self._schemes or not base.host:
+            raise SetupError(f"'{self.name}' is not {self._kind_of_url}")
         if api_key and not api_key.strip().isprintable():
             raise SetupError(f"the key for {self.name} holds a line break or a control character")
         if api_key and base.user:
@@ -87,7 +94,7 @@ class Endpoint:
             listed = []
         except ModelError as error:
             if name is None or error.code != "http_404":  # a server need not list its models
-                raise SetupError(str(error) + _ADVICE.get(error.code, "")) from error
+                raise setup_error(error) from error
             listed = []
         if name is not None:
             return next((model for model in listed if model.name == name), ServedModel(name))
@@ -115,15 +122,10 @@ class Endpoint:
 
         Raises ModelError for every failure, also those met while reading the response.
         """
-        if self._pool is None:
-            self._pool = aiohttp.ClientSession(
-                headers=self._headers,
-                # Calls bound the connections, and a queue here would add delay.
-                connector=aiohttp.TCPConnector(limit=0, force_close=self._is_whole),
-                timeout=aiohttp.ClientTimeout(connect=_CONNECT_TIMEOUT_S, sock_read=self.timeout),
-                read_bufsize=1 << 20,
-            )
-        pool, url = self._pool, (self._base / path).with_query(self._base.query) if path else self._base
+        pool, url = (
+            self._connections(),
+            (self._base / path).with_query(self._base.query) if path else self._base,
+        )
 
         async def send() -> aiohttp.ClientResponse:
             async with asyncio.timeout(self.timeout):
@@ -136,7 +138,7 @@ class Endpoint:
                     allow_redirects=not self._is_whole,
                 )
 
-        try:
+        with self.explaining():
             async with await (send() if self._is_whole else _with_retries(send)) as response:
                 if response.status >= 300:
                     asked = f" to /{path.removeprefix('../')}" if path else ""
@@ -146,6 +148,12 @@ class Endpoint:
                         code=f"http_{response.status}",
                     )
                 yield response
+
+    @contextlib.contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Makes a failure to reach or read this server into a ModelError."""
+        try:
+            yield
         except bodies.EndlessBodyError as error:
             raise ModelError(f"{self.name} sent over {bodies.MOST_BODY_BYTES >> 20} MiB") from error
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
@@ -176,6 +184,48 @@ class Endpoint:
         if self._pool is not None:
             await self._pool.close()
             self._pool = None
+
+    def _connections(self) -> aiohttp.ClientSession:
+        if self._pool is None:
+            self._pool = aiohttp.ClientSession(
+                headers=self._headers,
+                # Calls bound the connections, and a queue here would add delay.
+                connector=aiohttp.TCPConnector(limit=0, force_close=self._is_whole),
+                timeout=aiohttp.ClientTimeout(connect=_CONNECT_TIMEOUT_S, sock_read=self.timeout),
+                read_bufsize=1 << 20,
+            )
+        return self._pool
+
+
+class RealtimeEndpoint(Endpoint):
+    """`url` is that of the API's WebSocket, such as ws://HOST/v1/realtime, or of its base."""
+
+    _schemes, _kind_of_url = ("ws", "wss"), "a ws:// or wss:// URL"
+
+    def __init__(self, url: str, api_key: str | None, timeout: float) -> None:
+        super().__init__(url, api_key, timeout)
+        path = self._base.path.rstrip("/").removesuffix("/realtime")
+        self._base = self._base.with_path(path, keep_query=True)
+        self.model_in_url = self._base.query.get("model")
+
+    async def connect(self, query: Mapping[str, str]) -> aiohttp.ClientWebSocketResponse:
+        """Raises ModelError. The caller bounds the server's silences, since a quiet user causes them too."""
+        url = (self._base / "realtime").with_query(self._base.query).without_query_params("model")
+        limits, pauses = aiohttp.ClientWSTimeout(ws_close=_CLOSE_TIMEOUT_S), list(_RETRY_PAUSES_S)
+        with self.explaining():
+            while True:
+                try:
+                    async with asyncio.timeout(self.timeout):
+                        return await self._connections().ws_connect(url.update_query(query), timeout=limits)
+                except aiohttp.WSServerHandshakeError as error:
+                    if error.status not in _BUSY or not pauses:
+                        refusal = f"{self.name} answered {error.status} to a WebSocket"
+                        raise ModelError(refusal, code=f"http_{error.status}") from None  # it holds the URL
+                await asyncio.sleep(pauses.pop(0))
+
+
+def setup_error(error: ModelError) -> SetupError:
+    return SetupError(str(error) + _ADVICE.get(error.code, ""))
 
 
 async def _with_retries(send: Callable[[], Awaitable[aiohttp.ClientResponse]]) -> aiohttp.ClientResponse:
