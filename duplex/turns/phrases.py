@@ -1,7 +1,6 @@
 """The phrases by which words are judged. They are data: see the folder `languages`."""
 
 import functools
-import json
 import re
 import tomllib
 import unicodedata
@@ -17,11 +16,15 @@ Words = tuple[str, ...]
 
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # scripts with no spaces between words
 _LONGEST_PHRASE = 12
+_INSIDE_A_WORD = re.compile("['’‘ʼ＇`´\u00ad\u2060\ufeff]")
+_BETWEEN_PHRASES = re.compile(r"[,;|!?\t\n\r、。،؛؟।•]|\s[/–—-]\s")
+_MAYBE_BETWEEN_PHRASES = re.compile(r"\.\s+\w|/")
+_CURLY_QUOTES = re.compile("[“”„‟‘’‚«»「」＂]")
 
 
 def words_in(text: str) -> Words:
     """Without case or punctuation. In unspaced scripts, each character is a word."""
-    plain = re.sub("['’]", "", unicodedata.normalize("NFKC", text.casefold()))
+    plain = unicodedata.normalize("NFKC", _INSIDE_A_WORD.sub("", text).casefold())
     kept = (c if unicodedata.category(c)[0] in "LMN" else " " for c in plain)
     return tuple(re.sub(f"([{UNSPACED}])", r" \1 ", "".join(kept)).split())
 
@@ -120,23 +123,50 @@ def _built_in() -> Mapping[str, Language]:
 
 def _read(file: Path) -> Language:
     with file_errors_as(SetupError, f"cannot read the phrases in '{file}'"):
-        data = file.read_bytes()
+        try:
+            text = file.read_text("utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise SetupError(f"the phrases in '{file}' are not in UTF-8: save the file as UTF-8") from error
     try:
-        lists = tomllib.loads(data.decode(json.detect_encoding(data)))
-    except ValueError as error:
-        raise SetupError(f"the phrases in '{file}' are not TOML in UTF-8: {describe(error)}") from error
+        lists = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise SetupError(f"the phrases in '{file}' are not TOML: {_fault_in(text, error)}") from error
     kinds = [field.name for field in fields(Language)]
     for kind, listed in lists.items():
         if kind not in kinds:
             raise SetupError(f"'{file}' has a list '{kind}': the lists are {', '.join(kinds)}")
         if not (isinstance(listed, str | list) and all(isinstance(phrase, str) for phrase in listed)):
             raise SetupError(f"'{kind}' in '{file}' must be text, or a list of texts")
-    return Language(**{kind: _phrases(listed) for kind, listed in lists.items()})
+    return Language(**{kind: _phrases(listed, f"'{kind}' in '{file}'") for kind, listed in lists.items()})
 
 
-def _phrases(listed: str | list[str]) -> Phrases:
+def _fault_in(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """The parser gives only a place, where an editor may have put a character that looks right."""
+    place = re.search(r"line (\d+), column (\d+)", str(error))
+    # A quote that is closed by a curly one runs on, to the end of its line or of the file.
+    line = text.split("\n")[int(place[1]) - 1] if place else text
+    met = line[int(place[2]) - 1 :][:1] if place else ""
+    is_paired = '"' in line and line.count('"') % 2 == 0
+    if _CURLY_QUOTES.search(met if is_paired else line):
+        advice = 'it has curly quotes, and needs straight ones (")'
+    elif met and not (met.isalpha() or " " <= met <= "~"):
+        advice = f"retype or remove the character U+{ord(met):04X} {unicodedata.name(met, '')}".rstrip()
+    else:
+        advice = 'write each list once, like this: stops = "basta, aspetta"'
+    return f"{describe(error)}; {advice}"
+
+
+def _phrases(listed: str | list[str], where: str) -> Phrases:
     text = listed if isinstance(listed, str) else "\n".join(listed)
-    return Phrases(filter(None, map(words_in, re.split("[,，、\n]", text))))
+    # Normalizing makes full-width marks plain, but would make a space of an accent typed as an apostrophe.
+    parts = _BETWEEN_PHRASES.split(unicodedata.normalize("NFKC", _INSIDE_A_WORD.sub("", text)))
+    for part in parts:
+        if _MAYBE_BETWEEN_PHRASES.search(part) or len(words_in(part)) > _LONGEST_PHRASE:
+            raise SetupError(
+                f"{where} has '{part.strip()}', which may be several phrases: put commas between them."
+                f" One phrase has at most {_LONGEST_PHRASE} words, with no / or full stop between them"
+            )
+    return Phrases(filter(None, map(words_in, parts)))
 
 
 def _lengths(words: Words) -> range:

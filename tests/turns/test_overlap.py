@@ -133,7 +133,7 @@ def test_any_transcript_is_judged(seed):
     [
         ('acknowledgments = "Va bene, già"', "utf-8"),
         ('acknowledgments = ["va bene", "GIÀ"]\r\n', "utf-8-sig"),
-        ('acknowledgments = """\nva bene\ngià,\n"""', "utf-16"),
+        ('acknowledgments = """\nva bene\ngià,\n"""', "utf-8"),
     ],
 )
 def test_a_users_file_adds_phrases(tmp_path, content, encoding):
