@@ -137,6 +137,7 @@ async def test_the_microphone_arrives_at_its_own_pitch(card, puppet):
 async def test_a_servers_words_cannot_drive_the_terminal_and_its_errors_do_not_end_the_call(card, puppet):
     async with talking(card, "--url", puppet.url) as talk:
         await puppet.send("error", error={"message": "the model\x1b failed"})
+        await puppet.send("conversation.item.input_audio_transcription.delta", delta="High")
         await puppet.send("conversation.item.input_audio_transcription.completed", transcript="Hi\x07\nyou")
         for delta in ("One", " \x1b[2J", "\ntwo ", "three"):
             await puppet.send("response.output_text.delta", delta=delta)
