@@ -7,8 +7,9 @@ from piper import PiperVoice
 from duplex import Audio
 from duplex.models import DEFAULT_LLM
 from duplex.runtime.hub import fetch
-from duplex.speech import DEFAULT_STT, DEFAULT_TTS
+from duplex.speech import DEFAULT_TTS
 from duplex.speech.piper import DEFAULT_VOICE
+from duplex.speech.whisper import WHISPER_BASE
 from duplex_adapters.cascade.adapter import DEFAULT_INSTRUCTIONS
 
 transformers.logging.set_verbosity_error()
@@ -16,7 +17,7 @@ transformers.logging.set_verbosity_error()
 
 class StockWhisper:
     def __init__(self) -> None:
-        self._processor = transformers.AutoProcessor.from_pretrained(folder := fetch(DEFAULT_STT))
+        self._processor = transformers.AutoProcessor.from_pretrained(folder := fetch(WHISPER_BASE))
         self._model = transformers.WhisperForConditionalGeneration.from_pretrained(folder)
 
     def transcribe(self, audio: Audio) -> str:

@@ -26,13 +26,16 @@ from duplex.session.session import DuplexSession
 from duplex.speech import (
     DEFAULT_STT,
     DEFAULT_TTS,
+    ParakeetRecognizer,
     PiperSynthesizer,
     Recognizer,
     Synthesizer,
     Voice,
+    WhisperRecognizer,
     recognizer_for,
     synthesizer_for,
 )
+from duplex.speech.whisper import WHISPER_BASE
 from duplex.tools import Toolset
 
 logger = logging.getLogger(__name__)
@@ -100,7 +103,7 @@ class Models(Resource):
         for _, part in sorted(parts, key=lambda part: part[0] in (None, DEFAULT_STT, DEFAULT_TTS)):
             if part:
                 await self._cleanup.enter_async_context(part)
-        self.config = with_language_of(tts, self.config)
+        self.config = with_language_of(tts, stt, self.config)
         self._parts = [part for _, part in parts if isinstance(part, Resource)]
         self._make_session = lambda config: DuplexSession(
             make_adapter(), stt=stt, tts=tts, bridge=bridges, config=config
@@ -185,6 +188,8 @@ async def choose_engine(models: Models, adapter: AdapterFactory | None) -> Engin
 def choose_recognizer(models: Models) -> Recognizer | None:
     if not isinstance(models.stt, str):
         return models.stt
+    if models.stt == DEFAULT_STT and not ParakeetRecognizer.knows(models.config.language):
+        return WhisperRecognizer(WHISPER_BASE)
     return recognizer_for(models.stt, model=models.stt_model, api_key=models.stt_key, timeout=models.timeout)
 
 
@@ -213,11 +218,16 @@ def choose_bridges(models: Models) -> list[Toolset]:
     return [bridge_for(b, **options[str(n)]) if isinstance(b, str) else b for n, b in enumerate(bridges, 1)]
 
 
-def with_language_of(tts: Synthesizer | None, config: SessionConfig) -> SessionConfig:
-    """Users speak the started voice's language unless one is set: a guess is slower, and often wrong."""
-    if config.language is None and isinstance(tts, PiperSynthesizer):
-        return replace(config, language=tts.language)
-    return config
+def with_language_of(tts: Synthesizer | None, stt: Recognizer | None, config: SessionConfig) -> SessionConfig:
+    """Users speak the started voice's language unless one is set.
+
+    English, the default, says nothing of them. It is assumed only for the Whisper in this process,
+    whose guess is slower and often wrong.
+    """
+    if config.language is not None or not isinstance(tts, PiperSynthesizer):
+        return config
+    is_known = tts.language != "en" or isinstance(stt, WhisperRecognizer)
+    return replace(config, language=tts.language) if is_known else config
 
 
 def _vllm_has_gpu() -> bool:

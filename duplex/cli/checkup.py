@@ -170,7 +170,7 @@ class Checkup:
             raise _SkippedError(f"it needs the {' and the '.join(lacking)}")
         adapter = bind_adapter(self._models, self._factory, self._engine)()
         config = replace(
-            with_language_of(self._tts, self._models.config), turn_detection=None, lead=_UNPACED_S
+            with_language_of(self._tts, self._stt, self._models.config), turn_detection=None, lead=_UNPACED_S
         )
         session = DuplexSession(adapter, stt=self._stt, tts=self._tts, bridge=self._bridges, config=config)
         async with self._in_time(), session:

@@ -1,13 +1,18 @@
 """Finds a model's files: in a folder, or on the Hugging Face hub."""
 
+import hashlib
+import logging
 import os
 import re
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from duplex.errors import SetupError
 from duplex.runtime.failures import failing_as
+
+logger = logging.getLogger(__name__)
 
 WEIGHTS_AND_CONFIG = ("*.safetensors", "*.json", "*.jinja", "*.txt", "*.model")
 _QUIET_S = 0.1
@@ -48,3 +53,17 @@ def _download_bar() -> Any:
 def cache_folder() -> Path:
     """Where converted models are kept. Anything in it can be deleted, and is made again."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "duplex"
+
+
+def converted(source: Path, kind: str, convert: Callable[[Path, Path], None]) -> Path:
+    """The folder that `convert` makes of the model in `source`. It is made once, and never seen half done."""
+    identity = sorted((str(file.resolve()), file.stat().st_mtime_ns) for file in source.iterdir())
+    target = cache_folder() / f"{kind}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
+    if not target.exists():
+        logger.info("Converting the recognizer to 8-bit weights, once, into %s", target)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+            convert(source, draft := Path(scratch) / "model")
+            if not target.exists():  # another process may have been quicker
+                draft.rename(target)
+    return target

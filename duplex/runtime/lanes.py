@@ -124,3 +124,4 @@ def model_threads() -> int:
 CPU_LANE = Lane("duplex-cpu")
 GPU_LANE = Lane("duplex-gpu")
 MEDIA_LANE = Lane("duplex-media")
+LOADING_LANE = Lane("duplex-loading")  # a download must not hold up the calls that are under way

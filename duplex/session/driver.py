@@ -36,7 +36,7 @@ from duplex.tools import DELEGATE, ToolContext, Toolset
 from duplex.turns import signals
 from duplex.turns.floor import Floor
 from duplex.turns.rules import TurnDetection
-from duplex.turns.signals import Cue, ReplyWanted, Verdict
+from duplex.turns.signals import Cue, Ending, ReplyWanted, Verdict
 
 _MANUAL = TurnDetection(respond=False)
 _TRUNCATE_SLACK_S = 0.5
@@ -287,9 +287,7 @@ class Driver:
 
     def _dispatch(self, event: signals.Event) -> None:
         """An event that an effect causes waits until the other effects are done."""
-        has_more_words = event is Cue.CARRY_ON or (
-            isinstance(event, Verdict) and event is not Verdict.NO_TURN
-        )
+        has_more_words = event in (Cue.CARRY_ON, Verdict.HUSH) or isinstance(event, Ending)
         if has_more_words and self._reply and self._reply.released:
             self._reply.tools.is_outdated = True
         self._undispatched.append(event)
@@ -308,8 +306,8 @@ class Driver:
                 self._microphone.announce(began - self._floor.rules.pre_roll)
             case signals.Recognize():
                 self._ears.recognize(effect)
-            case signals.JudgeOverlap(spoken):
-                self._ears.judge.judge_long_overlap(spoken)
+            case signals.JudgeOverlap():
+                self._ears.judge_overlap(effect)
             case signals.CloseTurn(commit, sounds_unfinished):
                 self._ears.close_turn(commit)
                 if commit:

@@ -8,7 +8,7 @@ from duplex.conversation import Item, UserSpeech
 from duplex.events import IdleTimedOut, Transcribed
 from duplex.session.config import SessionConfig
 from duplex.session.history import History
-from duplex.session.judge import TurnJudge
+from duplex.session.judge import Heard, TurnJudge
 from duplex.session.log import EventLog
 from duplex.session.microphone import Microphone
 from duplex.session.reply import Reply
@@ -64,11 +64,8 @@ class Ears:
 
     def listen(self) -> None:
         microphone, floor, transcripts = self.microphone, self._floor, self.transcripts
-        for change in microphone.listen(floor, lambda now: transcripts.is_quick and floor.may_guess(now)):
-            if isinstance(change, signals.VoiceStarted):
-                self.judge.forget_turn()
-                if not transcripts.is_quick:  # else it is worth finishing, as a partial transcript
-                    transcripts.cancel(microphone.turn_id)
+        for change in microphone.listen(floor, lambda: transcripts.is_cheap):
+            turn_id = microphone.turn_id
             has_stopped = isinstance(change, signals.VoiceStopped)
             if floor.turn_began is not None and microphone.drop_if_echo(floor.turn_began, has_stopped):
                 self._dispatch(Cue.TURN_WITHDRAWN)
@@ -76,6 +73,12 @@ class Ears:
                 self._dispatch(change)
             elif (deadline := floor.deadline) is not None and microphone.now >= deadline:
                 self._dispatch(Cue.TIME_PASSED)
+            if isinstance(change, signals.VoiceStarted) and microphone.turn_id == turn_id:
+                self.judge.forget_turn()
+                if not transcripts.is_cheap:  # else it is worth finishing, as a partial transcript
+                    transcripts.cancel(turn_id)
+                if microphone.turn:
+                    self._on_partial(turn_id, microphone.turn.text)
             if floor.turn_began is not None:
                 self._follow(floor.turn_began)
 
@@ -99,6 +102,21 @@ class Ears:
         self.transcripts.flush(
             self.microphone.take_turn(pause, self._floor.rules.pre_roll), self._on_transcript
         )
+
+    def judge_overlap(self, overlap: signals.JudgeOverlap) -> None:
+        """By its words so far, where there is a recognizer."""
+        microphone = self.microphone
+
+        def judge(item: Item, failure: Exception | None) -> None:
+            if item.id == microphone.turn_id and self._floor.contested:
+                self.judge.judge_long_overlap(self._heard(item, overlap.spoken, failure), self._reply())
+
+        so_far = microphone.since(overlap.began - self._floor.rules.pre_roll)
+        if self.transcripts.recognizer and self._floor.yields:
+            self._follow(overlap.began)
+            self.transcripts.flush(so_far, judge)
+        else:
+            judge(so_far, None)
 
     def close_turn(self, commit: bool) -> None:
         microphone = self.microphone
@@ -141,15 +159,19 @@ class Ears:
             self._on_partial(item.id, item.text)
         elif item.id == microphone.turn_id:
             microphone.hear(item, failure)
-            (speech,) = item.content
-            assert isinstance(speech, UserSpeech)
-            silent = microphone.now - self._paused_at
-            self.judge.judge_turn(speech, microphone.spoken, silent, failure is not None, self._reply())
+            heard = self._heard(item, microphone.spoken, failure)
+            self.judge.judge_turn(heard, microphone.now - self._paused_at, self._reply())
         elif item.id in self._history:
             self._history.replace(item)
             self._report(item, failure)
             if self._adapter.capabilities().audio_in and not needs_transcript(item):
                 self._hooks.call(lambda: self._adapter.on_transcript(self._view(None), item))
+
+    def _heard(self, turn: Item, spoken: float, failure: Exception | None) -> Heard:
+        (speech,) = turn.content
+        assert isinstance(speech, UserSpeech)
+        transcript = None if speech.transcript is None else self.transcripts.flushed
+        return Heard(speech, transcript, failure is not None, spoken, self.microphone.clarity)
 
     def _report(self, item: Item, failure: Exception | None) -> None:
         culprit = "the recognizer" if self.transcripts.recognizer else "transcription"

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from duplex.adapter import Overlap
 from duplex.conversation import UserSpeech
@@ -10,16 +11,30 @@ from duplex.session.history import History
 from duplex.session.log import EventLog
 from duplex.session.reply import Reply
 from duplex.session.tasks import Tasks
+from duplex.speech import Transcript
 from duplex.turns import signals
 from duplex.turns.ending import UNSURE, Turn
 from duplex.turns.floor import Floor
-from duplex.turns.overlap import asks_for_silence, has_words, is_aside
-from duplex.turns.phrases import is_question
+from duplex.turns.nonspeech import is_nonspeech
+from duplex.turns.overlap import asks_for_silence, is_aside
+from duplex.turns.phrases import is_question, words_in
 from duplex.turns.rules import SHORTEST_SPEECH_S
-from duplex.turns.signals import Cue, Verdict
+from duplex.turns.signals import Cue, Ending, Verdict
 
 _AFTER_THE_REQUEST_S = 0.01  # a judge may hold the loop, and the held reply's request is more pressing
 _LEAST_TIME_S = 0.3  # for a judge, when recognition has used up the longest wait
+_ANSWER_WITHIN_S = 1.5  # of a question in mid-reply
+
+
+@dataclass(frozen=True)
+class Heard:
+    """The open turn so far."""
+
+    speech: UserSpeech
+    transcript: Transcript | None  # None with no recognizer, or if it failed
+    failed: bool
+    spoken: float  # seconds of voice
+    clarity: float
 
 
 class TurnJudge:
@@ -36,29 +51,31 @@ class TurnJudge:
         self._should_barge_in, self._dispatch = should_barge_in, dispatch
         self._deciding: asyncio.Task[None] | None = None
 
-    def judge_long_overlap(self, spoken: float) -> None:
-        barges = self._barges_in(Overlap(seconds=spoken, transcript=None, is_aside=False))
-        self._dispatch(Cue.BARGE_IN if barges else Cue.CARRY_ON)
+    def judge_long_overlap(self, heard: Heard, reply: Reply | None) -> None:
+        """The voice goes on. While it is only a laugh or a string of nods, nothing is decided."""
+        is_nothing = (
+            heard.transcript and reply and (self._is_nonspeech(heard, reply) or self._is_aside(heard, reply))
+        )
+        if not is_nothing:
+            barges = self._barges_in(
+                Overlap(seconds=heard.spoken, transcript=heard.speech.transcript, is_aside=False)
+            )
+            self._dispatch(Cue.BARGE_IN if barges else Cue.CARRY_ON)
 
-    def judge_turn(
-        self, speech: UserSpeech, spoken: float, silent: float, failed: bool, reply: Reply | None
-    ) -> None:
-        """Dispatches a Verdict, now or later, for a voice of `spoken` seconds that stopped `silent` ago.
-
-        `failed` is whether the recognizer did.
-        """
+    def judge_turn(self, heard: Heard, silent: float, reply: Reply | None) -> None:
+        """Dispatches a Verdict or an Ending, now or later, for a voice that stopped `silent` seconds ago."""
         self.forget_turn()
-        transcript = speech.transcript
-        has_no_words = transcript is not None and not has_words(transcript)
-        if has_no_words or (
-            reply and self._floor.contested and self._lets_pass(speech, spoken, failed, reply)
+        speech = heard.speech
+        if self._is_nonspeech(heard, reply) or (
+            reply and self._floor.contested and self._lets_pass(heard, reply)
         ):
             self._dispatch(Verdict.NO_TURN)
-        elif transcript and self._is_bare_stop(transcript, reply):
+        elif speech.transcript and self._is_bare_stop(speech.transcript, reply):
             self._dispatch(Verdict.HUSH)
         else:
-            turn = Turn(speech.audio, transcript, self._history.items)
-            seconds = max(self._floor.rules.unfinished_silence - silent, _LEAST_TIME_S)
+            sentence_end = heard.transcript.sentence_end if heard.transcript else None
+            turn = Turn(speech.audio, speech.transcript, self._history.items, sentence_end)
+            seconds = max(self._floor.rules.wait_for(0) - silent, _LEAST_TIME_S)
             self._deciding = self._tasks.spawn(self._judge_end(turn, seconds))
 
     def forget_turn(self) -> None:
@@ -66,16 +83,40 @@ class TurnJudge:
         if self._deciding:
             self._deciding.cancel()
 
-    def _lets_pass(self, speech: UserSpeech, spoken: float, failed: bool, reply: Reply) -> bool:
-        """Ends the reply if the speech is meant to. Else, whether that speech needs no answer."""
+    def _is_nonspeech(self, heard: Heard, reply: Reply | None) -> bool:
+        if heard.transcript is None:
+            return False
+        if reply and self._floor.contested:
+            was_asked = self._answers_early(heard, reply)
+        else:
+            was_asked = Turn(None, history=self._history.items).question is not None
+        confidence, phrases = heard.transcript.confidence, self._floor.rules.phrases
+        return is_nonspeech(heard.speech, heard.spoken, heard.clarity, confidence, was_asked, phrases)
+
+    def _is_aside(self, heard: Heard, reply: Reply) -> bool:
         # Nobody acknowledges a reply that has made no sound yet.
-        may_be_aside = (reply.item is not None and not failed) or spoken < SHORTEST_SPEECH_S
-        aside = may_be_aside and is_aside(speech, spoken, reply.heard_text, self._floor.rules.phrases)
-        if self._barges_in(Overlap(seconds=spoken, transcript=speech.transcript, is_aside=aside)):
+        may_be = (reply.item is not None and not heard.failed) or heard.spoken < SHORTEST_SPEECH_S
+        if not may_be or (self._answers_early(heard, reply) and not reply.nearly_over):
+            return False
+        return is_aside(heard.speech, heard.spoken, reply.heard_text, self._floor.rules.phrases)
+
+    def _answers_early(self, heard: Heard, reply: Reply) -> bool:
+        """It came straight after a question that a "yeah" can answer."""
+        rules = self._floor.rules
+        played_on = 0.0 if rules.overlap == "pause" else heard.spoken
+        question = reply.question_within(_ANSWER_WITHIN_S + played_on)
+        if not (question and heard.speech.transcript) or heard.spoken < SHORTEST_SPEECH_S:
+            return False
+        return not rules.phrases.language_of(words := words_in(question)).question_words.start(words)
+
+    def _lets_pass(self, heard: Heard, reply: Reply) -> bool:
+        """Ends the reply if the speech is meant to. Else, whether that speech needs no answer."""
+        aside, transcript = self._is_aside(heard, reply), heard.speech.transcript
+        if self._barges_in(Overlap(seconds=heard.spoken, transcript=transcript, is_aside=aside)):
             self._dispatch(Cue.BARGE_IN)
             return False
         # A "yes" over its last word answers it.
-        answers_it = spoken >= SHORTEST_SPEECH_S and speech.transcript and reply.nearly_over
+        answers_it = heard.spoken >= SHORTEST_SPEECH_S and transcript and reply.nearly_over
         return aside and not answers_it
 
     def _is_bare_stop(self, transcript: str, reply: Reply | None) -> bool:
@@ -95,9 +136,7 @@ class TurnJudge:
                 self._log.fail("the judge of a turn's end", error)
             chance = 0.0 if deadline.expired() else 1.0
         self._deciding = None
-        self._dispatch(
-            Verdict.FINISHED if chance > UNSURE else Verdict.UNFINISHED if chance < UNSURE else Verdict.UNSURE
-        )
+        self._dispatch(Ending(min(chance, 1.0) if chance > 0 else 0.0))
 
     def _barges_in(self, overlap: Overlap) -> bool:
         if not self._floor.yields:

@@ -45,18 +45,28 @@ class Microphone:
 
     @property
     def voiced(self) -> bool:
-        return self._listener.voiced
+        return self._listener.gate.voiced
+
+    @property
+    def clarity(self) -> float:
+        return self._listener.gate.clarity
 
     def push(self, audio: Audio) -> None:
         self._listener.push(audio, self._clock())
 
     def listen(
-        self, floor: Floor, may_guess: Callable[[float], bool]
+        self, floor: Floor, is_cheap: Callable[[], bool]
     ) -> Iterator[VoiceStarted | VoiceStopped | None]:
         if (turn_began := floor.turn_began) is not None:
             self._listener.pad_if_stalled(self._clock(), floor.sounds_over(self.now))
         self._listener.forget_before((self.now if turn_began is None else turn_began) - LONGEST_WAIT_S)
-        return self._listener.step(floor.rules.threshold, may_guess, is_urgent=turn_began is not None)
+        gate = self._listener.gate
+        for change in self._listener.step(floor.rules.threshold, is_urgent=turn_began is not None):
+            yield change
+            gate.guessing = gate.voiced and floor.may_guess(self.now)
+            gate.least_quiet = (
+                floor.rules.silence if floor.has_wasted_recognitions and not is_cheap() else 0.0
+            )
 
     def note_played(self, audio: Audio) -> None:
         self._listener.note_played(audio, self._clock())
@@ -93,14 +103,18 @@ class Microphone:
         self.stopwatch = Stopwatch(ago=self.now - pause.ended)
         self.stopwatch.lap("detection")
         self.spoken, self.failure, self._turn_ends = pause.spoken, None, self.now
-        self.turn = self._item(pause.began - pre_roll, self.now)
+        self.turn = self.since(pause.began - pre_roll)
         return self.turn
+
+    def since(self, start: float) -> Item:
+        return self._item(start, self.now)
 
     def hear(self, turn: Item, failure: Exception | None) -> None:
         self.turn, self.failure = turn, failure
         self.stopwatch.lap("recognition")
 
     def close_turn(self, commit: bool) -> None:
+        self._listener.gate.forget_clarity()
         if self._announced:
             if self._caption and not commit:
                 self._log.append(PartlyTranscribed(self.turn_id, ""))
@@ -134,7 +148,8 @@ class Microphone:
         self.forget_voice()
 
     def forget_voice(self) -> None:
-        self._listener.forget_voice()
+        """A voice that goes on will be reported as starting again."""
+        self._listener.gate.voiced = False
 
     def _show_caption(self) -> None:
         if self._announced and self._caption:

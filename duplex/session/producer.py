@@ -12,7 +12,7 @@ from duplex.session.playout import Playout
 from duplex.session.stopwatch import Stopwatch
 from duplex.speech import Synthesizer, Voice
 from duplex.speech.clauses import ClauseSplitter
-from duplex.turns.overlap import has_words
+from duplex.turns.phrases import has_words
 
 # A clause is cut short only for a slow model: when it has taken this long, and the sound is running out.
 _CLAUSE_PATIENCE_S = 0.3

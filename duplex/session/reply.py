@@ -1,5 +1,6 @@
 """One reply, from its start to its single end."""
 
+import re
 from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from duplex.session.remarks import Remark
 from duplex.session.reply_tools import ReplyTools
 from duplex.session.stopwatch import Stopwatch
 from duplex.speech import Synthesizer
+from duplex.turns.phrases import last_question
 
 _LAST_WORDS_S = 0.6
 _DUCKED_VOLUME = 0.2
@@ -96,6 +98,13 @@ class Reply:
     @property
     def nearly_over(self) -> bool:
         return self._produced and self._playout.seconds_ahead < _LAST_WORDS_S
+
+    def question_within(self, seconds: float) -> str | None:
+        """What the reply asked in its last `seconds` of sound, or is one word from having asked."""
+        heard = self._playout.heard
+        since = len(heard.until(heard.seconds - seconds).transcript)
+        text = heard.transcript + "".join(re.findall(r"^\s*\S{0,20}?[?？]", self._playout.unheard))
+        return last_question(text) if re.search("[?？]", text[since:]) else None
 
     @property
     def keeps_user_waiting(self) -> bool:

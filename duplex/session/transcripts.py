@@ -11,7 +11,8 @@ from duplex.errors import DuplexError
 from duplex.logs import log_failure
 from duplex.media import Audio
 from duplex.session.tasks import Tasks, stray_cancellation_as_error
-from duplex.speech import Recognition, Recognizer
+from duplex.speech import Recognition, Recognizer, Transcript
+from duplex.speech.loops import without_loops
 
 logger = logging.getLogger(__name__)
 
@@ -31,14 +32,15 @@ class Transcripts:
         self._tasks = tasks
         self._running: dict[str, asyncio.Task[None]] = {}
         self._stream: Recognition | Exception | None = None  # of the open turn
+        self.flushed: Transcript | None = None  # the last that the open turn gave
 
     @property
     def busy(self) -> bool:
         return len(self._running) >= _BUSY_ITEMS
 
     @property
-    def is_quick(self) -> bool:
-        return isinstance(self._stream, Recognition) and self._stream.is_quick
+    def is_cheap(self) -> bool:
+        return isinstance(self._stream, Recognition) and self._stream.is_cheap
 
     def __contains__(self, item_id: str) -> bool:
         return item_id in self._running
@@ -56,12 +58,17 @@ class Transcripts:
 
     def flush(self, turn: Item, done: Done) -> None:
         """As `start`, for the open turn at a pause. The adapter is too slow to be asked for that."""
-        stream = self._stream
+        stream, self.flushed = self._stream, None
 
         async def transcribe(_: Audio) -> str | None:
             if isinstance(stream, Exception):
                 raise stream
-            return await stream.flush() if stream else None
+            if stream is None:
+                return None
+            transcript = await stream.flush()
+            if stream is self._stream:
+                self.flushed = transcript
+            return transcript.text
 
         self._spawn(turn, transcribe, done)
 
@@ -112,7 +119,9 @@ class Transcripts:
                 if isinstance(part, UserSpeech) and part.audio and part.transcript is None:
                     with stray_cancellation_as_error():
                         text = await transcribe(part.audio)
-                    content[index] = replace(part, transcript=text and text.strip())
+                    content[index] = replace(
+                        part, transcript=text and without_loops(text, part.audio.seconds)
+                    )
         except Exception as error:
             failure = error
         if self._running.get(item.id) is asyncio.current_task():

@@ -1,7 +1,6 @@
 """What a recognizer and a synthesizer must do."""
 
-import asyncio
-import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
@@ -10,8 +9,7 @@ from duplex.media import SPEECH_RATE, Audio
 from duplex.media.audio import Samples, join
 from duplex.runtime.resource import Resource
 
-_QUICK_S = 0.18
-_TIMED_CLIP_S = 10.0
+_SETTLED_AFTER_S = 8.0
 
 
 @dataclass(frozen=True)
@@ -20,20 +18,26 @@ class Voice:
     speed: float = 1.0
 
 
+@dataclass(frozen=True)
+class Transcript:
+    """Words, and what else the recognizer can tell of them. Both figures are probabilities."""
+
+    text: str
+    confidence: float | None = None  # in the word that it is surest of
+    sentence_end: float | None = None  # that a sentence ends with the last word
+
+
 class Recognition(ABC):
     """One turn of speech, recognized as it comes."""
 
-    @property
-    def is_quick(self) -> bool:
-        """Whether a needless `flush` is over before it can hold up the next."""
-        return True
+    is_cheap = False  # whether a `flush` between any two words costs little, and spoils nothing
 
     @abstractmethod
     def push(self, audio: Audio) -> None:
         """More of the turn, at 16 kHz. It must return at once."""
 
     @abstractmethod
-    async def flush(self) -> str:
+    async def flush(self) -> Transcript:
         """The final words of all the sound so far. If the user goes on, it may be cancelled."""
 
     @abstractmethod
@@ -43,8 +47,6 @@ class Recognition(ABC):
 
 class Recognizer(Resource, ABC):
     """Speech to text. A batch model needs only `transcribe`; a streaming one also overrides `stream`."""
-
-    usual_seconds = math.inf  # lately, over all calls, so that guessing stops when their load slows it
 
     @abstractmethod
     async def transcribe(self, audio: Audio, language: str | None) -> str:
@@ -56,31 +58,32 @@ class Recognizer(Resource, ABC):
 
 
 class _BatchRecognition(Recognition):
-    """Transcribes the whole turn again at each pause."""
+    """Transcribes the turn again at each pause. Of a long one, only what follows its settled words."""
 
     def __init__(self, recognizer: Recognizer, language: str | None) -> None:
         self._recognizer, self._language = recognizer, language
+        self._settled = ""
         self._sound: list[Samples] = []
-
-    @property
-    def is_quick(self) -> bool:
-        return self._recognizer.usual_seconds < _QUICK_S
 
     def push(self, audio: Audio) -> None:
         self._sound.append(audio.samples)
 
-    async def flush(self) -> str:
-        clock, audio = asyncio.get_running_loop().time, Audio(join(self._sound), SPEECH_RATE)
-        began = clock()
-        text = await self._recognizer.transcribe(audio, self._language)
-        if audio.seconds < _TIMED_CLIP_S:
-            took, usual = clock() - began, self._recognizer.usual_seconds
-            # Not by assignment, which a subclass that is a frozen dataclass would refuse.
-            vars(self._recognizer)["usual_seconds"] = (3 * usual + took) / 4 if usual < math.inf else took
-        return text
+    async def flush(self) -> Transcript:
+        pieces, audio = len(self._sound), Audio(join(self._sound), SPEECH_RATE)
+        words = await self._recognizer.transcribe(audio, self._language) if pieces else ""
+        text = f"{self._settled} {words.strip()}".strip()
+        # It would have been cancelled if the user had gone on, so the sound ends in a true pause.
+        if audio.seconds > _SETTLED_AFTER_S:
+            self._settled, self._sound = text, self._sound[pieces:]
+        return Transcript(text)
 
     def close(self) -> None:
         self._sound.clear()
+
+
+def primary_language(tag: str) -> str:
+    """As "pt" is of "pt-BR"."""
+    return re.split("[-_]", tag.lower())[0]
 
 
 class Synthesizer(Resource, ABC):

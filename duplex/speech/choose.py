@@ -1,21 +1,29 @@
 """From a hub id, a folder or a URL to the class that runs it."""
 
-from duplex.runtime.endpoint import DEFAULT_TIMEOUT_S, is_url
+from pathlib import Path
+
+from duplex.runtime.endpoint import DEFAULT_TIMEOUT_S, is_socket_url, is_url
 from duplex.speech.base import Recognizer, Synthesizer
 from duplex.speech.http import HttpRecognizer, HttpSynthesizer
+from duplex.speech.parakeet import ParakeetRecognizer
 from duplex.speech.piper import PiperSynthesizer
+from duplex.speech.realtime import RealtimeRecognizer
 from duplex.speech.whisper import WhisperRecognizer
 
-DEFAULT_STT = "openai/whisper-base"
+DEFAULT_STT = "nvidia/parakeet-tdt-0.6b-v3"
 DEFAULT_TTS = "rhasspy/piper-voices"
 
 
 def recognizer_for(
     stt: str, *, model: str | None = None, api_key: str | None = None, timeout: float = DEFAULT_TIMEOUT_S
 ) -> Recognizer:
+    if is_socket_url(stt):
+        return RealtimeRecognizer(stt, model=model, api_key=api_key, timeout=timeout)
     if is_url(stt):
         return HttpRecognizer(stt, model=model, api_key=api_key, timeout=timeout)
-    return WhisperRecognizer(stt)
+    config = Path(stt).expanduser() / "config.json"
+    description = config.read_bytes() if config.is_file() else stt.lower().encode(errors="replace")
+    return ParakeetRecognizer(stt) if b"parakeet" in description else WhisperRecognizer(stt)
 
 
 def synthesizer_for(

@@ -17,7 +17,7 @@ from duplex.media import SPEECH_RATE, Audio
 from duplex.media.audio import Resampler
 from duplex.runtime import bodies
 from duplex.runtime.endpoint import DEFAULT_TIMEOUT_S, RealtimeEndpoint, setup_error
-from duplex.speech.base import Recognition, Recognizer
+from duplex.speech.base import Recognition, Recognizer, Transcript
 
 logger = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ class RealtimeRecognizer(Recognizer):
     async def transcribe(self, audio: Audio, language: str | None) -> str:
         with contextlib.closing(self.stream(language, lambda _: None)) as turn:
             turn.push(audio)
-            return await turn.flush()
+            return (await turn.flush()).text
 
     def stream(self, language: str | None, on_partial: Callable[[str], None]) -> Recognition:
         turn = _Turn(
@@ -127,16 +127,12 @@ class _Turn(Recognition):
         self.work = asyncio.create_task(self._run(connect, dialect_of))
         self.work.add_done_callback(lambda _: self._news.set())
 
-    @property
-    def is_quick(self) -> bool:
-        return False  # a commit cannot be undone, and one on a guess would cut a word in two
-
     def push(self, audio: Audio) -> None:
         if audio.seconds:
             self._has_new_sound = True
             self._unsent.put_nowait(audio)
 
-    async def flush(self) -> str:
+    async def flush(self) -> Transcript:
         if self._has_new_sound:
             self._has_new_sound = False
             self._unanswered += 1
@@ -148,7 +144,7 @@ class _Turn(Recognition):
             with self._endpoint.explaining():
                 async with asyncio.timeout(self._endpoint.timeout):
                     await self._news.wait()
-        return self._final
+        return Transcript(self._final)
 
     def close(self) -> None:
         self.work.cancel()

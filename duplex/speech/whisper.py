@@ -1,11 +1,8 @@
 """Whisper in this process, on CTranslate2 with 8-bit weights."""
 
 import functools
-import hashlib
 import json
-import logging
 import re
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +13,11 @@ from duplex.media.audio import Samples
 from duplex.media.pauses import TENTH, loudness, split_at_pauses
 from duplex.runtime.extras import require
 from duplex.runtime.failures import failing_as
-from duplex.runtime.hub import WEIGHTS_AND_CONFIG, cache_folder, fetch
-from duplex.runtime.lanes import CPU_LANE, SPEECH_PRIORITY, model_threads
-from duplex.speech.base import Recognizer
+from duplex.runtime.hub import WEIGHTS_AND_CONFIG, converted, fetch
+from duplex.runtime.lanes import CPU_LANE, LOADING_LANE, SPEECH_PRIORITY, model_threads
+from duplex.speech.base import Recognizer, primary_language
 
-logger = logging.getLogger(__name__)
+WHISPER_BASE = "openai/whisper-base"
 
 # Whisper pads everything to 30 s, and its cost follows the padded length. Under 8 s, or
 # under twice the sound's length, it begins to mishear and to skip sentences.
@@ -43,14 +40,17 @@ class WhisperRecognizer(Recognizer):
     def __init__(self, model: str) -> None:
         require("local", "running Whisper in this process", "torch", "transformers")
         self._name = model
+        self._whisper: _Whisper | None = None
 
     async def start(self) -> None:
-        await CPU_LANE.run(lambda: _load(self._name))
+        await self._loaded()
+
+    async def _loaded(self) -> "_Whisper":
+        self._whisper = self._whisper or await LOADING_LANE.run(lambda: _load(self._name))
+        return self._whisper
 
     async def transcribe(self, audio: Audio, language: str | None) -> str:
-        def read(part: Samples) -> str:
-            return _load(self._name).read(part, language)
-
+        read = functools.partial((await self._loaded()).read, language=language)
         # A long recording gives way to other calls' speech and tokens.
         parts = list(split_at_pauses(audio.resampled(SPEECH_RATE).samples, _LONGEST_PART // 2, _LONGEST_PART))
         priority = SPEECH_PRIORITY if len(parts) == 1 else _LONG_RECORDING_PRIORITY
@@ -125,7 +125,7 @@ class _Whisper:
         return kept, end
 
     def _language_token(self, language: str) -> str:
-        token = f"<|{re.split('[-_]', language.lower())[0]}|>"
+        token = f"<|{primary_language(language)}|>"
         if self._tokenizer.token_to_id(token) is None:
             raise InputError(f"Whisper has no such language: {language!r} is not a code such as en or de")
         return token
@@ -135,29 +135,21 @@ class _Whisper:
 def _load(name: str) -> _Whisper:
     folder = fetch(name, (*WEIGHTS_AND_CONFIG, "model.bin"))
     with failing_as(SetupError, f"cannot load '{name}' as a Whisper model"):
-        whisper = _Whisper(folder if (folder / "model.bin").exists() else _converted(folder))
+        whisper = _Whisper(
+            folder if (folder / "model.bin").exists() else converted(folder, "whisper-int8", _convert)
+        )
     whisper.read(np.zeros(SPEECH_RATE, np.float32), None)
     return whisper
 
 
-def _converted(source: Path) -> Path:
+def _convert(source: Path, target: Path) -> None:
     config = json.loads((source / "config.json").read_text())
     if (kind := config.get("model_type")) != "whisper":
         raise ValueError(f"it is a '{kind}' model")
     if "quantization_config" in config:  # the converter would take its integers for weights
         raise ValueError("it is quantized: give the original, or serve this one with vLLM and give the URL")
-    identity = sorted((str(file.resolve()), file.stat().st_mtime_ns) for file in source.iterdir())
-    target = cache_folder() / f"whisper-int8-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
-    if not target.exists():
-        from ctranslate2.converters import TransformersConverter
-        from transformers import AutoTokenizer
+    from ctranslate2.converters import TransformersConverter
+    from transformers import AutoTokenizer
 
-        logger.info("Converting Whisper to 8-bit weights, once, into %s", target)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-            draft = Path(scratch) / "model"
-            TransformersConverter(str(source)).convert(str(draft), quantization="int8")
-            AutoTokenizer.from_pretrained(source).backend_tokenizer.save(str(draft / "tokenizer.json"))
-            if not target.exists():  # another process may have been quicker
-                draft.rename(target)
-    return target
+    TransformersConverter(str(source)).convert(str(target), quantization="int8")
+    AutoTokenizer.from_pretrained(source).backend_tokenizer.save(str(target / "tokenizer.json"))

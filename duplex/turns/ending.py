@@ -1,19 +1,40 @@
-"""The default judge of whether a turn is over: by its words, and where they do not tell, by its voice."""
+"""The default judge of whether a turn is over.
+
+It adds up log-odds: from the words, from the recognizer's own sense of a sentence's end, from the voice,
+and from what the agent just asked.
+"""
 
 import itertools
-import re
+import math
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum
 
 from duplex.conversation import Item, UserSpeech
-from duplex.turns.phrases import Language, Phrasebook, Phrases, Words, clauses_in, is_question, words_in
+from duplex.turns.dictation import is_dictating
+from duplex.turns.phrases import (
+    Language,
+    Phrasebook,
+    Phrases,
+    Words,
+    clauses_in,
+    is_question,
+    last_question,
+    sentences_in,
+    words_in,
+)
 from duplex.turns.prosody import Prosody
 
 _LAST_CHARACTERS = 300
-_SENTENCE_END = re.compile(r"[.!?।]\s+|[。！？]")
-_DICTATED_DIGITS = re.compile(r"(?:\d[\s,.-]+\d+|(?<![\d$€£,.:])\d{3,})\W*$")
 _SHORT_ANSWER_WORDS = 4
 _LIST_ITEM_WORDS = 2
+
+_USUAL_SENTENCE_END = 0.7  # a recognizer leans to a full stop wherever the sound stops
+_RECOGNIZER_WEIGHT = 0.6
+_FALLEN_VOICE, _OTHER_VOICE = 0.9, -0.6
+_VOICE_WEIGHT_BESIDE_RECOGNIZER = 0.2  # which has heard it too
+_SHORT_TURN_S = 4.0
+_EACH_DOUBLING = -0.35  # of a turn's length: one who has said much has often more to say
+_WHILE_DICTATING = 0.1
 
 UNSURE = 0.5
 
@@ -23,55 +44,86 @@ class Turn(UserSpeech):
     """What a judge of a turn's end gets: the speech so far, and the conversation before it."""
 
     history: tuple[Item, ...] = ()
+    sentence_end: float | None = None  # the recognizer's probability that a sentence ends here, if it tells
+
+    @property
+    def prompt(self) -> str:
+        """What the agent said just before, if it spoke last."""
+        return next((item.text for item in self.history[-1:] if item.role == "assistant"), "")
+
+    @property
+    def question(self) -> str | None:
+        """The last question in the `prompt`."""
+        return last_question(self.prompt)
 
 
 class _Wording(Enum):
-    COMPLETE = auto()
-    PLAIN = auto()
-    DOUBTFUL = auto()
-    OPEN = auto()
+    COMPLETE = 2.0
+    PLAIN = 0.4
+    DOUBTFUL = -0.6
+    OPEN = -3.0
 
 
 @dataclass(frozen=True)
 class WordsAndVoice:
     phrases: Phrasebook = field(default_factory=Phrasebook.usual)
 
-    def __call__(self, speech: UserSpeech) -> float:
-        wording = self._wording(speech.transcript) if speech.transcript else _Wording.PLAIN
-        if wording in (_Wording.COMPLETE, _Wording.OPEN) or speech.audio is None:
-            return float(wording is not _Wording.OPEN)
-        voice = Prosody(speech.audio)
-        if voice.has_fallen and not voice.is_held:
-            return 1.0
-        return UNSURE if wording is _Wording.PLAIN else 0.0
+    def __call__(self, turn: Turn) -> float:
+        text, prompt = (turn.transcript or "").strip()[-_LAST_CHARACTERS:], turn.prompt[-_LAST_CHARACTERS:]
+        language = self.phrases.language_of(words_in(f"{text} {prompt}" if text[-1:].isdigit() else text))
+        wording = _wording(text, turn.question, language) if text else _Wording.PLAIN
+        odds, voice_weight = wording.value, float(wording in (_Wording.PLAIN, _Wording.DOUBTFUL))
+        if turn.sentence_end is not None:
+            odds += _RECOGNIZER_WEIGHT * (_log_odds(turn.sentence_end) - _log_odds(_USUAL_SENTENCE_END))
+            voice_weight *= _VOICE_WEIGHT_BESIDE_RECOGNIZER
+        if turn.audio:
+            odds += _EACH_DOUBLING * math.log2(max(turn.audio.seconds / _SHORT_TURN_S, 1))
+        if turn.audio and voice_weight:
+            voice = Prosody(turn.audio)
+            odds += voice_weight * (_FALLEN_VOICE if voice.has_fallen and not voice.is_held else _OTHER_VOICE)
+        chance = 1 / (1 + math.exp(-odds))
+        is_a_query = is_question(text) and language.question_words.occur_in(words_in(text))
+        return (
+            min(chance, _WHILE_DICTATING)
+            if not is_a_query and is_dictating(text, prompt, language)
+            else chance
+        )
 
-    def _wording(self, transcript: str) -> _Wording:
-        """A period proves nothing, and a question mark little: recognizers put them after half a sentence."""
-        text = transcript.strip()[-_LAST_CHARACTERS:]
-        if text.endswith((",", "...", "…", "-", "—", ":", "，", "、")):
-            return _Wording.OPEN
-        language = self.phrases.language_of(words_in(text))
-        sentence = next((part for part in reversed(_SENTENCE_END.split(text)) if part.strip()), text)
-        words, asks = words_in(sentence), is_question(text)
-        if language.acknowledgments.make_up(words) or language.stops.make_up(words):
-            return _Wording.COMPLETE
-        # The longest phrase decides: "want to" says less than "to".
-        lists = (language.endings, language.never_last, language.hints, language.needs_more)
-        last = max(lists, key=lambda phrases: phrases.end(words))
-        if not last.end(words):
-            return _Wording.COMPLETE if asks else _shape(sentence, language)  # a question may well rise
-        if last is language.endings:
-            return _Wording.COMPLETE
-        if last is language.never_last:
-            return _Wording.OPEN
-        if asks and last is language.hints:
-            return _Wording.COMPLETE
-        if asks and language.question_words.occur_in(words):
-            # "Who am I talking to?" is whole, and "What is the capital of?" may not be.
-            return _Wording.DOUBTFUL if language.never_last.occur_in(words[-3:-1]) else _Wording.PLAIN
-        is_short_answer = len(words) <= _SHORT_ANSWER_WORDS and _answers(words, language)  # "Yes, it is."
-        may_stand = is_short_answer or language.question_words.start(words) or len(words) == 1
-        return _Wording.DOUBTFUL if last is language.hints or may_stand else _Wording.OPEN
+
+def _log_odds(chance: float) -> float:
+    chance = min(max(chance, 0.02), 0.98)
+    return math.log(chance / (1 - chance))
+
+
+def _wording(text: str, question: str | None, language: Language) -> _Wording:
+    """A period proves nothing, and a question mark little: recognizers put them after half a sentence."""
+    if text.endswith((",", "...", "…", "-", "—", ":", "，", "、")):
+        return _Wording.OPEN
+    sentence = sentences_in(text)[-1]
+    words, asks = words_in(sentence), is_question(text)
+    if language.stops.make_up(words):
+        return _Wording.COMPLETE
+    if language.acknowledgments.make_up(words):
+        # "What is your name?" "Sure."
+        is_a_preface = question and words == words_in(text) and _asks_for_more_than_yes(question, language)
+        return _Wording.DOUBTFUL if is_a_preface else _Wording.COMPLETE
+    # The longest phrase decides: "want to" says less than "to".
+    lists = (language.endings, language.never_last, language.hints, language.needs_more)
+    last = max(lists, key=lambda phrases: phrases.end(words))
+    if not last.end(words):
+        return _Wording.COMPLETE if asks else _shape(sentence, language)  # a question may well rise
+    if last is language.endings:
+        return _Wording.COMPLETE
+    if last is language.never_last:
+        return _Wording.OPEN
+    if asks and last is language.hints:
+        return _Wording.COMPLETE
+    if asks and language.question_words.occur_in(words):
+        # "Who am I talking to?" is whole, and "What is the capital of?" may not be.
+        return _Wording.DOUBTFUL if language.never_last.occur_in(words[-3:-1]) else _Wording.PLAIN
+    is_short_answer = len(words) <= _SHORT_ANSWER_WORDS and _answers(words, language)  # "Yes, it is."
+    may_stand = is_short_answer or language.question_words.start(words) or len(words) == 1
+    return _Wording.DOUBTFUL if last is language.hints or may_stand else _Wording.OPEN
 
 
 def _shape(sentence: str, language: Language) -> _Wording:
@@ -83,8 +135,12 @@ def _shape(sentence: str, language: Language) -> _Wording:
         and not language.never_last.start(item)
     )
     is_a_condition = len(clauses) == 1 and language.opens_a_condition.start(clauses[0])
-    is_open = in_a_list or is_a_condition or _DICTATED_DIGITS.search(sentence)
-    return _Wording.OPEN if is_open else _Wording.PLAIN
+    return _Wording.OPEN if in_a_list or is_a_condition else _Wording.PLAIN
+
+
+def _asks_for_more_than_yes(question: str, language: Language) -> bool:
+    wanted = Phrases(language.question_words | language.dictated | language.telephones)
+    return wanted.occur_in(words_in(question))
 
 
 def _answers(words: Words, language: Language) -> bool:

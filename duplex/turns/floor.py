@@ -19,6 +19,7 @@ from duplex.turns.signals import (
     CloseTurn,
     Cue,
     Effect,
+    Ending,
     Event,
     JudgeOverlap,
     PauseReply,
@@ -33,11 +34,12 @@ from duplex.turns.signals import (
     VoiceStopped,
 )
 
-_LONG_OVERLAP_S = 1.4  # longer than an acknowledgment, so judge it without waiting for words
+_LONG_OVERLAP_S = 1.4  # longer than an acknowledgment, so judge it without waiting for a pause
 _ASIDE_SILENCE_S = 0.4  # "okay" may yet become "okay, but..."
 _BETWEEN_WORDS_S = 0.15
-_STILL_TALKING_S = 1.5  # a voice this soon after a turn has heard no reply
-_PATIENCE = {Verdict.UNFINISHED: 1.0, Verdict.UNSURE: 0.75}  # shares of `unfinished_silence`
+_SPLIT_AFTER_S = 0.75 * LONGEST_TURN_S  # at the next gap, so that the limit seldom falls inside a word
+_SOUNDS_FINISHED, _SOUNDS_UNFINISHED = 0.5, 0.3
+_PROMPT_RECOGNITIONS = 2
 _GUESSING_S = (0.25, 8.0)  # less is no turn yet; more is too dear to recognize again and again
 
 
@@ -56,10 +58,15 @@ class _Turn:
     voiced: bool = True
     spoken_before: float = 0.0  # seconds of voice up to `changed`
     announced: bool = False
-    overlap_judged: bool = False
+    overlaps_judged: int = 0
     interrupted: bool = False  # it ended a reply
     recognitions: int = 0
-    verdict: Verdict | None = None
+    verdict: Verdict | Ending | None = None
+
+    @property
+    def chance(self) -> float:
+        """That it is over."""
+        return self.verdict.chance if isinstance(self.verdict, Ending) else float(self.verdict is not None)
 
     def time_when_spoken(self, seconds: float) -> float:
         return self.changed + seconds - self.spoken_before
@@ -75,8 +82,6 @@ class Floor:
         self._lost: ReplyLost | None = None
         self.cause: object = None  # of the reply that is wanted, until it plays
         self.on_hold = False
-        self._insistent_reply = 0
-        self._last_turn: _Turn | None = None
         self._effects: list[Effect] = []
 
     @property
@@ -95,7 +100,7 @@ class Floor:
     @property
     def yields(self) -> bool:
         """Whether a voice can pause or end the reply."""
-        return self.rules.overlap != "never" and self._reply_number != self._insistent_reply
+        return self.rules.overlap != "never"
 
     @property
     def turn_interrupted(self) -> bool:
@@ -103,14 +108,20 @@ class Floor:
 
     def sounds_over(self, now: float) -> bool:
         """Whether the voice has stopped for longer than between words, on words that need no more."""
-        turn, is_open = self._turn, (None, Verdict.UNFINISHED, Verdict.UNSURE)
-        return turn is not None and turn.verdict not in is_open and now - turn.changed >= _BETWEEN_WORDS_S
+        turn = self._turn
+        return turn is not None and turn.chance > _SOUNDS_FINISHED and now - turn.changed >= _BETWEEN_WORDS_S
 
     def may_guess(self, now: float) -> bool:
         """Whether the first hint of silence is worth a recognition, which is wasted if the voice goes on."""
         if (turn := self._turn) is None or self.contested or turn.recognitions >= self.rules.max_guesses:
             return False
         return _GUESSING_S[0] <= now - turn.began <= _GUESSING_S[1]
+
+    @property
+    def has_wasted_recognitions(self) -> bool:
+        """This speaker leaves gaps between words, so a dear recognizer should wait for a real pause."""
+        most = _PROMPT_RECOGNITIONS + self.rules.max_guesses
+        return self._turn is not None and self._turn.recognitions >= most and not self.contested
 
     @property
     def deadline(self) -> float | None:
@@ -133,17 +144,19 @@ class Floor:
         turn = self._turn
         match event:
             case VoiceStarted(at) if turn is None:
-                self._turn = _Turn(began=at, limit=self._limit_for(at), changed=at)
+                self._turn = _Turn(began=at, limit=at + LONGEST_TURN_S, changed=at)
                 if self.contested and self.yields:
                     self._set_reply(_Reply.PAUSED, PauseReply(self._reply_number))
+            case VoiceStarted(at) if turn and not turn.voiced and at - turn.began > _SPLIT_AFTER_S:
+                self._split_turn(at, turn)
             case VoiceStarted(at) if turn and not turn.voiced:
                 turn.voiced, turn.changed, turn.verdict = True, at, None
                 self._discard_held_reply()
             case VoiceStopped(at) if turn and turn.voiced:
                 self._fall_silent(turn, at)
-            case Verdict() if turn and not turn.voiced and turn.verdict is None:
+            case Verdict() | Ending() if turn and not turn.voiced and turn.verdict is None:
                 turn.verdict = event
-                if event in (Verdict.NO_TURN, Verdict.HUSH):
+                if isinstance(event, Verdict):
                     self._discard_held_reply()
                 if event is not Verdict.NO_TURN:
                     self._resume_reply()  # words that did not barge in wait for the reply's end
@@ -189,21 +202,18 @@ class Floor:
     def _reply_owed(self) -> bool:
         return self._answer_owed or self.cause is not None
 
-    def _limit_for(self, began: float) -> float:
-        """Talk that takes the floor back from each reply at once counts as one turn."""
-        last = self._last_turn
-        if last and self._released and self.yields and began - last.changed < _STILL_TALKING_S:
-            return last.limit
-        return began + LONGEST_TURN_S
-
     def _advance(self, now: float, turn: _Turn) -> None:
         due = now >= self._due(turn)
-        if now >= turn.limit:
-            self._cut_turn(now, turn)
+        if now >= turn.limit and turn.voiced:
+            self._fall_silent(turn, now)
+            self._split_turn(now, turn)
+        elif now >= turn.limit:
+            self._close_as_it_stands(turn)
         elif turn.voiced:
             if due and self.contested:
-                turn.overlap_judged = True
-                self._effects.append(JudgeOverlap(turn.spoken_before + now - turn.changed))
+                spoken = turn.spoken_before + now - turn.changed
+                turn.overlaps_judged = max(turn.overlaps_judged + 1, round(spoken / _LONG_OVERLAP_S))
+                self._effects.append(JudgeOverlap(turn.began, spoken))
             elif due:
                 self._announce(turn)
         elif turn.verdict is Verdict.NO_TURN:
@@ -220,18 +230,21 @@ class Floor:
         """When the turn takes its next step, if nothing else happens."""
         never = float("inf")
         if turn.voiced and self.contested:
-            return never if turn.overlap_judged else turn.time_when_spoken(_LONG_OVERLAP_S)
+            is_decided = turn.overlaps_judged and self._reply is not _Reply.PAUSED
+            return (
+                never if is_decided else turn.time_when_spoken(_LONG_OVERLAP_S * (turn.overlaps_judged + 1))
+            )
         if turn.voiced:
             return never if turn.announced else turn.time_when_spoken(SHORTEST_SPEECH_S)
         if turn.verdict is Verdict.NO_TURN:
             return turn.changed + _ASIDE_SILENCE_S
         if turn.verdict is None or self.contested:
             return never
-        patience = self.rules.unfinished_silence * _PATIENCE.get(turn.verdict, 0.0)
-        return turn.changed + max(self.rules.silence, patience)
+        return turn.changed + self.rules.wait_for(turn.chance)
 
     def _fall_silent(self, turn: _Turn, at: float) -> None:
         turn.voiced, turn.changed, turn.spoken_before = False, at, turn.spoken_before + at - turn.changed
+        turn.limit = max(turn.limit, at + self.rules.wait_for(0))
         # Over a reply, the echo's filter may have left little of a "wait".
         if turn.spoken_before < (SHORTEST_SPEECH_S / 3 if self.contested else SHORTEST_SPEECH_S):
             turn.verdict = Verdict.NO_TURN
@@ -248,8 +261,8 @@ class Floor:
         return self.rules.respond and turn.verdict is not Verdict.HUSH
 
     def _commit_turn(self, turn: _Turn) -> None:
-        self._turn, self._last_turn = None, turn
-        self._effects.append(CloseTurn(commit=True, sounds_unfinished=turn.verdict is Verdict.UNFINISHED))
+        self._turn = None
+        self._effects.append(CloseTurn(commit=True, sounds_unfinished=turn.chance < _SOUNDS_UNFINISHED))
         if self._reply is _Reply.HELD:
             self._release_reply()
         else:
@@ -263,22 +276,23 @@ class Floor:
         self._discard_held_reply()
         self._resume_reply()
 
-    def _cut_turn(self, now: float, turn: _Turn) -> None:
-        """A turn at its longest is committed as it stands. A voice that goes on opens the next.
-
-        That voice may be a television's, so the reply is played through it.
-        """
-        if still_speaking := turn.voiced:
-            self._fall_silent(turn, now)
+    def _close_as_it_stands(self, turn: _Turn) -> None:
         if turn.verdict is Verdict.NO_TURN:
             self._drop_turn(turn)
         else:
             self._announce(turn)
             self._commit_turn(turn)
-        self._pay_owed_reply()
-        self._insistent_reply = self._reply_number
-        if still_speaking:
-            self._turn = _Turn(began=now, limit=now + LONGEST_TURN_S, changed=now)
+
+    def _split_turn(self, at: float, turn: _Turn) -> None:
+        """A voice that goes on and on opens another turn, and the answer waits for that one's end.
+
+        It may be a television's, and never end. So a reply that was asked for is tried now.
+        """
+        self._discard_held_reply()
+        self._close_as_it_stands(turn)
+        if self.cause is not None:
+            self._pay_owed_reply()
+        self._turn = _Turn(began=at, limit=at + LONGEST_TURN_S, changed=at)
 
     def _pay_owed_reply(self) -> None:
         if self._reply_owed and self.idle:

@@ -33,6 +33,16 @@ class VoiceGate:
         self._voice_ends = 0.0
         self.voiced = False
         self.guessing = False  # the first hint of silence counts as a stop
+        self.least_quiet = 0.0  # seconds; any shorter gap is no stop
+        self._probabilities = self._windows = 0.0
+
+    @property
+    def clarity(self) -> float:
+        """The detector's mean probability for the voice since `forget_clarity`. A cough's is low."""
+        return self._probabilities / self._windows if self._windows else 0.0
+
+    def forget_clarity(self) -> None:
+        self._probabilities = self._windows = 0.0
 
     def judge(self, window: Samples, ends: float, threshold: float) -> VoiceStarted | VoiceStopped | None:
         """Takes each window in turn, with the time at which it ends."""
@@ -46,10 +56,14 @@ class VoiceGate:
             self._peak_power = max(self._peak_power, power)
             if len(loud := np.flatnonzero(powers > self._peak_power * _QUIET_POWER)):
                 self._voice_ends = begins + (int(loud[-1]) + 1) * _BLOCK / SPEECH_RATE
+                self._probabilities, self._windows = self._probabilities + probability, self._windows + 1
                 if not self.voiced:
                     self.voiced = True
                     return VoiceStarted(begins)
-        if self.voiced and ends - self._voice_ends >= self._patience(probability) - 1e-6:
+        if (
+            self.voiced
+            and ends - self._voice_ends >= max(self._patience(probability), self.least_quiet) - 1e-6
+        ):
             self.voiced = False
             return VoiceStopped(self._voice_ends)
         return None

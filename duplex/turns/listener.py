@@ -30,7 +30,7 @@ class Listener:
         self, detect: Callable[[Samples], float], on_samples: Callable[[Samples], None] | None
     ) -> None:
         self._on_samples = on_samples
-        self._gate = VoiceGate(detect)
+        self.gate = VoiceGate(detect)
         self._echo = EchoRejector()
         self._pushed_at = 0.0
         self._resampler = Resampler(SPEECH_RATE)
@@ -53,10 +53,6 @@ class Listener:
         return self._judged / SPEECH_RATE
 
     @property
-    def voiced(self) -> bool:
-        return self._gate.voiced
-
-    @property
     def start(self) -> float:
         return self._first / SPEECH_RATE
 
@@ -77,7 +73,7 @@ class Listener:
         self._raw_seconds += audio.seconds
         if self._raw_seconds > _MOST_RAW_S or not audio.seconds:
             self._convert()
-        elif not self._raw_noise.covers(audio.samples, may_rise=not self.voiced):
+        elif not self._raw_noise.covers(audio.samples, may_rise=not self.gate.voiced):
             self._has_news = True
         # Held packets catch up with the clock, and only a recording gets ahead of it.
         begins = clock if self._sent_until is None else max(self._sent_until, clock - _NETWORK_STALL_S)
@@ -104,9 +100,7 @@ class Listener:
             self._append(np.zeros(round(gap * SPEECH_RATE), np.float32))
             self._next_due, self._is_padding, self.padded = clock, True, self.padded + gap
 
-    def step(
-        self, threshold: float, may_guess: Callable[[float], bool], is_urgent: bool
-    ) -> Iterator[VoiceStarted | VoiceStopped | None]:
+    def step(self, threshold: float, is_urgent: bool) -> Iterator[VoiceStarted | VoiceStopped | None]:
         """Judges the windows that are waiting, and yields for each what changed, if anything.
 
         Unless it `is_urgent`, mere noise is left to gather for a while.
@@ -119,8 +113,7 @@ class Listener:
                 return
             window = self._samples(self._judged, self._judged + WINDOW)
             self._judged += WINDOW
-            self._gate.guessing = self._gate.voiced and may_guess(self.now)
-            yield self._gate.judge(window, self.now, threshold)
+            yield self.gate.judge(window, self.now, threshold)
 
     def clip(self, start: float, end: float) -> Audio:
         """The sound between two times. What is not held, at the start, is silence."""
@@ -133,10 +126,6 @@ class Listener:
             del self._buffer[: count * _SAMPLE_BYTES]
             self._first += count
             self._judged = max(self._judged, self._first)
-
-    def forget_voice(self) -> None:
-        """A voice that goes on will be reported as starting again."""
-        self._gate.voiced = False
 
     @property
     def _converted(self) -> int:

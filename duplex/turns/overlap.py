@@ -4,14 +4,12 @@ import difflib
 import re
 
 from duplex.conversation import UserSpeech
+from duplex.turns.nonspeech import hums_in
 from duplex.turns.phrases import Language, Phrasebook, Phrases, Words, clauses_in, is_question, words_in
 from duplex.turns.prosody import Prosody
 from duplex.turns.rules import SHORTEST_SPEECH_S
 
-_HUM = re.compile(
-    r"[hm]{2,}|[aeou]+h+[aeu]*|[uh]+m+|m+|h+u+h+|o{2,}h*|a{2,}h*|(?:h[ae])+h?|(?:uh|m+|hm+|huh){2,}"
-)
-_LONGEST_HUM, _LONGEST_STRAY = 12, 4  # letters
+_LONGEST_STRAY = 4  # letters
 _LONGEST_WORDLESS_ASIDE_S = 0.6
 _LONGEST_GARBLED_ASIDE_S = 1.2
 _MOST_ASIDE_WORDS = 16
@@ -19,10 +17,6 @@ _MOST_GARBLED_WORDS = 3
 _FEWEST_GARBLED_LETTERS = 7
 _SOUNDS_ALIKE = 0.75
 _RECENT_CHARACTERS = 80
-
-
-def has_words(transcript: str) -> bool:
-    return any(character.isalnum() for character in transcript)
 
 
 def is_aside(speech: UserSpeech, seconds: float, last_heard: str, phrases: Phrasebook) -> bool:
@@ -35,11 +29,13 @@ def is_aside(speech: UserSpeech, seconds: float, last_heard: str, phrases: Phras
     asks = is_question(speech.transcript)
     if words in known.objections or (asks and words in known.repairs and not _is_wordless(speech, seconds)):
         return False
-    nods = Phrases(known.acknowledgments | _hums_in(words))
+    nods = Phrases(known.acknowledgments | hums_in(words))
     if nods.end(words) and Phrases(nods | known.fillers).make_up(words):
         return True
     if known.stops.occur_in(words) or known.objections.occur_in(words):
         return False
+    if len(words) == 1 and words in known.fillers and words not in known.endings:
+        return True
     # Recognizers write a hum or a cough as any words at all.
     if seconds < SHORTEST_SPEECH_S or _is_wordless(speech, seconds):
         return True
@@ -59,10 +55,10 @@ def is_aside(speech: UserSpeech, seconds: float, last_heard: str, phrases: Phras
 def asks_for_silence(transcript: str, phrases: Phrasebook) -> bool:
     """A bare "stop" or "no, hold on", which needs no answer. "Don't stop" does."""
     known, words = phrases.everywhere, words_in(transcript)
-    if len(words) > _MOST_ASIDE_WORDS or is_question(transcript):
+    if len(words) > _MOST_ASIDE_WORDS or (is_question(transcript) and len(words) > 1):
         return False
     clauses = [clause for clause in clauses_in(transcript) if not known.fillers.make_up(clause)]
-    harmless = Phrases(known.stops | known.fillers | known.acknowledgments | _hums_in(words))
+    harmless = Phrases(known.stops | known.fillers | known.acknowledgments | hums_in(words))
     return any(map(known.stops.occur_in, clauses[-1:])) and all(
         harmless.make_up(clause) or known.objections.make_up(clause) for clause in clauses
     )
@@ -71,11 +67,6 @@ def asks_for_silence(transcript: str, phrases: Phrasebook) -> bool:
 def _repeats(words: Words, said: str) -> bool:
     """They are read back, or leaked in. But one word, or any after a question, may be a choice."""
     return len(words) > 1 and not re.search("[?？]", said) and Phrases([words]).occur_in(words_in(said))
-
-
-def _hums_in(words: Words) -> set[Words]:
-    """They have no fixed spelling."""
-    return {(word,) for word in words if len(word) <= _LONGEST_HUM and _HUM.fullmatch(word)}
 
 
 def _is_wordless(speech: UserSpeech, seconds: float) -> bool:

@@ -16,6 +16,7 @@ Words = tuple[str, ...]
 
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # scripts with no spaces between words
 _LONGEST_PHRASE = 12
+_QUESTION_WITHIN = 400  # characters of a text's end
 _INSIDE_A_WORD = re.compile("['’‘ʼ＇`´\u00ad\u2060\ufeff]")
 _BETWEEN_PHRASES = re.compile(r"[,;|!?\t\n\r、。،؛؟।•]|\s[/–—-]\s")
 _MAYBE_BETWEEN_PHRASES = re.compile(r"\.\s+\w|/")
@@ -29,12 +30,25 @@ def words_in(text: str) -> Words:
     return tuple(re.sub(f"([{UNSPACED}])", r" \1 ", "".join(kept)).split())
 
 
+def has_words(text: str) -> bool:
+    return any(character.isalnum() for character in text)
+
+
 def clauses_in(text: str) -> list[Words]:
     return [words for clause in re.split(r"[,.](?!\d)|[，、。!！;।]", text) if (words := words_in(clause))]
 
 
 def is_question(text: str) -> bool:
     return text.rstrip().endswith(("?", "？"))
+
+
+def sentences_in(text: str) -> list[str]:
+    return [part.strip() for part in re.split(r"(?<=[.!?।])\s+|(?<=[。！？])", text) if part.strip()]
+
+
+def last_question(text: str) -> str | None:
+    questions = re.findall(r"[^.!?।。！？]{1,300}[?？]", text[-_QUESTION_WITHIN:])
+    return questions[-1].strip() if questions else None
 
 
 class Phrases(frozenset[Words]):
@@ -74,6 +88,10 @@ class Language:
     hints: Phrases = _NONE
     endings: Phrases = _NONE
     opens_a_condition: Phrases = _NONE
+    digits: Phrases = _NONE
+    numbers: Phrases = _NONE
+    dictated: Phrases = _NONE
+    telephones: Phrases = _NONE
 
     def __or__(self, other: "Language") -> "Language":
         return Language(**{kind: Phrases(own | other._lists[kind]) for kind, own in self._lists.items()})

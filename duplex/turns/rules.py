@@ -22,14 +22,14 @@ class TurnDetection:
 
     threshold: float = 0.4  # the voice detector's probability that counts as speech
     pre_roll: float = 0.5  # kept from before the detector noticed, as it is late on soft sounds
-    silence: float = 0.35  # ends a turn that sounds finished
-    unfinished_silence: float = 1.2  # ends one that does not; three quarters of it, one that may be
+    silence: float = 0.35  # ends a turn that is surely finished
+    unfinished_silence: float = 1.7  # ends one that surely is not. See `wait_for`
     is_finished: Judge = field(default_factory=WordsAndVoice)
     respond: bool = True  # a turn gets a reply without being asked
     interrupt: bool = True  # False leaves it to the session's reader to stop a reply
     overlap: OverlapPolicy = "pause"  # what a reply does while a voice over it is judged; or it never yields
     phrases: Phrasebook = field(default_factory=Phrasebook.usual)
-    max_guesses: int = 6  # of a turn's end, at its first hint. Each wrong one costs a recognition
+    max_guesses: int = 0  # of a turn's end, at its first hint. Each wrong one costs a recognition
     idle_timeout: float | None = None  # the agent speaks again after this much silence
 
     def __post_init__(self) -> None:
@@ -44,3 +44,10 @@ class TurnDetection:
             raise InputError(f"idle_timeout must be at least a second, not {self.idle_timeout}")
         if isinstance(self.is_finished, WordsAndVoice):
             object.__setattr__(self, "is_finished", WordsAndVoice(self.phrases))
+
+    def wait_for(self, chance: float) -> float:
+        """The silence that ends a turn, given the `chance` that it is over.
+
+        Most pauses are short, so a little doubt needs only a little more time.
+        """
+        return self.silence + max(0.0, self.unfinished_silence - self.silence) * (1 - chance) ** 2

@@ -35,13 +35,17 @@ class ReplyLost(ReplyWanted):
 
 
 class Verdict(Enum):
-    """The answer to Recognize."""
+    """The answer to Recognize, where there is no request to wait for."""
 
     NO_TURN = auto()  # a noise, or an acknowledgment over a reply
     HUSH = auto()  # an interruption that needs no answer, such as "stop"
-    UNFINISHED = auto()
-    UNSURE = auto()
-    FINISHED = auto()
+
+
+@dataclass(frozen=True)
+class Ending:
+    """The answer to Recognize for any other words."""
+
+    chance: float  # that the turn is over
 
 
 class Cue(Enum):
@@ -58,7 +62,7 @@ class Cue(Enum):
     CANCEL_WANTED = auto()  # of this reply, and any that is owed
 
 
-Event = VoiceStarted | VoiceStopped | ReplyFinished | ReplyWanted | Verdict | Cue
+Event = VoiceStarted | VoiceStopped | ReplyFinished | ReplyWanted | Verdict | Ending | Cue
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ class AnnounceTurn:
 
 @dataclass(frozen=True)
 class Recognize:
-    """Transcribe the turn so far, and answer with a Verdict."""
+    """Transcribe the turn so far, and answer with a Verdict or an Ending."""
 
     began: float
     ended: float
@@ -79,8 +83,9 @@ class Recognize:
 
 @dataclass(frozen=True)
 class JudgeOverlap:
-    """The user is still speaking over the reply: answer with BARGE_IN or CARRY_ON."""
+    """The user is still speaking over the reply: answer with BARGE_IN or CARRY_ON, or be asked again."""
 
+    began: float
     spoken: float
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from duplex import events
 from duplex.session.log import EventLog
-from duplex.speech import Recognition
+from duplex.speech import Recognition, Transcript
 from duplex_adapters.cascade import CascadeAdapter
 from tests.support.call import Call
 from tests.support.fakes import DraftingRecognizer, FakeModel, FakeRecognizer
@@ -31,7 +31,7 @@ class Counting(Recognition):
     async def flush(self):
         if self.fails_in == "flush":
             raise OSError("the socket closed")
-        return f"{self.words}end?"
+        return Transcript(f"{self.words}end?")
 
     def close(self):
         self.is_closed = True

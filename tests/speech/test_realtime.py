@@ -7,6 +7,7 @@ import json
 import pytest
 
 from duplex import Audio, ModelError, SetupError, events
+from duplex.speech import Transcript
 from duplex.speech.realtime import RealtimeRecognizer
 from tests.support.call import Call
 from tests.support.fakes import tone
@@ -58,9 +59,9 @@ async def test_words_come_during_the_turn_and_no_sound_is_sent_twice(server, tur
     turn.push(spoken("one", 0.3))
     if not isinstance(server, Speaches):  # it recognizes only at a commit
         await eventually(lambda: partials == ["one"])
-    assert await turn.flush() == await turn.flush() == "one"
+    assert await turn.flush() == await turn.flush() == Transcript("one")
     turn.push(spoken("two"))
-    assert await turn.flush() == "one two"
+    assert await turn.flush() == Transcript("one two")
     assert partials == ["one", "one two"] and server.stretches == pytest.approx([0.3, 0.21], abs=0.002)
 
 
@@ -74,7 +75,7 @@ async def test_the_turn_goes_on_after_a_cancelled_flush(server, turn):
         flushing.cancel()
     turn.push(spoken("three"))
     server.gate.set()
-    assert await turn.flush() == "one two three"
+    assert await turn.flush() == Transcript("one two three")
 
 
 async def test_closing_a_turn_or_the_recognizer_hangs_up(server, stt, turn):
@@ -115,7 +116,7 @@ async def test_the_time_limit_is_for_an_answer_and_not_for_a_quiet_user():
                 await stt.transcribe(spoken("one"), None)
         server.gate.set()
         quiet.push(spoken("two"))
-        assert await quiet.flush() == "two"
+        assert await quiet.flush() == Transcript("two")
 
 
 async def test_a_busy_server_is_tried_again(server, stt):

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from duplex import Audio, Models, as_engine
-from duplex.speech import Recognition, Recognizer, Synthesizer
+from duplex.speech import Recognition, Recognizer, Synthesizer, Transcript
 from duplex.testing import ScriptedModel as FakeModel
 from tests.support.virtual_time import now
 
@@ -62,7 +62,7 @@ class _Drafting(Recognition):
             self._on_partial(self._drafts.pop(0))
 
     async def flush(self):
-        return await self._recognizer.transcribe(Audio(np.zeros(1), 16_000), None)
+        return Transcript(await self._recognizer.transcribe(Audio(np.zeros(1), 16_000), None))
 
     def close(self):
         self._drafts.clear()

@@ -25,10 +25,9 @@ class Referee:
         match event:
             case signals.VoiceStarted():
                 self.voiced, self.awaits_verdict, self.has_words = True, False, False
-                self.hushed = False
             case signals.VoiceStopped():
                 self.voiced = False
-            case Verdict() if self.awaits_verdict:
+            case Verdict() | signals.Ending() if self.awaits_verdict:
                 self.awaits_verdict, self.has_words = False, event is not Verdict.NO_TURN
                 self.hushed = event is Verdict.HUSH
             case signals.ReplyFinished(number) if number == self.reply and self.released:
@@ -47,6 +46,7 @@ class Referee:
                 self.owes_reply, self.cause = False, None
         for effect in self.floor.handle(self.now, event):
             self._follow(effect)
+        self.hushed &= not isinstance(event, signals.VoiceStarted)
         assert self.floor.deadline is None or self.floor.deadline > self.now, "time alone would spin it"
 
     def _follow(self, effect):
@@ -82,7 +82,7 @@ class Referee:
     def let_it_end(self):
         """The user falls silent, every model answers, and time passes."""
         self.send(signals.VoiceStopped(self.now))
-        self.send(Verdict.FINISHED)
+        self.send(signals.Ending(1.0))
         for _ in range(4):
             self.now += 2
             self.send(Cue.TIME_PASSED)
@@ -93,7 +93,11 @@ class Referee:
 def random_event(chance, referee):
     voice = signals.VoiceStopped if referee.voiced else signals.VoiceStarted
     finished = signals.ReplyFinished(referee.last_number - chance.choice([0, 0, 1]))
-    usual = [voice(referee.now), Cue.TIME_PASSED, chance.choice(list(Verdict))]
+    usual = [
+        voice(referee.now),
+        Cue.TIME_PASSED,
+        chance.choice([*Verdict, *map(signals.Ending, (0, 1, chance.random()))]),
+    ]
     asked = chance.choice([*Cue, signals.ReplyWanted(), signals.ReplyWanted(object()), signals.ReplyLost()])
     return chance.choice([*usual, *usual, finished, asked])
 

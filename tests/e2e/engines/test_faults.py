@@ -13,7 +13,8 @@ from duplex.engines import TorchEngine
 from duplex.events import Failure, ReplyEnded
 from duplex.runtime.hub import fetch
 from duplex.runtime.lanes import CPU_LANE
-from duplex.speech import DEFAULT_STT, DEFAULT_TTS, PiperSynthesizer, Voice, WhisperRecognizer
+from duplex.speech import DEFAULT_TTS, PiperSynthesizer, Voice, WhisperRecognizer
+from duplex.speech.whisper import WHISPER_BASE
 from duplex_adapters.cascade import CascadeAdapter
 from tests.e2e.checkpoints import TEXT_MODEL as MODEL
 from tests.support.fakes import tone
@@ -72,7 +73,7 @@ async def test_reading_ahead_fails_as_a_model_does():
 
 async def test_a_recognizer_or_a_voice_that_raises_keeps_the_words_after_the_colon():
     fault = {"side_effect": RuntimeError("private words")}
-    async with WhisperRecognizer(DEFAULT_STT) as stt, PiperSynthesizer(DEFAULT_TTS) as tts:
+    async with WhisperRecognizer(WHISPER_BASE) as stt, PiperSynthesizer(DEFAULT_TTS) as tts:
         with (
             mock.patch("faster_whisper.feature_extractor.FeatureExtractor.__call__", **fault),
             pytest.raises(ModelError) as hearing,
@@ -80,7 +81,7 @@ async def test_a_recognizer_or_a_voice_that_raises_keeps_the_words_after_the_col
             await stt.transcribe(Audio(tone(1, 16_000), 16_000), None)
         with mock.patch("piper.PiperVoice.synthesize", **fault), pytest.raises(ModelError) as speaking:
             await anext(tts.synthesize("Hello.", Voice()))
-    assert str(hearing.value) == f"'{DEFAULT_STT}' failed: private words"
+    assert str(hearing.value) == f"'{WHISPER_BASE}' failed: private words"
     assert str(speaking.value) == f"'{DEFAULT_TTS}' failed: private words"
 
 

@@ -14,8 +14,9 @@ from benchmarks.clips import load_clips, words
 from duplex import Audio, Models
 from duplex.media.pcm import PcmDecoder
 from duplex.server.run import serving
-from duplex.speech import DEFAULT_STT, DEFAULT_TTS, PiperSynthesizer, Voice, WhisperRecognizer
+from duplex.speech import DEFAULT_TTS, PiperSynthesizer, Voice, WhisperRecognizer
 from duplex.speech.timing import word_marks
+from duplex.speech.whisper import WHISPER_BASE
 from tests.support.wire import b64, message
 
 pytestmark = [pytest.mark.models, pytest.mark.asyncio(loop_scope="module")]
@@ -60,7 +61,7 @@ async def test_a_spoken_conversation_with_an_interruption(sdk):
         await say(connection, clips["quiz_04"].audio)
         response, sound = await hear(connection)
         assert "tokyo" in transcript(response)
-        heard = words(await WhisperRecognizer(DEFAULT_STT).transcribe(sound, "en"))
+        heard = words(await WhisperRecognizer(WHISPER_BASE).transcribe(sound, "en"))
         assert len(set(heard) & set(transcript(response))) > len(heard) / 2
 
         await connection.response.create(response={"instructions": "Tell a long story about a dragon."})
@@ -86,7 +87,7 @@ async def test_word_error_stays_near_stock_whisper():
 
 
 async def test_whisper_hears_past_30_seconds_and_nothing_in_silence():
-    whisper, clips = WhisperRecognizer(DEFAULT_STT), load_clips()
+    whisper, clips = WhisperRecognizer(WHISPER_BASE), load_clips()
     long = np.concatenate([clips[name].audio.samples for name in ["agent_00"] * 2 + ["quiz_04"]])
     assert len(long) > 30 * 24_000
     assert words(await whisper.transcribe(Audio(long, 24_000), "en"))[-1] == "japan"
@@ -100,7 +101,7 @@ async def test_whisper_neither_drops_nor_repeats_a_sentence_around_a_pause(names
     sound = np.concatenate(
         [part for clip in clips for part in (np.zeros(int(gap * 24_000)), clip.audio.samples)][1:]
     )
-    heard = words(await WhisperRecognizer(DEFAULT_STT).transcribe(Audio(sound, 24_000), "en"))
+    heard = words(await WhisperRecognizer(WHISPER_BASE).transcribe(Audio(sound, 24_000), "en"))
     assert len(heard) == pytest.approx(sum(len(words(clip.text)) for clip in clips), abs=1)
 
 
@@ -112,5 +113,5 @@ async def test_estimated_word_times_fit_a_real_voice():
         (audio,) = [audio async for audio in PiperSynthesizer(DEFAULT_TTS).synthesize(text, Voice())]
         (seventh, _), (eighth, _) = word_marks(text, audio.seconds)[6:8]
         cut = Audio(audio.samples[: int((seventh + eighth) / 2 * audio.rate)], audio.rate)
-        counts.append(len(words(await WhisperRecognizer(DEFAULT_STT).transcribe(cut, "en"))))
+        counts.append(len(words(await WhisperRecognizer(WHISPER_BASE).transcribe(cut, "en"))))
     assert np.median(counts) in (6, 7, 8)

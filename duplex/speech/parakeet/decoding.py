@@ -1,0 +1,78 @@
+"""From encoded frames to tokens: greedy decoding, in which each step also says how far to move on."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from duplex.media.audio import Floats
+from duplex.speech.base import Transcript
+from duplex.speech.parakeet.network import Network
+
+_MOST_TOKENS_A_FRAME = 4
+_CYRILLIC, _GREEK = "\u0400-\u04ff", "\u0370-\u03ff"
+# Its languages, each with the letters that are foreign to it. All of them borrow Latin ones.
+LANGUAGES = {
+    **dict.fromkeys(
+        "cs da de en es et fi fr hr hu it lt lv mt nl pl pt ro sk sl sv".split(), _CYRILLIC + _GREEK
+    ),
+    **dict.fromkeys(["bg", "ru", "uk"], _GREEK),
+    "el": _CYRILLIC,
+}
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    state: Floats  # of the decoder, before the last token
+    tokens: tuple[int, ...] = ()
+    frame: int = 0  # the next to decode
+    spoken_until: int = 0  # the frame after its last word
+    confidence: float = 0.0  # in its surest word
+    sentence_end: float = 0.0  # the chance of a mark that ends a sentence, since the last word
+
+
+class Decoder:
+    def __init__(self, network: Network, folder: Path) -> None:
+        from tokenizers import Tokenizer
+
+        self._network, self._tokenizer = network, Tokenizer.from_file(str(folder / "tokenizer.json"))
+        pieces = [self._tokenizer.id_to_token(token) or "" for token in range(network.blank)] + [""]
+        self._ends = [token for token, piece in enumerate(pieces) if piece in (".", "?", "!")]
+        self._is_spoken = [any(map(str.isalnum, piece)) for piece in pieces]
+        self._starts_word = [piece.startswith("▁") for piece in pieces]
+        self._foreign = {
+            letters: [token for token, piece in enumerate(pieces) if re.search(f"[{letters}]", piece)]
+            for letters in set(LANGUAGES.values())
+        }
+        self.start = Hypothesis(network.first_state)
+
+    def decode(self, start: Hypothesis, encoded: Floats, language: str | None) -> Hypothesis:
+        """The model cannot be told a language. But it can be kept from writing a "no" in Cyrillic."""
+        network, blank = self._network, self._network.blank
+        banned = self._foreign[LANGUAGES[language]] if language else []
+        state, tokens, frame, spoken_until = start.state, list(start.tokens), start.frame, start.spoken_until
+        confidence, sentence_end, in_frame = start.confidence, start.sentence_end, list[int]()
+        while frame < len(encoded):
+            scores, after = network.step(encoded[frame], tokens[-1] if tokens else blank, state)
+            # A token that comes again without any time passing is the start of a loop.
+            scores[banned + in_frame[-1:]] = -np.inf
+            chances = np.exp(scores[: blank + 1] - scores[: blank + 1].max())
+            chances /= chances.sum()
+            token, skip = int(chances.argmax()), network.durations[scores[blank + 1 :].argmax()]
+            if self._is_spoken[token]:
+                sentence_end, spoken_until = 0.0, frame + max(skip, 1)
+                confidence = max(confidence, float(chances[token]) * self._starts_word[token])
+            else:
+                sentence_end = max(sentence_end, float(chances[self._ends].sum()))
+            if token != blank:
+                state = after
+                tokens.append(token)
+                in_frame.append(token)
+            if skip or token == blank or len(in_frame) == _MOST_TOKENS_A_FRAME:
+                frame, in_frame = frame + max(skip, 1), []
+        return Hypothesis(state, tuple(tokens), frame, spoken_until, confidence, sentence_end)
+
+    def transcript(self, hypothesis: Hypothesis) -> Transcript:
+        text = self._tokenizer.decode(hypothesis.tokens).strip()
+        return Transcript(text, hypothesis.confidence, hypothesis.sentence_end)

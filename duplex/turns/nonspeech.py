@@ -1,0 +1,54 @@
+"""Tells coughs, laughs, breaths and hums from words. Recognizers write them down as either."""
+
+import re
+
+from duplex.conversation import UserSpeech
+from duplex.turns.phrases import Phrasebook, Phrases, Words, is_question, words_in
+from duplex.turns.prosody import Prosody
+
+_HUM = re.compile(
+    r"[hmхм]{2,}|м|[aeou]+h+[aeu]*|[uh]+m+|h+u+h+|o{2,}h*|a{2,}h*|(?:h[ae])+h?|(?:uh|m+|hm+|huh){2,}|ahem|ugh"
+)
+_LONGEST_HUM = 12  # letters
+_HUMMED_YES = re.compile(r"\W*(?:m+\W?hm+|uh\W?huh|aha)\W*", re.IGNORECASE)
+_HUMMED_NO = re.compile(r"\W*(?:uh-uh|mm-mm)\W*", re.IGNORECASE)
+
+_LONGEST_BURST_S = 1.2
+_MOST_WORDS_IN_A_FIT = 2  # different ones
+_CONFIDENT, _USUAL_CONFIDENCE = 0.75, 0.6
+_CLEAR, _VERY_CLEAR = 0.55, 0.7
+_LEAST_EVIDENCE = 0.2
+
+
+def hums_in(words: Words) -> set[Words]:
+    """They have no fixed spelling."""
+    return {(word,) for word in words if len(word) <= _LONGEST_HUM and _HUM.fullmatch(word)}
+
+
+def is_nonspeech(
+    speech: UserSpeech,
+    seconds: float,
+    clarity: float,
+    confidence: float | None,
+    was_asked: bool,
+    phrases: Phrasebook,
+) -> bool:
+    """`clarity` is the voice detector's belief in `seconds` of voice, and `confidence` the recognizer's."""
+    text, known = speech.transcript or "", phrases.everywhere
+    if not (words := words_in(text)):
+        return True
+    if Phrases(hums_in(words)).make_up(words):
+        is_a_reply = (was_asked and _HUMMED_YES.fullmatch(text)) or _HUMMED_NO.fullmatch(text)
+        if not (is_a_reply or (is_question(text) and words in known.repairs)):
+            return True
+    if seconds > _LONGEST_BURST_S and len(set(words)) > _MOST_WORDS_IN_A_FIT:
+        return False
+    if confidence is None:
+        if known.stops.make_up(words) or known.objections.make_up(words):
+            return False  # too dear to miss, and little may be left of one under an echo
+        confidence = _USUAL_CONFIDENCE
+    if confidence >= _CONFIDENT:
+        return False
+    if clarity < _CLEAR or clarity * confidence < _LEAST_EVIDENCE:
+        return True
+    return clarity < _VERY_CLEAR and speech.audio is not None and not Prosody(speech.audio).has_pitch
