@@ -9,6 +9,7 @@ _FEWEST_UNASKED = 3
 _QUANTITY = re.compile(
     r"[$€£]\s?[\d,.]+\W*$|\d[:.]\d\d\W*$|\b\d{1,3}(?:,\d{3})+\W*$|\d\s?[%€]\W*$|[ap]\.m\W*$"
 )
+_YEAR = re.compile(r"(?:19|20)\d\d")
 _CODE = re.compile(r"[a-z]|[a-z\d]*\d[a-z]?")
 
 
@@ -22,7 +23,8 @@ def is_dictating(text: str, asked: str, language: Language) -> bool:
         return symbols < _TELEPHONE_DIGITS
     if language.dictated.occur_in(context):
         return True
-    return words[-1:] not in language.numbers and (symbols >= _FEWEST_UNASKED or symbols == len(words) > 1)
+    is_a_value = words[-1:] in language.numbers or (symbols <= 4 and _YEAR.fullmatch(words[-1]))
+    return not is_a_value and (symbols >= _FEWEST_UNASKED or symbols == len(words) > 1)
 
 
 def _last_symbols(words: Words, language: Language) -> int:

@@ -28,12 +28,11 @@ _LAST_CHARACTERS = 300
 _SHORT_ANSWER_WORDS = 4
 _LIST_ITEM_WORDS = 2
 
-_USUAL_SENTENCE_END = 0.7  # a recognizer leans to a full stop wherever the sound stops
-_RECOGNIZER_WEIGHT = 0.6
-_FALLEN_VOICE, _OTHER_VOICE = 0.9, -0.6
-_VOICE_WEIGHT_BESIDE_RECOGNIZER = 0.2  # which has heard it too
-_SHORT_TURN_S = 4.0
-_EACH_DOUBLING = -0.35  # of a turn's length: one who has said much has often more to say
+_USUAL_SENTENCE_END = 0.88  # a recognizer leans to a full stop wherever the sound stops
+_RECOGNIZER_WEIGHT = 0.5
+_FALLEN_VOICE, _OTHER_VOICE = 0.8, -0.4
+_SHORT_TURN_S = 5.0
+_EACH_DOUBLING = -0.3  # of a turn's length: one who has said much has often more to say
 _WHILE_DICTATING = 0.1
 
 UNSURE = 0.5
@@ -59,7 +58,7 @@ class Turn(UserSpeech):
 
 class _Wording(Enum):
     COMPLETE = 2.0
-    PLAIN = 0.4
+    PLAIN = 0.2
     DOUBTFUL = -0.6
     OPEN = -3.0
 
@@ -72,15 +71,13 @@ class WordsAndVoice:
         text, prompt = (turn.transcript or "").strip()[-_LAST_CHARACTERS:], turn.prompt[-_LAST_CHARACTERS:]
         language = self.phrases.language_of(words_in(f"{text} {prompt}" if text[-1:].isdigit() else text))
         wording = _wording(text, turn.question, language) if text else _Wording.PLAIN
-        odds, voice_weight = wording.value, float(wording in (_Wording.PLAIN, _Wording.DOUBTFUL))
-        if turn.sentence_end is not None:
+        odds, seconds = wording.value, turn.audio.seconds if turn.audio else 0.0
+        odds += _EACH_DOUBLING * math.log2(max(seconds / _SHORT_TURN_S, 1))
+        if turn.sentence_end is not None:  # it has weighed the voice, and better than we can
             odds += _RECOGNIZER_WEIGHT * (_log_odds(turn.sentence_end) - _log_odds(_USUAL_SENTENCE_END))
-            voice_weight *= _VOICE_WEIGHT_BESIDE_RECOGNIZER
-        if turn.audio:
-            odds += _EACH_DOUBLING * math.log2(max(turn.audio.seconds / _SHORT_TURN_S, 1))
-        if turn.audio and voice_weight:
-            voice = Prosody(turn.audio)
-            odds += voice_weight * (_FALLEN_VOICE if voice.has_fallen and not voice.is_held else _OTHER_VOICE)
+        elif turn.audio and seconds < _SHORT_TURN_S and wording in (_Wording.PLAIN, _Wording.DOUBTFUL):
+            voice = Prosody(turn.audio)  # in a longer turn, it falls at the end of every sentence
+            odds += _FALLEN_VOICE if voice.has_fallen and not voice.is_held else _OTHER_VOICE
         chance = 1 / (1 + math.exp(-odds))
         is_a_query = is_question(text) and language.question_words.occur_in(words_in(text))
         return (
@@ -104,9 +101,12 @@ def _wording(text: str, question: str | None, language: Language) -> _Wording:
     if language.stops.make_up(words):
         return _Wording.COMPLETE
     if language.acknowledgments.make_up(words):
+        if words != words_in(text):
+            return _Wording.COMPLETE
+        if question is None:
+            return _Wording.PLAIN
         # "What is your name?" "Sure."
-        is_a_preface = question and words == words_in(text) and _asks_for_more_than_yes(question, language)
-        return _Wording.DOUBTFUL if is_a_preface else _Wording.COMPLETE
+        return _Wording.DOUBTFUL if _asks_for_more_than_yes(question, language) else _Wording.COMPLETE
     # The longest phrase decides: "want to" says less than "to".
     lists = (language.endings, language.never_last, language.hints, language.needs_more)
     last = max(lists, key=lambda phrases: phrases.end(words))
@@ -133,6 +133,7 @@ def _shape(sentence: str, language: Language) -> _Wording:
         len(clauses) > 1
         and len(item := clauses[-1]) <= _LIST_ITEM_WORDS
         and not language.never_last.start(item)
+        and not (len(clauses) == 2 and not sentence.rpartition(",")[2].islower())  # "Paris, France"; "May 3, 1989"
     )
     is_a_condition = len(clauses) == 1 and language.opens_a_condition.start(clauses[0])
     return _Wording.OPEN if in_a_list or is_a_condition else _Wording.PLAIN

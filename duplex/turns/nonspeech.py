@@ -15,9 +15,8 @@ _HUMMED_NO = re.compile(r"\W*(?:uh-uh|mm-mm)\W*", re.IGNORECASE)
 
 _LONGEST_BURST_S = 1.2
 _MOST_WORDS_IN_A_FIT = 2  # different ones
-_CONFIDENT, _USUAL_CONFIDENCE = 0.75, 0.6
+_LEAST_EVIDENCE = 0.34
 _CLEAR, _VERY_CLEAR = 0.55, 0.7
-_LEAST_EVIDENCE = 0.2
 
 
 def hums_in(words: Words) -> set[Words]:
@@ -43,12 +42,8 @@ def is_nonspeech(
             return True
     if seconds > _LONGEST_BURST_S and len(set(words)) > _MOST_WORDS_IN_A_FIT:
         return False
-    if confidence is None:
-        if known.stops.make_up(words) or known.objections.make_up(words):
-            return False  # too dear to miss, and little may be left of one under an echo
-        confidence = _USUAL_CONFIDENCE
-    if confidence >= _CONFIDENT:
-        return False
-    if clarity < _CLEAR or clarity * confidence < _LEAST_EVIDENCE:
-        return True
-    return clarity < _VERY_CLEAR and speech.audio is not None and not Prosody(speech.audio).has_pitch
+    if confidence is not None:
+        return clarity * confidence < _LEAST_EVIDENCE
+    if known.stops.make_up(words) or known.objections.make_up(words):
+        return False  # too dear to miss, and little may be left of one under an echo
+    return clarity < _CLEAR or bool(clarity < _VERY_CLEAR and speech.audio and not Prosody(speech.audio).has_pitch)

@@ -26,7 +26,7 @@ _LOOKAHEAD = 16
 _FIRST_SETTLED = 24
 _LONGEST_PASS = 200
 _LONGEST_WORDLESS = 100
-_MOST_UNEXPLAINED = 10
+_SHORTEST_FILLER, _MOST_UNEXPLAINED = 6, 10
 _WORD_TAIL = 2
 _OVERLAP = 2  # a frame is made from the sound of its neighbors too
 # Without true silence before it, Parakeet returns nothing at all for one short clip of speech in six.
@@ -78,10 +78,13 @@ class Reading:
         self.transcript = _joined(self._before, self._decoder.transcript(best))
         sound = self._sound[self._overlap * _FRAME :]
         wordless_from = max(0, best.spoken_until + _WORD_TAIL)
+        unexplained = _loud_frames(sound[: len(encoded) * _FRAME], wordless_from)
+        if unexplained >= _SHORTEST_FILLER:  # such as an "uh" that it left out
+            self.transcript = replace(self.transcript, sentence_end=0.0)
         if not best.tokens:
             if len(encoded) > _LONGEST_WORDLESS:
                 self._begin_clip(sound[(len(encoded) - _LOOKAHEAD) * _FRAME :], after=self.transcript)
-        elif _is_stuck(sound[: len(encoded) * _FRAME], wordless_from):
+        elif unexplained > _MOST_UNEXPLAINED or len(encoded) - wordless_from > _LONGEST_WORDLESS:
             self._begin_clip(sound[wordless_from * _FRAME :], after=self.transcript)
             return
         elif (count := min(wordless_from, len(encoded)) - _LOOKAHEAD) >= self._fewest_settled:
@@ -102,10 +105,9 @@ class Reading:
         self._sound, self._overlap = self._sound[(self._overlap + count - _OVERLAP) * _FRAME :], _OVERLAP
 
 
-def _is_stuck(sound: Samples, wordless_from: int) -> bool:
+def _loud_frames(sound: Samples, first: int) -> int:
     levels = np.abs(sound[: len(sound) // _FRAME * _FRAME]).reshape(-1, _FRAME).mean(axis=1)
-    wordless = levels[wordless_from:]
-    return len(wordless) > _LONGEST_WORDLESS or np.sum(wordless > _LOUD * levels.max()) > _MOST_UNEXPLAINED
+    return int(np.sum(levels[first:] > _LOUD * levels.max()))
 
 
 def _joined(first: Transcript, second: Transcript) -> Transcript:
