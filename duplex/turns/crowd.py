@@ -6,7 +6,7 @@ _STEADY_WINDOWS = 64  # two seconds
 _STEADY_SHARE = 0.8
 _ONSET_WINDOWS = 32
 _LOUD_WINDOWS = 6
-_LOUDER = 20.0
+_LOUDER = 16.0  # 12 dB
 _HEADROOM = 2.0
 # One speaker, who may well raise their voice for a phrase, has to draw breath within ten seconds.
 _BREATH_WINDOWS, _BREATHLESS_WINDOWS = 8, 312

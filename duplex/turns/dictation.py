@@ -23,7 +23,7 @@ def is_dictating(text: str, asked: str, language: Language) -> bool:
         return symbols < _TELEPHONE_DIGITS
     if language.dictated.occur_in(context):
         return True
-    is_a_value = words[-1:] in language.numbers or (symbols <= 4 and _YEAR.fullmatch(words[-1]))
+    is_a_value = language.numbers.occur_in(words[-2:]) or _YEAR.fullmatch(words[-1])
     return not is_a_value and (symbols >= _FEWEST_UNASKED or symbols == len(words) > 1)
 
 

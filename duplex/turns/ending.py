@@ -69,6 +69,8 @@ class WordsAndVoice:
 
     def __call__(self, turn: Turn) -> float:
         text, prompt = (turn.transcript or "").strip()[-_LAST_CHARACTERS:], turn.prompt[-_LAST_CHARACTERS:]
+        if turn.sentence_end is not None:
+            text = text.rstrip(",")  # or its doubt would count twice
         language = self.phrases.language_of(words_in(f"{text} {prompt}" if text[-1:].isdigit() else text))
         wording = _wording(text, turn.question, language) if text else _Wording.PLAIN
         odds, seconds = wording.value, turn.audio.seconds if turn.audio else 0.0
@@ -133,7 +135,9 @@ def _shape(sentence: str, language: Language) -> _Wording:
         len(clauses) > 1
         and len(item := clauses[-1]) <= _LIST_ITEM_WORDS
         and not language.never_last.start(item)
-        and not (len(clauses) == 2 and not sentence.rpartition(",")[2].islower())  # "Paris, France"; "May 3, 1989"
+        and not (
+            len(clauses) == 2 and not sentence.rpartition(",")[2].islower()
+        )  # "Paris, France"; "May 3, 1989"
     )
     is_a_condition = len(clauses) == 1 and language.opens_a_condition.start(clauses[0])
     return _Wording.OPEN if in_a_list or is_a_condition else _Wording.PLAIN

@@ -39,7 +39,7 @@ _ASIDE_SILENCE_S = 0.4  # "okay" may yet become "okay, but..."
 _BETWEEN_WORDS_S = 0.15
 _SPLIT_AFTER_S = 0.75 * LONGEST_TURN_S  # at the next gap, so that the limit seldom falls inside a word
 _SOUNDS_FINISHED, _SOUNDS_UNFINISHED = 0.5, 0.3
-_PROMPT_RECOGNITIONS = 2
+_MOST_WASTED_RECOGNITIONS = 2
 _GUESSING_S = (0.25, 8.0)  # less is no turn yet; more is too dear to recognize again and again
 
 
@@ -61,6 +61,7 @@ class _Turn:
     overlaps_judged: int = 0
     interrupted: bool = False  # it ended a reply
     recognitions: int = 0
+    gaps: int = 0  # stops that proved too short to be a pause
     verdict: Verdict | Ending | None = None
 
     @property
@@ -120,8 +121,8 @@ class Floor:
     @property
     def has_wasted_recognitions(self) -> bool:
         """This speaker leaves gaps between words, so a dear recognizer should wait for a real pause."""
-        most = _PROMPT_RECOGNITIONS + self.rules.max_guesses
-        return self._turn is not None and self._turn.recognitions >= most and not self.contested
+        most = _MOST_WASTED_RECOGNITIONS + self.rules.max_guesses
+        return self._turn is not None and self._turn.gaps >= most and not self.contested
 
     @property
     def deadline(self) -> float | None:
@@ -150,6 +151,7 @@ class Floor:
             case VoiceStarted(at) if turn and not turn.voiced and at - turn.began > _SPLIT_AFTER_S:
                 self._split_turn(at, turn)
             case VoiceStarted(at) if turn and not turn.voiced:
+                turn.gaps += at - turn.changed < self.rules.silence
                 turn.voiced, turn.changed, turn.verdict = True, at, None
                 self._discard_held_reply()
             case VoiceStopped(at) if turn and turn.voiced:

@@ -46,4 +46,6 @@ def is_nonspeech(
         return clarity * confidence < _LEAST_EVIDENCE
     if known.stops.make_up(words) or known.objections.make_up(words):
         return False  # too dear to miss, and little may be left of one under an echo
-    return clarity < _CLEAR or bool(clarity < _VERY_CLEAR and speech.audio and not Prosody(speech.audio).has_pitch)
+    return clarity < _CLEAR or bool(
+        clarity < _VERY_CLEAR and speech.audio and not Prosody(speech.audio).has_pitch
+    )

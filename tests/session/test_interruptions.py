@@ -11,7 +11,7 @@ import pytest
 from benchmarks.clips import load_clips
 from duplex import InputError, Item, SessionConfig, TurnDetection, events
 from tests.support.call import RATE, Call, voiced_samples
-from tests.support.fakes import STORY, FakeModel, FakeVoice
+from tests.support.fakes import STORY, FakeModel, FakeRecognizer, FakeVoice
 from tests.support.virtual_time import in_virtual_time, now
 
 
@@ -25,7 +25,7 @@ async def start_story(call, listen=1.0):
 async def test_unbroken_speech_silences_a_reply_from_its_start():
     speech = np.concatenate([voiced_samples(load_clips()[name]) for name in ("turn_05", "turn_07")])
     assert len(speech) >= 4 * RATE
-    async with Call(STORY) as call:
+    async with Call(STORY, stt=FakeRecognizer("My internet has been")) as call:
         await start_story(call)
         began = now()
         await call.play(speech)

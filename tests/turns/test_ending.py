@@ -1,17 +1,19 @@
 """When the user's turn is over."""
 
 import asyncio
+import math
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from benchmarks.clips import SETS, load_clips
-from duplex import Audio, Engine, SessionConfig, SetupError, SmartTurn, TurnDetection, UserSpeech, events
+from benchmarks.clips import SETS, clips_of, load_clips
+from duplex import Audio, Engine, Item, SessionConfig, SetupError, SmartTurn, TurnDetection, events
+from duplex.turns.ending import Turn
 from duplex.turns.rules import LONGEST_TURN_S
 from duplex_adapters.cascade import CascadeAdapter
 from tests.support.call import RATE, Call, voiced_samples
-from tests.support.fakes import FakeModel, FakeRecognizer
+from tests.support.fakes import STORY, FakeModel, FakeRecognizer
 from tests.support.virtual_time import in_virtual_time, now
 from tests.support.wire import Wire, b64
 
@@ -43,8 +45,6 @@ def vowel(semitones, decibels):
             "Es para mí.",
             "明日の天気は？",
             "What is it for?",
-            "Turn it on.",
-            "Yes, it is.",
             "Me too.",
             "No, thanks.",
         ],
@@ -60,7 +60,7 @@ def vowel(semitones, decibels):
     ],
 )
 def test_words_that_sound_finished(text):
-    assert is_finished(UserSpeech(None, text))
+    assert is_finished(Turn(None, text)) > 0.5
 
 
 @pytest.mark.parametrize(
@@ -94,24 +94,107 @@ def test_words_that_sound_finished(text):
     ],
 )
 def test_words_that_sound_unfinished(text):
-    assert not is_finished(UserSpeech(None, text))
+    assert is_finished(Turn(None, text)) <= 0.1
 
 
-@pytest.mark.parametrize("text", ["Play some music.", "I would love to.", None])
+@pytest.mark.parametrize("text", ["Play some music.", "I would love to.", "Turn it on.", "Yes, it is.", None])
 def test_where_the_words_do_not_tell_the_voice_does(text):
-    assert (
-        is_finished(UserSpeech(vowel(-4, -10), text)) == 1
-        and is_finished(UserSpeech(vowel(0, 0), text)) <= 0.5
+    assert is_finished(Turn(vowel(-4, -10), text)) > 0.5 > is_finished(Turn(vowel(0, 0), text))
+
+
+def test_a_rising_voice_leaves_a_hint_in_more_doubt_than_a_statement_and_a_question_finished():
+    hint, statement, question = (
+        is_finished(Turn(vowel(4, -10), text)) for text in ["I would love to.", "Play some music.", "Is it?"]
     )
+    assert hint < statement < 0.5 and question > 0.8
 
 
-def test_a_rising_voice_leaves_a_hint_unfinished_a_statement_in_doubt_and_a_question_finished():
-    texts = ["I would love to.", "Play some music.", "Is it?"]
-    assert [is_finished(UserSpeech(vowel(4, -10), text)) for text in texts] == [0, 0.5, 1]
+def test_the_chance_rises_with_the_recognizers_own_and_falls_with_the_turns_length():
+    def chance(sentence_end, seconds=2):
+        return is_finished(Turn(Audio(np.zeros(seconds * 16_000), 16_000), "Play music.", (), sentence_end))
+
+    chances = [chance(each) for each in (0, 0.3, 0.6, 0.9, 1)]
+    assert chances == sorted(set(chances)) and chances[0] < 0.1 and chances[-1] > 0.7
+    assert chance(0.9, 30) < chance(0.9, 10) < chance(0.9)
+
+
+def after(prompt, text):
+    return is_finished(Turn(None, text, (Item("assistant", (prompt,)),), sentence_end=0.95))
 
 
 @pytest.mark.parametrize(
-    ("verdict", "wait"), [(True, 0.35), (0.8, 0.35), (None, 0.9), (0.5, 0.9), (0.2, 1.2), (False, 1.2)]
+    ("prompt", "text"),
+    [
+        *[
+            ("What is your number?", text)
+            for text in ["Five.", "555.", "It's five five five.", "Fifty five."]
+        ],
+        *[
+            ("What is your phone number?", text)
+            for text in ["415-555.", "Four one five, um, five five five."]
+        ],
+        ("Please read me your card number.", "4111 1111 1111."),
+        ("Can you spell that?", "S M I."),
+        ("Hello.", "My order number is A-95."),
+        ("Hello.", "Eight three seven."),
+        ("Hello.", "Eight three."),
+        ("Wie lautet Ihre Kundennummer?", "Vier sieben."),
+        ("¿Cuál es su teléfono?", "Es el seis uno dos."),
+        ("Quel est votre numéro ?", "Zéro six douze."),
+        ("Qual é o seu CPF?", "É quatro meia dois."),
+    ],
+)
+def test_part_of_a_number_is_no_answer(prompt, text):
+    assert after(prompt, text) <= 0.1
+
+
+@pytest.mark.parametrize(
+    ("prompt", "text"),
+    [
+        ("What is your phone number?", "415-555-0123."),
+        ("How many people?", "Five."),
+        ("How old are you?", "Twenty five."),
+        ("When were you born?", "May 3, 1989."),
+        ("When shall I call?", "At 4:30."),
+        ("What did it cost?", "About $1,200."),
+        ("Where to?", "Paris, France."),
+        ("Shall I book it?", "Sure."),
+    ],
+)
+def test_a_whole_answer_is_not_kept_waiting(prompt, text):
+    assert after(prompt, text) > 0.6
+
+
+def test_sure_answers_only_a_question_that_asks_for_no_more():
+    assert after("What is your name?", "Sure.") < 0.5 < 0.9 < after("Is that all?", "Sure.")
+
+
+@pytest.mark.parametrize("pause", [0.5, 0.75, 1.0])
+@in_virtual_time
+async def test_a_number_in_groups_gets_one_reply(pause):
+    groups = ["Four one five.", "Five five five.", "Oh one two three."]
+    async with Call("What is your number?") as call:
+        call.session.push_text("Call me back.")
+        await call.until(events.ReplyEnded)
+        for group in groups:
+            await call.say(replace(load_clips()["turn_03"], text=group))
+            await asyncio.sleep(pause)
+        await asyncio.sleep(5)
+    assert call.history[2:] == [("user", " ".join(groups)), ("assistant", "What is your number?")]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "wait"),
+    [
+        (True, 0.35),
+        (7, 0.35),
+        (0.6, 0.57),
+        (None, 0.69),
+        (0.35, 0.92),
+        (0.2, 1.21),
+        (False, 1.7),
+        (math.nan, 1.7),
+    ],
 )
 @in_virtual_time
 async def test_the_wait_follows_the_verdict(verdict, wait):
@@ -173,11 +256,44 @@ async def test_a_recognizer_need_not_be_hashable():
         assert (await call.until(events.ReplyEnded)).status == "completed"
 
 
+@pytest.mark.parametrize("loud_at", [2.5, 4, 6])
+@pytest.mark.parametrize(("seconds", "decibels"), [(0.8, 12), (1.5, 18)])
 @in_virtual_time
-async def test_talk_as_loud_as_the_user_gets_a_whole_reply_at_the_longest_turn():
+async def test_a_loud_phrase_loses_nothing_of_what_follows(loud_at, seconds, decibels):
+    speech = np.resize(voiced_samples(load_clips()["turn_05"]), 10 * RATE) / 8
+    speech[round(loud_at * RATE) : round((loud_at + seconds) * RATE)] *= 10 ** (decibels / 20)
     async with Call(stt=FakeRecognizer("Is my internet down?")) as call:
-        await call.play(talk(LONGEST_TURN_S + 6))
-        assert call.statuses[-1] == "completed" and ("assistant", "Here is the answer.") in call.history
+        await asyncio.sleep(0.5)
+        await call.play(speech)
+        assert call.of(events.ReplyStarted) == []
+        assert (await call.until(events.Transcribed)).seconds > 10
+
+
+@pytest.mark.parametrize("has_gaps", [True, False])
+@pytest.mark.parametrize("seconds", [LONGEST_TURN_S + 4, 2.2 * LONGEST_TURN_S])
+@in_virtual_time
+async def test_a_long_speaker_is_heard_out_in_full_and_can_stop_the_reply(seconds, has_gaps):
+    sentence = np.pad(voiced_samples(load_clips()["turn_05"]), (RATE // 5, 0))
+    sound = np.resize(sentence, round(seconds * RATE)) if has_gaps else talk(seconds)
+    async with Call(STORY, stt=FakeRecognizer("And so it went on and")) as call:
+        await call.play(sound)
+        assert call.of(events.ReplyStarted) == []
+        await call.until(events.ReplyAudio)
+        assert sum(each.seconds for each in call.of(events.Transcribed)) >= seconds
+        call.stt.otherwise = ""
+        await call.say("barge_05")
+        await asyncio.sleep(3)
+    assert call.statuses == ["interrupted"] and call.history[-1] == ("user", "Stop.")
+
+
+@in_virtual_time
+async def test_a_reply_that_was_asked_for_is_tried_though_the_talk_never_ends():
+    async with Call(stt=FakeRecognizer("And so it went on and")) as call:
+        playing = asyncio.create_task(call.play(talk(LONGEST_TURN_S + 3)))
+        await asyncio.sleep(5)
+        call.session.request_reply()
+        await playing
+        assert call.of(events.ReplyAudio)
 
 
 @in_virtual_time
@@ -205,7 +321,7 @@ async def test_a_judge_that_hangs_holds_the_turn_only_for_the_longest_wait():
     async with Call(config=rules(is_finished=lambda turn: asyncio.Event().wait())) as call:
         _, ended = await call.say("turn_03")
         await call.until(events.ReplyEnded)
-    assert call.times(events.ReplyStarted)[0] - ended == pytest.approx(1.2, abs=0.1)
+    assert call.times(events.ReplyStarted)[0] - ended == pytest.approx(1.7, abs=0.1)
     assert not call.of(events.Failure)
 
 
@@ -239,20 +355,37 @@ class Warmed(Engine):
         self.prepared.append((now(), request))
 
 
-@pytest.mark.parametrize(
-    ("delay", "max_guesses", "guesses"), [(0.1, 6, True), (0.1, 0, False), (0.3, 6, False)]
-)
+@pytest.mark.parametrize("max_guesses", [0, 6])
 @in_virtual_time
-async def test_only_a_quick_recognizer_is_started_early_and_only_so_often(delay, max_guesses, guesses):
-    async with Call(stt=FakeRecognizer("", delay), config=rules(max_guesses=max_guesses)) as call:
-        await call.say("back_00")
-        await call.until(events.ReplyEnded)
-        await asyncio.sleep(2)
-        call.stt.clips.clear()
+async def test_recognition_starts_on_a_guess_only_as_often_as_allowed(max_guesses):
+    async with Call(stt=FakeRecognizer(""), config=rules(max_guesses=max_guesses)) as call:
         await call.say("turn_07")
-        await call.until(events.ReplyEnded, 2)
-    assert (3 < len(call.stt.clips) <= 3 + max_guesses) if guesses else len(call.stt.clips) <= 3
-    assert (call.of(events.ReplyTimed)[-1].stages["detection"] < 0.06) is guesses
+        await call.until(events.ReplyEnded)
+    assert (3 < len(call.stt.clips) <= 3 + max_guesses) if max_guesses else len(call.stt.clips) <= 3
+    assert (call.of(events.ReplyTimed)[-1].stages["detection"] < 0.06) is bool(max_guesses)
+
+
+@in_virtual_time
+async def test_a_batch_recognizer_is_asked_at_most_twice_a_reply():
+    requests = clips_of("turn")
+    async with Call() as call:
+        for count, clip in enumerate(requests, 1):
+            await call.say(clip)
+            await call.until(events.ReplyEnded, count)
+            await asyncio.sleep(1)
+    assert len(call.stt.clips) <= 2 * len(requests)
+
+
+@in_virtual_time
+async def test_a_batch_recognizer_skips_most_gaps_between_words_and_never_gets_all_of_a_long_turn():
+    parts = [f"Part {letter} and" for letter in "abcdefghijkl"]
+    async with Call(stt=FakeRecognizer("")) as call:
+        for number, part in enumerate(parts, 1):
+            await call.say(replace(load_clips()["turn_05"], text=part))
+            await asyncio.sleep(0.15 if number % 4 else 0.9)
+        await call.until(events.ReplyEnded)
+    assert call.history[0] == ("user", " ".join(parts))
+    assert len(call.stt.clips) <= 6 and max(clip.seconds for clip in call.stt.clips) < 15
 
 
 @in_virtual_time
@@ -262,8 +395,9 @@ async def test_a_partial_transcript_warms_the_prompt_once_and_leaves_no_trace():
         await call.say("back_00")
         await call.until(events.ReplyEnded)
         await asyncio.sleep(2)
-        call.stt.otherwise = "Please"
-        _, ended = await call.say("turn_07")
+        await call.say(replace(load_clips()["turn_03"], text="Please send the"))
+        await asyncio.sleep(0.3)
+        _, ended = await call.say(replace(load_clips()["turn_03"], text="report?"))
         await call.until(events.ReplyEnded, 2)
     ((when, request),) = engine.prepared
     assert when < ended and request.messages[:-1] == engine.model.requests[-1].messages[:-1]

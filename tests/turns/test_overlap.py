@@ -8,7 +8,18 @@ import numpy as np
 import pytest
 
 from benchmarks.clips import SETS, load_clips
-from duplex import Audio, InputError, Phrasebook, SessionConfig, SetupError, TurnDetection, UserSpeech, events
+from duplex import (
+    Audio,
+    InputError,
+    Item,
+    Phrasebook,
+    SessionConfig,
+    SetupError,
+    TurnDetection,
+    UserSpeech,
+    events,
+)
+from duplex.turns.ending import Turn
 from duplex.turns.overlap import asks_for_silence, is_aside
 from duplex.turns.phrases import words_in
 from tests.session.test_interruptions import start_story
@@ -48,6 +59,7 @@ def played(call):
             "Oh no.",
             "Bow right.",
             "Well, yeah.",
+            "Well",
             "Sound spood.",
         ],
         *["嗯", "嗯嗯，对对对。", "好的", "Ajá.", "Sí, claro.", "हाँ।", "अच्छा, ठीक है"],
@@ -69,7 +81,10 @@ def test_an_acknowledgment_is_an_aside(text):
 @pytest.mark.parametrize(
     ("text", "needs_no_answer"),
     [
-        *[(text, True) for text in ["Stop.", "Okay, stop it, please!", "Hold on a second.", "No, no, wait."]],
+        *[
+            (text, True)
+            for text in ["Stop.", "Stop?", "Okay, stop it, please!", "Hold on a second.", "No, no, wait."]
+        ],
         *[(text, True) for text in ["停", "等一下。", "¡Para!", "Espera.", "रुको", "Moment mal.", "Arrête !"]],
         *[(text, True) for text in ["ちょっと待って", "やめてください"]],
         *[
@@ -105,6 +120,36 @@ async def test_a_stop_phrase_over_the_end_of_a_question_is_its_answer():
         await call.until(events.ReplyEnded, 2)
 
 
+@pytest.mark.parametrize("text", ["Yeah.", "Sure.", "Mm-hmm.", "Ja."])
+@pytest.mark.parametrize("delay", [-0.1, 0.3, 1.0])
+@pytest.mark.parametrize("overlap", ["pause", "duck", "never"])
+@in_virtual_time
+async def test_a_yeah_straight_after_a_question_reaches_the_model_as_its_answer(text, delay, overlap):
+    question = "Do you want the early one?"
+    async with Call(f"{question} {STORY}", config=policy(overlap)) as call:
+        await start_story(call, FakeVoice.seconds(question) + delay)
+        await call.say(saying(text))
+        await call.until(events.ReplyStarted, 2)
+    assert call.model.last_prompt[-1] == ("user", text) and question[:-5] in call.model.last_prompt[-2][1]
+
+
+@pytest.mark.parametrize(
+    ("question", "delay", "text"),
+    [
+        ("Do you want the early one?", 3, "Yeah."),
+        ("What did she find?", 0.3, "Yeah."),
+        ("Shall I?", 0.3, "Ha ha."),
+    ],
+)
+@in_virtual_time
+async def test_what_cannot_be_the_answer_to_a_question_is_an_aside(question, delay, text):
+    async with Call(f"{question} {STORY}") as call:
+        await start_story(call, FakeVoice.seconds(question) + delay)
+        await call.say(saying(text))
+        await call.until(events.ReplyEnded)
+    assert call.statuses == ["completed"] and len(call.history) == 2
+
+
 def test_a_hum_is_an_aside_whatever_words_it_came_back_as():
     assert aside("I'm home.", HUM) and not aside("I'm home.") and not aside("No.", HUM)
 
@@ -125,7 +170,7 @@ def test_any_transcript_is_judged(seed):
         text = "".join(chance.choices(pieces, k=chance.randrange(12)))
         assert not (aside(text) and asks_for_silence(text, USUAL))
         assert all(word and " " not in word for word in words_in(text))
-        assert TurnDetection().is_finished(UserSpeech(None, text)) in (True, False)
+        assert 0 < TurnDetection().is_finished(Turn(None, text, (Item("assistant", (text[::-1],)),))) < 1
 
 
 @pytest.mark.parametrize(
@@ -256,5 +301,5 @@ def test_a_bad_setting_is_named(settings):
 
 @pytest.mark.parametrize("length", [0, 1, 700, 16_000])
 def test_silence_of_any_length_is_judged(length):
-    speech = UserSpeech(Audio(np.zeros(length, np.float32), 16_000), "Tomatoes")
+    speech = Turn(Audio(np.zeros(length, np.float32), 16_000), "Tomatoes")
     assert is_aside(speech, 0.2, "", USUAL) and TurnDetection().is_finished(speech)

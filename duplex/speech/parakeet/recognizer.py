@@ -26,6 +26,7 @@ _PARTIAL_EVERY = SPEECH_RATE  # samples
 _UNHURRIED_PRIORITY = 1  # after a reply's tokens
 _LONG_RECORDING_S = 15.0
 _LARGEST_BATCH = 6
+_LEAST_CONFIDENCE = 0.4  # it writes a doubtful "Yeah." for some silences
 
 
 class ParakeetRecognizer(Recognizer):
@@ -53,7 +54,8 @@ class ParakeetRecognizer(Recognizer):
         reading = reader.begin(language)
         reading.push(audio.resampled(SPEECH_RATE).samples)
         priority = SPEECH_PRIORITY if audio.seconds < _LONG_RECORDING_S else _UNHURRIED_PRIORITY
-        return (await reader.catch_up(reading, priority)).text
+        heard = await reader.catch_up(reading, priority)
+        return heard.text if (heard.confidence or 0.0) >= _LEAST_CONFIDENCE else ""
 
     def stream(self, language: str | None, on_partial: Callable[[str], None]) -> Recognition:
         if self._reader is None or not self.knows(language):
