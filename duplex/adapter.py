@@ -43,7 +43,7 @@ class Overlap:
     """The user's speech over a reply, which is paused until this has been judged."""
 
     seconds: float
-    transcript: str | None  # None while the user is still speaking, or with no recognizer
+    transcript: str | None  # the words so far; None with no recognizer
     is_aside: bool  # the session's own judgment: an acknowledgment, or too short to mean anything
 
 

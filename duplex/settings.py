@@ -287,7 +287,7 @@ class ServerSettings(Settings):
     max_guesses: Annotated[
         int,
         Field(ge=0, le=100),
-        Flag("COUNT", "How often a quick recognizer may start at a hint of a pause."),
+        Flag("COUNT", "How often in a turn recognition may start at a hint of a pause."),
     ] = TurnDetection.max_guesses
     ice_servers: Annotated[
         list[str], _repeats("URL", "stun:HOST:PORT or turn:USER:PASSWORD@HOST:PORT.", "--ice-server")

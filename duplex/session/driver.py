@@ -41,7 +41,7 @@ from duplex.turns.signals import Cue, Ending, ReplyWanted, Verdict
 _MANUAL = TurnDetection(respond=False)
 _TRUNCATE_SLACK_S = 0.5
 _LAST_HOOKS_S = 1.0
-_SPEECH_LEVEL = 0.02
+_SPEECH_LEVEL, _MANUAL_QUIET_S = 0.02, 1.2
 _AFTERTHOUGHT_S = 1.0  # for the user to go on, before a tool acts on their turn
 _MOST_PICTURES = 4
 
@@ -137,7 +137,7 @@ class Driver:
         self._microphone.push(audio)
         # With manual turns no detector runs, and only the level shows that the user is speaking.
         if self._config.turn_detection is None and audio.level > _SPEECH_LEVEL:
-            self._remarks.note_talk(pause=_MANUAL.unfinished_silence)
+            self._remarks.note_talk(pause=_MANUAL_QUIET_S)
 
     def commit_audio(self) -> Item:
         self._check_room()

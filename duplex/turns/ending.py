@@ -106,7 +106,7 @@ def _wording(text: str, question: str | None, language: Language) -> _Wording:
         if words != words_in(text):
             return _Wording.COMPLETE
         if question is None:
-            return _Wording.PLAIN
+            return _Wording.PLAIN if language.prefaces.end(words) else _Wording.COMPLETE
         # "What is your name?" "Sure."
         return _Wording.DOUBTFUL if _asks_for_more_than_yes(question, language) else _Wording.COMPLETE
     # The longest phrase decides: "want to" says less than "to".

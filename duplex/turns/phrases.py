@@ -87,6 +87,7 @@ class Language:
     needs_more: Phrases = _NONE
     hints: Phrases = _NONE
     endings: Phrases = _NONE
+    prefaces: Phrases = _NONE
     opens_a_condition: Phrases = _NONE
     digits: Phrases = _NONE
     numbers: Phrases = _NONE

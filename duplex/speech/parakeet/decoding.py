@@ -1,7 +1,7 @@
 """From encoded frames to tokens: greedy decoding, in which each step also says how far to move on."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ from duplex.media.audio import Floats
 from duplex.speech.base import Transcript
 from duplex.speech.parakeet.network import Network
 
-_MOST_TOKENS_A_FRAME = 4
+_MOST_TOKENS_A_FRAME = 10
 _CYRILLIC, _GREEK = "\u0400-\u04ff", "\u0370-\u03ff"
 # Its languages, each with the letters that are foreign to it. All of them borrow Latin ones.
 LANGUAGES = {
@@ -30,6 +30,12 @@ class Hypothesis:
     spoken_until: int = 0  # the frame after its last word
     confidence: float = 0.0  # in its surest word
     sentence_end: float = 0.0  # the chance of a mark that ends a sentence, since the last word
+    words: tuple[tuple[int, int], ...] = ()  # the first token and the frame of the last two
+
+    def shifted(self, frames: int) -> "Hypothesis":
+        """With its frames counted from that much later."""
+        words = tuple((token, frame - frames) for token, frame in self.words)
+        return replace(self, frame=self.frame - frames, spoken_until=self.spoken_until - frames, words=words)
 
 
 class Decoder:
@@ -41,6 +47,7 @@ class Decoder:
         self._ends = [token for token, piece in enumerate(pieces) if piece in (".", "?", "!")]
         self._is_spoken = [any(map(str.isalnum, piece)) for piece in pieces]
         self._starts_word = [piece.startswith("▁") for piece in pieces]
+        self._space = pieces.index("▁")  # a numeral follows one
         self._foreign = {
             letters: [token for token, piece in enumerate(pieces) if re.search(f"[{letters}]", piece)]
             for letters in set(LANGUAGES.values())
@@ -52,27 +59,34 @@ class Decoder:
         network, blank = self._network, self._network.blank
         banned = self._foreign[LANGUAGES[language]] if language else []
         state, tokens, frame, spoken_until = start.state, list(start.tokens), start.frame, start.spoken_until
-        confidence, sentence_end, in_frame = start.confidence, start.sentence_end, list[int]()
+        confidence, sentence_end, words, in_frame = start.confidence, start.sentence_end, start.words, 0
         while frame < len(encoded):
             scores, after = network.step(encoded[frame], tokens[-1] if tokens else blank, state)
-            # A token that comes again without any time passing is the start of a loop.
-            scores[banned + in_frame[-1:]] = -np.inf
+            scores[banned + _loop(words, frame)] = -np.inf
             chances = np.exp(scores[: blank + 1] - scores[: blank + 1].max())
             chances /= chances.sum()
             token, skip = int(chances.argmax()), network.durations[scores[blank + 1 :].argmax()]
             if self._is_spoken[token]:
                 sentence_end, spoken_until = 0.0, frame + max(skip, 1)
-                confidence = max(confidence, float(chances[token]) * self._starts_word[token])
+                if self._starts_word[token] or not tokens or tokens[-1] == self._space:
+                    confidence = max(confidence, float(chances[token]))
+                if self._starts_word[token]:
+                    words = (*words[-1:], (token, frame))
             else:
                 sentence_end = max(sentence_end, float(chances[self._ends].sum()))
             if token != blank:
                 state = after
                 tokens.append(token)
-                in_frame.append(token)
-            if skip or token == blank or len(in_frame) == _MOST_TOKENS_A_FRAME:
-                frame, in_frame = frame + max(skip, 1), []
-        return Hypothesis(state, tuple(tokens), frame, spoken_until, confidence, sentence_end)
+                in_frame += 1
+            if skip or token == blank or in_frame == _MOST_TOKENS_A_FRAME:
+                frame, in_frame = frame + max(skip, 1), 0
+        return Hypothesis(state, tuple(tokens), frame, spoken_until, confidence, sentence_end, words)
 
     def transcript(self, hypothesis: Hypothesis) -> Transcript:
         text = self._tokenizer.decode(hypothesis.tokens).strip()
         return Transcript(text, hypothesis.confidence, hypothesis.sentence_end)
+
+
+def _loop(words: tuple[tuple[int, int], ...], frame: int) -> list[int]:
+    """The token that would repeat a word faster than anyone can. It loses count in "four four"."""
+    return [token for token, began in words[-1:] if frame - began < sum(each == token for each, _ in words)]

@@ -97,9 +97,7 @@ class Reading:
 
     def _settle(self, encoded: Floats, news: Context) -> None:
         count, settled = len(encoded), self._decoder.decode(self._settled, encoded, self._language)
-        self._settled = replace(
-            settled, frame=settled.frame - count, spoken_until=settled.spoken_until - count
-        )
+        self._settled = settled.shifted(count)
         self._context = self._network.extended(self._context, news, count)
         self._moments += _moments(self._rows[: count * _ROWS])
         self._sound, self._overlap = self._sound[(self._overlap + count - _OVERLAP) * _FRAME :], _OVERLAP

@@ -6,6 +6,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from tokenizers import Tokenizer
 
 from benchmarks.clips import clips_of, load_clips, word_edits, words
 from duplex import Audio, ModelError, SetupError, events
@@ -83,6 +84,21 @@ async def test_calls_that_wait_together_are_read_together_and_each_gets_its_own_
     heard = await asyncio.gather(*(streamed(parakeet, np.tile(sound(clip), 3), 2 * RATE) for clip in clips))
     assert max(map(len, passes)) > 1
     assert all(error([clip] * 3, each.text) < 0.1 for clip, each in zip(clips, heard, strict=True))
+
+
+@pytest.mark.parametrize("skip", [0, 1])
+async def test_a_word_is_not_written_again_faster_than_anyone_could_say_it(parakeet, skip):
+    """The decoder is made to want "two" at every step, over six frames."""
+    two = Tokenizer.from_file(str(fetch(DEFAULT_STT, ["*.json"]) / "tokenizer.json")).token_to_id("▁two")
+
+    def step(network, frame, token, state):
+        scores = np.zeros(network.blank + 1 + len(network.durations), np.float32)
+        scores[[two, network.blank, network.blank + 1 + skip]] = 30, 20, 1
+        return scores, state
+
+    with mock.patch.object(Network, "step", step):
+        heard = words(await parakeet.transcribe(Audio(np.zeros(RATE // 4, np.float32), RATE), None))
+    assert set(heard) == {"two"} and len(heard) <= 4
 
 
 async def test_it_tells_a_whole_sentence_from_half_of_one(parakeet):
