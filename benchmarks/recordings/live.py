@@ -88,7 +88,9 @@ async def sounds(folder: Path, recognizer: Recognizer, language: str | None) -> 
         if is_taken := bool(_turns(log)) or (
             over_a_reply and any(isinstance(e, events.ReplyEnded) for e in log)
         ):
-            print(f"  {file.name}, {'over a reply' if over_a_reply else 'in quiet'}: {_turns(log)}")
+            replies = sum(isinstance(event, events.ReplyStarted) for event in log) - over_a_reply
+            place = "over a reply" if over_a_reply else "in quiet"
+            print(f"  {file.name}, {place}: {_turns(log)}, {'answered' if replies else 'not answered'}")
         return is_taken
 
     files = recordings_in(folder)
@@ -113,9 +115,9 @@ async def dictation(folder: Path, recognizer: Recognizer, language: str | None) 
         said = [part for group in groups for part in (*map(digit, group), _silence(chance.uniform(0.5, 1)))]
         log = await _call(recognizer, language, _QUESTION, is_asked, join([_silence(2), *said, _silence(2)]))
         number = [file.stem[0] for group in groups for file in group]
-        right.append(plain(" ".join(_turns(log))) == number)
+        right.append((heard := plain(" ".join(_turns(log)))) == number)
         print(f"  {''.join(number)}: {_turns(log)}")
-        return len(_turns(log)) == 1
+        return len(_turns(log)) == 1 and len(heard) >= len(number)
 
     trials = [
         is_heard_out([chance.sample(files, size) for size in sizes], is_asked=number % 2 == 0)

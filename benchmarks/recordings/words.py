@@ -9,6 +9,7 @@ from benchmarks.clips import word_edits
 from benchmarks.recordings.hearing import pauses_in, read, recordings_in
 from duplex.media import SPEECH_RATE
 from duplex.speech import Recognizer
+from duplex.turns.phrases import words_in
 
 _SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen
 sixteen seventeen eighteen nineteen""".split()
@@ -18,11 +19,11 @@ _NUMBERS = {word: str(n) for n, word in enumerate(_SMALL)} | {"oh": "0", "mister
 
 def plain(text: str) -> list[str]:
     """Each digit is a word, however it was written, so that "52" is no error for "fifty two"."""
-    text = re.sub(r"[\W_]+", " ", re.sub("['’]", "", text.lower()))
+    text = " ".join(words_in(text))
     for digit, word in enumerate(_TENS, 2):
         text = re.sub(rf"\b{word}\b(?= (?:{'|'.join(_SMALL[1:10])})\b)", str(digit), text)
         text = re.sub(rf"\b{word}\b", f"{digit}0", text)
-    return re.findall(r"\d|[^\W\d]+", " ".join(_NUMBERS.get(word, word) for word in text.split()))
+    return re.findall(r"\d|[^\s\d]+", " ".join(_NUMBERS.get(word, word) for word in text.split()))
 
 
 async def measure(folder: Path, recognizer: Recognizer, language: str | None) -> dict[str, float]:

@@ -19,6 +19,8 @@ from duplex.turns import signals
 from duplex.turns.floor import Floor
 from duplex.turns.signals import Cue
 
+_SURELY_SPEECH = 0.85  # the voice detector's mean probability
+
 
 class Ears:
     """Owns the microphone and the recognitions. It reads the floor, and changes it only by `dispatch`."""
@@ -46,6 +48,7 @@ class Ears:
         self._view, self._reply, self._dispatch = view, reply, dispatch
         self._idle_since = self._paused_at = 0.0
         self._language: str | None = None
+        self._probed: str | None = None  # the turn whose words `judge_overlap` is waiting for
         self.microphone = Microphone(log, adapter.capabilities().listens)
         self.transcripts = Transcripts(recognizer, adapter, tasks)
         self.judge = TurnJudge(
@@ -98,23 +101,26 @@ class Ears:
 
     def recognize(self, pause: signals.Recognize) -> None:
         self._follow(pause.began)
-        self._paused_at = pause.ended
+        self._paused_at, self._probed = pause.ended, None
         self.transcripts.flush(
             self.microphone.take_turn(pause, self._floor.rules.pre_roll), self._on_transcript
         )
 
     def judge_overlap(self, overlap: signals.JudgeOverlap) -> None:
-        """By its words so far, where there is a recognizer."""
-        microphone = self.microphone
+        """By its words, if they are cheap or the sound is in doubt, and they come before the next check."""
+        microphone, transcripts = self.microphone, self.transcripts
 
         def judge(item: Item, failure: Exception | None) -> None:
+            self._probed = None
             if item.id == microphone.turn_id and self._floor.contested:
                 self.judge.judge_long_overlap(self._heard(item, overlap.spoken, failure), self._reply())
 
         so_far = microphone.since(overlap.began - self._floor.rules.pre_roll)
-        if self.transcripts.recognizer and self._floor.yields:
+        wants_words = transcripts.is_cheap or microphone.clarity < _SURELY_SPEECH
+        if transcripts.recognizer and self._floor.yields and wants_words and self._probed != so_far.id:
+            self._probed = so_far.id
             self._follow(overlap.began)
-            self.transcripts.flush(so_far, judge)
+            transcripts.flush(so_far, judge)
         else:
             judge(so_far, None)
 

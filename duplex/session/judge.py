@@ -89,7 +89,7 @@ class TurnJudge:
         if reply and self._floor.contested:
             was_asked = self._answers_early(heard, reply)
         else:
-            was_asked = Turn(None, history=self._history.items).question is not None
+            was_asked = bool(Turn(None, history=self._history.items).prompt)
         confidence, phrases = heard.transcript.confidence, self._floor.rules.phrases
         return is_nonspeech(heard.speech, heard.spoken, heard.clarity, confidence, was_asked, phrases)
 
@@ -107,7 +107,7 @@ class TurnJudge:
         question = reply.question_within(_ANSWER_WITHIN_S + played_on)
         if not (question and heard.speech.transcript) or heard.spoken < SHORTEST_SPEECH_S:
             return False
-        return not rules.phrases.language_of(words := words_in(question)).question_words.start(words)
+        return not rules.phrases.language_of(words := words_in(question)).question_words.occur_in(words[:3])
 
     def _lets_pass(self, heard: Heard, reply: Reply) -> bool:
         """Ends the reply if the speech is meant to. Else, whether that speech needs no answer."""

@@ -135,19 +135,21 @@ class _Whisper:
 def _load(name: str) -> _Whisper:
     folder = fetch(name, (*WEIGHTS_AND_CONFIG, "model.bin"))
     with failing_as(SetupError, f"cannot load '{name}' as a Whisper model"):
-        whisper = _Whisper(
-            folder if (folder / "model.bin").exists() else converted(folder, "whisper-int8", _convert)
-        )
+        whisper = _Whisper(folder if (folder / "model.bin").exists() else _converted(folder))
     whisper.read(np.zeros(SPEECH_RATE, np.float32), None)
     return whisper
 
 
-def _convert(source: Path, target: Path) -> None:
+def _converted(source: Path) -> Path:
     config = json.loads((source / "config.json").read_text())
     if (kind := config.get("model_type")) != "whisper":
         raise ValueError(f"it is a '{kind}' model")
     if "quantization_config" in config:  # the converter would take its integers for weights
         raise ValueError("it is quantized: give the original, or serve this one with vLLM and give the URL")
+    return converted(source, "whisper-int8", _convert)
+
+
+def _convert(source: Path, target: Path) -> None:
     from ctranslate2.converters import TransformersConverter
     from transformers import AutoTokenizer
 

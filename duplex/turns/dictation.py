@@ -4,7 +4,7 @@ import re
 
 from duplex.turns.phrases import Language, Words, words_in
 
-_TELEPHONE_DIGITS = 10
+_LONGEST_CODE = 40
 _FEWEST_UNASKED = 3
 _QUANTITY = re.compile(
     r"[$€£]\s?[\d,.]+\W*$|\d[:.]\d\d\W*$|\b\d{1,3}(?:,\d{3})+\W*$|\d\s?[%€]\W*$|[ap]\.m\W*$"
@@ -18,11 +18,9 @@ def is_dictating(text: str, asked: str, language: Language) -> bool:
     words = words_in(text)
     if _QUANTITY.search(text.lower()) or not (symbols := _last_symbols(words, language)):
         return False
-    context = words_in(asked) + words
-    if language.telephones.occur_in(context):
-        return symbols < _TELEPHONE_DIGITS
-    if language.dictated.occur_in(context):
-        return True
+    if language.dictated.occur_in(words_in(asked) + words):
+        before = words[-2:-1]  # "It's five" may be a start, and "the blue one" is not
+        return symbols > 1 or not before or before in language.never_last or before in language.needs_more
     is_a_value = language.numbers.occur_in(words[-2:]) or _YEAR.fullmatch(words[-1])
     return not is_a_value and (symbols >= _FEWEST_UNASKED or symbols == len(words) > 1)
 
@@ -33,7 +31,7 @@ def _last_symbols(words: Words, language: Language) -> int:
     for word in reversed(words):
         if (word,) in language.digits or (word,) in language.numbers:
             count += 1
-        elif len(word) <= 2 * _TELEPHONE_DIGITS and _CODE.fullmatch(word):
+        elif len(word) <= _LONGEST_CODE and _CODE.fullmatch(word):
             count += len(word)
         elif (word,) not in language.fillers or not count:
             break

@@ -84,7 +84,7 @@ class WordsAndVoice:
         is_a_query = is_question(text) and language.question_words.occur_in(words_in(text))
         return (
             min(chance, _WHILE_DICTATING)
-            if not is_a_query and is_dictating(text, prompt, language)
+            if not is_a_query and is_dictating(text, turn.question or prompt, language)
             else chance
         )
 
@@ -144,7 +144,7 @@ def _shape(sentence: str, language: Language) -> _Wording:
 
 
 def _asks_for_more_than_yes(question: str, language: Language) -> bool:
-    wanted = Phrases(language.question_words | language.dictated | language.telephones)
+    wanted = Phrases(language.question_words | language.dictated)
     return wanted.occur_in(words_in(question))
 
 

@@ -7,15 +7,15 @@ from duplex.turns.phrases import Phrasebook, Phrases, Words, is_question, words_
 from duplex.turns.prosody import Prosody
 
 _HUM = re.compile(
-    r"[hmхм]{2,}|м|[aeou]+h+[aeu]*|[uh]+m+|h+u+h+|o{2,}h*|a{2,}h*|(?:h[ae])+h?|(?:uh|m+|hm+|huh){2,}|ahem|ugh"
+    r"[hmхм]{2,}|м|[aeou]+h+[aeu]*|[uh]+m+|h+u+h+|o{2,}h*|a{2,}h*|(?:h[ae])+h?|(?:uh|m+|hm+|huh){2,}|ahem|aham|uhum|ugh"
 )
 _LONGEST_HUM = 12  # letters
-_HUMMED_YES = re.compile(r"\W*(?:m+\W?hm+|uh\W?huh|aha)\W*", re.IGNORECASE)
-_HUMMED_NO = re.compile(r"\W*(?:uh-uh|mm-mm)\W*", re.IGNORECASE)
+_HUMMED_ANSWER = re.compile(r"(?:m+hm+|uhh?uh|u?hum|aham?)+")  # without its spaces and hyphens
+_NOT_A_HUM = re.compile(r"\W*(?:(?i:uh-uh|mm-mm)|[A-Z]{2,3})\W*")  # a "no", or letters such as "AA"
 
 _LONGEST_BURST_S = 1.2
 _MOST_WORDS_IN_A_FIT = 2  # different ones
-_LEAST_EVIDENCE = 0.34
+_LEAST_EVIDENCE, _LEAST_FOR_A_PROTEST = 0.34, 0.22
 _CLEAR, _VERY_CLEAR = 0.55, 0.7
 
 
@@ -37,15 +37,17 @@ def is_nonspeech(
     if not (words := words_in(text)):
         return True
     if Phrases(hums_in(words)).make_up(words):
-        is_a_reply = (was_asked and _HUMMED_YES.fullmatch(text)) or _HUMMED_NO.fullmatch(text)
-        if not (is_a_reply or (is_question(text) and words in known.repairs)):
+        is_an_answer = was_asked and _HUMMED_ANSWER.fullmatch("".join(words))
+        if not (is_an_answer or _NOT_A_HUM.fullmatch(text) or (is_question(text) and words in known.repairs)):
             return True
     if seconds > _LONGEST_BURST_S and len(set(words)) > _MOST_WORDS_IN_A_FIT:
         return False
+    # These are too dear to miss, and little may be left of one under an echo.
+    is_a_protest = known.stops.make_up(words) or known.objections.make_up(words)
     if confidence is not None:
-        return clarity * confidence < _LEAST_EVIDENCE
-    if known.stops.make_up(words) or known.objections.make_up(words):
-        return False  # too dear to miss, and little may be left of one under an echo
+        return clarity * confidence < (_LEAST_FOR_A_PROTEST if is_a_protest else _LEAST_EVIDENCE)
+    if is_a_protest:
+        return False
     return clarity < _CLEAR or bool(
         clarity < _VERY_CLEAR and speech.audio and not Prosody(speech.audio).has_pitch
     )

@@ -34,7 +34,7 @@ def is_aside(speech: UserSpeech, seconds: float, last_heard: str, phrases: Phras
         return True
     if known.stops.occur_in(words) or known.objections.occur_in(words):
         return False
-    if len(words) == 1 and words in known.fillers and words not in known.endings:
+    if len(words) == 1 and words in known.fillers and words not in known.endings and not asks:
         return True
     # Recognizers write a hum or a cough as any words at all.
     if seconds < SHORTEST_SPEECH_S or _is_wordless(speech, seconds):

@@ -92,7 +92,6 @@ class Language:
     digits: Phrases = _NONE
     numbers: Phrases = _NONE
     dictated: Phrases = _NONE
-    telephones: Phrases = _NONE
 
     def __or__(self, other: "Language") -> "Language":
         return Language(**{kind: Phrases(own | other._lists[kind]) for kind, own in self._lists.items()})

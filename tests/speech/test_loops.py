@@ -21,6 +21,7 @@ from tests.support.virtual_time import in_virtual_time
         ("Yes. " * 6, "Yes."),
         ("对" * 50, "对"),
         ("ha" * 60, "ha"),
+        ("5" * 300, "5"),
     ],
 )
 def test_a_loop_is_cut_to_once(text, kept):
@@ -28,7 +29,14 @@ def test_a_loop_is_cut_to_once(text, kept):
 
 
 @pytest.mark.parametrize(
-    "text", ["No, no, no!", "It is " + "zero " * 8 + "one.", "0 " * 15 + "1", "1000000000000", "Mississippi"]
+    "text",
+    [
+        "No, no, no!",
+        "It is " + "zero " * 8 + "one.",
+        "four " + "one " * 15 + "two",
+        "1000000000000",
+        "Mississippi",
+    ],
 )
 def test_what_could_have_been_said_is_kept(text):
     assert without_loops(text, 5.0) == text

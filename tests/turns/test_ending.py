@@ -134,6 +134,7 @@ def after(prompt, text):
             for text in ["415-555.", "Four one five, um, five five five."]
         ],
         ("Please read me your card number.", "4111 1111 1111."),
+        ("What is your phone number?", "0171 234 567."),
         ("Can you spell that?", "S M I."),
         ("Hello.", "My order number is A-95."),
         ("Hello.", "Eight three seven."),
@@ -151,7 +152,9 @@ def test_part_of_a_number_is_no_answer(prompt, text):
 @pytest.mark.parametrize(
     ("prompt", "text"),
     [
-        ("What is your phone number?", "415-555-0123."),
+        ("Which number?", "The blue one."),
+        ("Hello.", "My phone is broken and I need a new one."),
+        ("Hello.", "Call me at five."),
         ("How many people?", "Five."),
         ("How old are you?", "Twenty five."),
         ("When were you born?", "May 3, 1989."),

@@ -137,7 +137,7 @@ async def test_a_yeah_straight_after_a_question_reaches_the_model_as_its_answer(
     ("question", "delay", "text"),
     [
         ("Do you want the early one?", 3, "Yeah."),
-        ("What did she find?", 0.3, "Yeah."),
+        ("So what did she find?", 0.3, "Yeah."),
         ("Shall I?", 0.3, "Ha ha."),
     ],
 )

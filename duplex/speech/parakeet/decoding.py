@@ -62,10 +62,12 @@ class Decoder:
         confidence, sentence_end, words, in_frame = start.confidence, start.sentence_end, start.words, 0
         while frame < len(encoded):
             scores, after = network.step(encoded[frame], tokens[-1] if tokens else blank, state)
-            scores[banned + _loop(words, frame)] = -np.inf
+            scores[banned] = -np.inf
             chances = np.exp(scores[: blank + 1] - scores[: blank + 1].max())
             chances /= chances.sum()
             token, skip = int(chances.argmax()), network.durations[scores[blank + 1 :].argmax()]
+            if _is_a_loop(token, frame, words):
+                token = blank
             if self._is_spoken[token]:
                 sentence_end, spoken_until = 0.0, frame + max(skip, 1)
                 if self._starts_word[token] or not tokens or tokens[-1] == self._space:
@@ -87,6 +89,7 @@ class Decoder:
         return Transcript(text, hypothesis.confidence, hypothesis.sentence_end)
 
 
-def _loop(words: tuple[tuple[int, int], ...], frame: int) -> list[int]:
-    """The token that would repeat a word faster than anyone can. It loses count in "four four"."""
-    return [token for token, began in words[-1:] if frame - began < sum(each == token for each, _ in words)]
+def _is_a_loop(token: int, frame: int, words: tuple[tuple[int, int], ...]) -> bool:
+    """Whether it repeats a word faster than anyone can. The model loses count in "four four"."""
+    repeats = sum(first == token for first, _ in words)
+    return any(first == token and frame - began < repeats for first, began in words[-1:])

@@ -14,7 +14,7 @@ import numpy as np
 
 from duplex.media.audio import NO_SAMPLES, Floats, Samples, join
 from duplex.speech.base import Transcript
-from duplex.speech.parakeet.decoding import Decoder
+from duplex.speech.parakeet.decoding import Decoder, Hypothesis
 from duplex.speech.parakeet.features import HOP, log_mel
 from duplex.speech.parakeet.network import Context, Network
 
@@ -28,6 +28,7 @@ _LONGEST_PASS = 200
 _LONGEST_WORDLESS = 100
 _SHORTEST_FILLER, _MOST_UNEXPLAINED = 6, 10
 _WORD_TAIL = 2
+_FEWEST_FOR_A_SCRIPT = 20
 _OVERLAP = 2  # a frame is made from the sound of its neighbors too
 # Without true silence before it, Parakeet returns nothing at all for one short clip of speech in six.
 _SILENT_START = 2
@@ -74,14 +75,14 @@ class Reading:
         return self._context, frames[self._overlap :]
 
     def end_pass(self, encoded: Floats, news: Context) -> None:
-        best = self._decoder.decode(self._settled, encoded, self._language)
+        best = self._decode(encoded)
         self.transcript = _joined(self._before, self._decoder.transcript(best))
         sound = self._sound[self._overlap * _FRAME :]
         wordless_from = max(0, best.spoken_until + _WORD_TAIL)
         unexplained = _loud_frames(sound[: len(encoded) * _FRAME], wordless_from)
         if unexplained >= _SHORTEST_FILLER:  # such as an "uh" that it left out
             self.transcript = replace(self.transcript, sentence_end=0.0)
-        if not best.tokens:
+        if not (self._overlap or best.spoken_until):
             if len(encoded) > _LONGEST_WORDLESS:
                 self._begin_clip(sound[(len(encoded) - _LOOKAHEAD) * _FRAME :], after=self.transcript)
         elif unexplained > _MOST_UNEXPLAINED or len(encoded) - wordless_from > _LONGEST_WORDLESS:
@@ -95,8 +96,13 @@ class Reading:
     def _fewest_settled(self) -> int:
         return _OVERLAP if self._overlap or self._left_over else _FIRST_SETTLED
 
+    def _decode(self, encoded: Floats) -> Hypothesis:
+        # A word or two is too little to tell a language by, and a "stop" would often come out in Cyrillic.
+        is_brief = self._taken < _FEWEST_FOR_A_SCRIPT * _FRAME
+        return self._decoder.decode(self._settled, encoded, self._language or ("en" if is_brief else None))
+
     def _settle(self, encoded: Floats, news: Context) -> None:
-        count, settled = len(encoded), self._decoder.decode(self._settled, encoded, self._language)
+        count, settled = len(encoded), self._decode(encoded)
         self._settled = settled.shifted(count)
         self._context = self._network.extended(self._context, news, count)
         self._moments += _moments(self._rows[: count * _ROWS])

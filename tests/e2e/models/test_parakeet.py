@@ -101,6 +101,20 @@ async def test_a_word_is_not_written_again_faster_than_anyone_could_say_it(parak
     assert set(heard) == {"two"} and len(heard) <= 4
 
 
+@pytest.mark.parametrize("piece", [".", "▁да"])
+async def test_a_brief_sound_gets_no_cyrillic_and_marks_alone_do_not_hold_it_up(parakeet, piece):
+    token = Tokenizer.from_file(str(fetch(DEFAULT_STT, ["*.json"]) / "tokenizer.json")).token_to_id(piece)
+
+    def step(network, frame, last, state):
+        scores = np.zeros(network.blank + 1 + len(network.durations), np.float32)
+        scores[[token, network.blank, -1]] = 30, 20, 1
+        return scores, state
+
+    with mock.patch.object(Network, "step", step):
+        heard = await asyncio.wait_for(streamed(parakeet, sound(STORY)[: RATE * 3 // 2], 2 * RATE), 60)
+    assert not words(heard.text)
+
+
 async def test_it_tells_a_whole_sentence_from_half_of_one(parakeet):
     whole, half = [await streamed(parakeet, sound(name)) for name in ("turn_03", "unfinished_03")]
     assert whole.sentence_end > 0.8 > half.sentence_end and whole.confidence > 0.9
