@@ -1,4 +1,4 @@
-"""Word error of the tuned Whisper, inside a live session, against stock Whisper base."""
+"""Word error of the default recognizer, inside a live session, against stock Whisper base."""
 
 import asyncio
 import sys

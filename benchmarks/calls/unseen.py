@@ -1,4 +1,4 @@
-"""Duplex's turn-taking on new sentences and voices, with the real Whisper and the other two stand-ins."""
+"""Duplex's turn-taking on new sentences and voices, with the real recognizer and the other two stand-ins."""
 
 import argparse
 import asyncio

@@ -17,9 +17,8 @@ from duplex.session.transcripts import Transcripts, needs_transcript
 from duplex.speech import Recognizer
 from duplex.turns import signals
 from duplex.turns.floor import Floor
+from duplex.turns.nonspeech import SURELY_SPEECH
 from duplex.turns.signals import Cue
-
-_SURELY_SPEECH = 0.85  # the voice detector's mean probability
 
 
 class Ears:
@@ -116,7 +115,7 @@ class Ears:
                 self.judge.judge_long_overlap(self._heard(item, overlap.spoken, failure), self._reply())
 
         so_far = microphone.since(overlap.began - self._floor.rules.pre_roll)
-        wants_words = transcripts.is_cheap or microphone.clarity < _SURELY_SPEECH
+        wants_words = transcripts.is_cheap or microphone.clarity < SURELY_SPEECH
         if transcripts.recognizer and self._floor.yields and wants_words and self._probed != so_far.id:
             self._probed = so_far.id
             self._follow(overlap.began)

@@ -27,7 +27,21 @@ def judged(text, seconds=0.4, clarity=0.9, confidence=0.9, was_asked=False):
     return is_nonspeech(UserSpeech(None, text), seconds, clarity, confidence, was_asked, Phrasebook.usual())
 
 
-@pytest.mark.parametrize("text", ["", "...", "Ha ha ha.", "Hahaha!", "Hmm mm hmm.", "Uh", "AHHH", "Ahem."])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "...",
+        "Ha ha ha.",
+        "Hahaha!",
+        "Ahahahahaha! AHHAHHAHA!",
+        "He" * 12,
+        "Hmm mm hmm.",
+        "Uh",
+        "AHHH",
+        "Ahem.",
+    ],
+)
 @pytest.mark.parametrize("was_asked", [True, False])
 def test_a_sound_that_is_written_as_one_is_no_speech(text, was_asked):
     assert judged(text, was_asked=was_asked) and judged(text, seconds=4, confidence=None, was_asked=was_asked)
@@ -45,7 +59,7 @@ def test_a_hummed_answer_counts_only_after_the_agent_has_spoken(text):
 
 def test_a_few_words_need_the_belief_of_the_detector_or_the_recognizer_and_a_sentence_neither():
     assert judged("Yeah.", clarity=0.5, confidence=0.4) and judged("I'm sorry.", clarity=0.5, confidence=None)
-    assert not judged("Yeah.", clarity=0.5) and not judged("Yeah.", confidence=0.4)
+    assert not judged("Yeah.", clarity=0.5) and not judged("Yeah.", confidence=0.1)
     assert not judged("Wait.", clarity=0.4, confidence=None) and not judged(
         "No.", clarity=0.6, confidence=0.5
     )

@@ -54,10 +54,10 @@ class Decoder:
         }
         self.start = Hypothesis(network.first_state)
 
-    def decode(self, start: Hypothesis, encoded: Floats, language: str | None) -> Hypothesis:
-        """The model cannot be told a language. But it can be kept from writing a "no" in Cyrillic."""
+    def decode(self, start: Hypothesis, encoded: Floats, language: str) -> Hypothesis:
+        """The model cannot be told a language, but it can be kept to that language's letters."""
         network, blank = self._network, self._network.blank
-        banned = self._foreign[LANGUAGES[language]] if language else []
+        banned = self._foreign[LANGUAGES[language]]
         state, tokens, frame, spoken_until = start.state, list(start.tokens), start.frame, start.spoken_until
         confidence, sentence_end, words, in_frame = start.confidence, start.sentence_end, start.words, 0
         while frame < len(encoded):

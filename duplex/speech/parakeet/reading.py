@@ -14,7 +14,7 @@ import numpy as np
 
 from duplex.media.audio import NO_SAMPLES, Floats, Samples, join
 from duplex.speech.base import Transcript
-from duplex.speech.parakeet.decoding import Decoder, Hypothesis
+from duplex.speech.parakeet.decoding import Decoder
 from duplex.speech.parakeet.features import HOP, log_mel
 from duplex.speech.parakeet.network import Context, Network
 
@@ -28,18 +28,18 @@ _LONGEST_PASS = 200
 _LONGEST_WORDLESS = 100
 _SHORTEST_FILLER, _MOST_UNEXPLAINED = 6, 10
 _WORD_TAIL = 2
-_FEWEST_FOR_A_SCRIPT = 20
 _OVERLAP = 2  # a frame is made from the sound of its neighbors too
 # Without true silence before it, Parakeet returns nothing at all for one short clip of speech in six.
 _SILENT_START = 2
 
+_SHIFT = 7 * _FRAME // 2  # samples
 _LOUD = 0.2  # of the loudest frame
 
 
 class Reading:
     """A pass is `begin_pass`, the network's `encode`, and `end_pass`. Another thread may `push` meanwhile."""
 
-    def __init__(self, network: Network, decoder: Decoder, language: str | None) -> None:
+    def __init__(self, network: Network, decoder: Decoder, language: str) -> None:
         self._network, self._decoder, self._language = network, decoder, language
         self._pushed: deque[Samples] = deque()
         self._begin_clip(NO_SAMPLES, after=Transcript(""))
@@ -48,6 +48,7 @@ class Reading:
 
     def _begin_clip(self, sound: Samples, after: Transcript) -> None:
         self._before, self._sound = after, np.pad(sound, (_SILENT_START * _FRAME, 0))
+        self._is_shifted, self._retried_at = False, -1
         self._overlap = 0  # settled frames at the start of the sound
         self._moments = np.zeros((3, self._network.bands))  # of the settled rows
         self._context, self._settled = self._network.no_context, self._decoder.start
@@ -75,7 +76,7 @@ class Reading:
         return self._context, frames[self._overlap :]
 
     def end_pass(self, encoded: Floats, news: Context) -> None:
-        best = self._decode(encoded)
+        best = self._decoder.decode(self._settled, encoded, self._language)
         self.transcript = _joined(self._before, self._decoder.transcript(best))
         sound = self._sound[self._overlap * _FRAME :]
         wordless_from = max(0, best.spoken_until + _WORD_TAIL)
@@ -85,6 +86,9 @@ class Reading:
         if not (self._overlap or best.spoken_until):
             if len(encoded) > _LONGEST_WORDLESS:
                 self._begin_clip(sound[(len(encoded) - _LOOKAHEAD) * _FRAME :], after=self.transcript)
+            elif unexplained >= _SHORTEST_FILLER and self._retried_at != self._taken:
+                self._shift()
+                return
         elif unexplained > _MOST_UNEXPLAINED or len(encoded) - wordless_from > _LONGEST_WORDLESS:
             self._begin_clip(sound[wordless_from * _FRAME :], after=self.transcript)
             return
@@ -96,13 +100,13 @@ class Reading:
     def _fewest_settled(self) -> int:
         return _OVERLAP if self._overlap or self._left_over else _FIRST_SETTLED
 
-    def _decode(self, encoded: Floats) -> Hypothesis:
-        # A word or two is too little to tell a language by, and a "stop" would often come out in Cyrillic.
-        is_brief = self._taken < _FEWEST_FOR_A_SCRIPT * _FRAME
-        return self._decoder.decode(self._settled, encoded, self._language or ("en" if is_brief else None))
+    def _shift(self) -> None:
+        """Speech that it has passed over is seldom passed over again after another length of silence."""
+        self._sound = self._sound[_SHIFT:] if self._is_shifted else np.pad(self._sound, (_SHIFT, 0))
+        self._is_shifted, self._retried_at = not self._is_shifted, self._taken
 
     def _settle(self, encoded: Floats, news: Context) -> None:
-        count, settled = len(encoded), self._decode(encoded)
+        count, settled = len(encoded), self._decoder.decode(self._settled, encoded, self._language)
         self._settled = settled.shifted(count)
         self._context = self._network.extended(self._context, news, count)
         self._moments += _moments(self._rows[: count * _ROWS])

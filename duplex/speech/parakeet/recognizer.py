@@ -102,7 +102,8 @@ class _Reader:
         self._waiting: dict[object, tuple[Reading, int, int]] = {}
 
     def begin(self, language: str | None) -> Reading:
-        return Reading(self._network, self._decoder, primary_language(language) if language else None)
+        """With no language, Latin letters: else it often writes a "stop" or a spelled name in Cyrillic."""
+        return Reading(self._network, self._decoder, primary_language(language or "en"))
 
     async def catch_up(self, reading: Reading, priority: int) -> Transcript:
         """Reads all that has been pushed by now."""

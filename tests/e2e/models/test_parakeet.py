@@ -102,7 +102,7 @@ async def test_a_word_is_not_written_again_faster_than_anyone_could_say_it(parak
 
 
 @pytest.mark.parametrize("piece", [".", "▁да"])
-async def test_a_brief_sound_gets_no_cyrillic_and_marks_alone_do_not_hold_it_up(parakeet, piece):
+async def test_with_no_language_there_is_no_cyrillic_and_marks_alone_do_not_hold_it_up(parakeet, piece):
     token = Tokenizer.from_file(str(fetch(DEFAULT_STT, ["*.json"]) / "tokenizer.json")).token_to_id(piece)
 
     def step(network, frame, last, state):
@@ -113,6 +113,19 @@ async def test_a_brief_sound_gets_no_cyrillic_and_marks_alone_do_not_hold_it_up(
     with mock.patch.object(Network, "step", step):
         heard = await asyncio.wait_for(streamed(parakeet, sound(STORY)[: RATE * 3 // 2], 2 * RATE), 60)
     assert not words(heard.text)
+
+
+async def test_speech_that_comes_back_as_nothing_is_read_once_more(parakeet, passes):
+    step = Network.step
+
+    def deaf_at_first(network, *arguments):
+        scores, state = step(network, *arguments)
+        scores[network.blank] += 1000 * (len(passes) == 1)
+        return scores, state
+
+    with mock.patch.object(Network, "step", deaf_at_first):
+        heard = await parakeet.transcribe(load_clips()["turn_03"].audio, None)
+    assert error([load_clips()["turn_03"]], heard) == 0 and len(passes) == 2
 
 
 async def test_it_tells_a_whole_sentence_from_half_of_one(parakeet):
