@@ -7,7 +7,8 @@ from duplex.turns.phrases import Phrasebook, Phrases, Words, is_question, words_
 from duplex.turns.prosody import Prosody
 
 _HUM = re.compile(
-    r"[hm]{2,}|[ah]{5,}|[aeou]+h+[aeu]*|[uh]+m+|h+u+h+|o{2,}h*|a{2,}h*|(?:h[ae])+h?|(?:uh|m+|hm+|huh){2,}|ahem|aham|uhum|ugh"
+    r"[hm]{2,}|[ah]{5,}|[aeou]+h+[aeu]*|[uh]+m+|h+u+h+|o{2,}h*|a{2,}h*"
+    r"|(?:h[ae])+h?|(?:uh|m+|hm+|huh){2,}|ahem|aham|uhum|ugh"
 )
 _LONGEST_HUM = 12  # letters
 _LAUGH = re.compile("[aehim]+")

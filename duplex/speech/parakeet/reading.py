@@ -84,11 +84,11 @@ class Reading:
         if unexplained >= _SHORTEST_FILLER:  # such as an "uh" that it left out
             self.transcript = replace(self.transcript, sentence_end=0.0)
         if not (self._overlap or best.spoken_until):
-            if len(encoded) > _LONGEST_WORDLESS:
-                self._begin_clip(sound[(len(encoded) - _LOOKAHEAD) * _FRAME :], after=self.transcript)
-            elif unexplained >= _SHORTEST_FILLER and self._retried_at != self._taken:
+            if unexplained >= _SHORTEST_FILLER and self._retried_at != self._taken:
                 self._shift()
                 return
+            if len(encoded) > _LONGEST_WORDLESS:
+                self._begin_clip(sound[(len(encoded) - _LOOKAHEAD) * _FRAME :], after=self.transcript)
         elif unexplained > _MOST_UNEXPLAINED or len(encoded) - wordless_from > _LONGEST_WORDLESS:
             self._begin_clip(sound[wordless_from * _FRAME :], after=self.transcript)
             return

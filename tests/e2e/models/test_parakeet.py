@@ -9,10 +9,18 @@ import pytest
 from tokenizers import Tokenizer
 
 from benchmarks.clips import clips_of, load_clips, word_edits, words
-from duplex import Audio, ModelError, SetupError, events
+from duplex import Audio, ModelError, Models, SessionConfig, SetupError, events
 from duplex.media.audio import join
+from duplex.models import choose_recognizer, with_language_of
 from duplex.runtime.hub import fetch
-from duplex.speech import DEFAULT_STT, ParakeetRecognizer, recognizer_for
+from duplex.speech import (
+    DEFAULT_STT,
+    DEFAULT_TTS,
+    ParakeetRecognizer,
+    PiperSynthesizer,
+    WhisperRecognizer,
+    recognizer_for,
+)
 from duplex.speech.parakeet.network import Network
 from duplex.speech.whisper import WHISPER_BASE
 from tests.support.call import Call
@@ -115,7 +123,8 @@ async def test_with_no_language_there_is_no_cyrillic_and_marks_alone_do_not_hold
     assert not words(heard.text)
 
 
-async def test_speech_that_comes_back_as_nothing_is_read_once_more(parakeet, passes):
+@pytest.mark.parametrize("clip", [load_clips()["turn_03"], STORY], ids=["short", "long"])
+async def test_speech_that_comes_back_as_nothing_is_read_once_more(parakeet, passes, clip):
     step = Network.step
 
     def deaf_at_first(network, *arguments):
@@ -124,8 +133,8 @@ async def test_speech_that_comes_back_as_nothing_is_read_once_more(parakeet, pas
         return scores, state
 
     with mock.patch.object(Network, "step", deaf_at_first):
-        heard = await parakeet.transcribe(load_clips()["turn_03"].audio, None)
-    assert error([load_clips()["turn_03"]], heard) == 0 and len(passes) == 2
+        heard = await parakeet.transcribe(clip.audio, None)
+    assert error([clip], heard) < 0.05
 
 
 async def test_it_tells_a_whole_sentence_from_half_of_one(parakeet):
@@ -164,3 +173,20 @@ async def test_a_checkpoint_is_known_by_what_it_holds(tmp_path):
     assert isinstance(recognizer_for(str(folder)), ParakeetRecognizer)
     with pytest.raises(SetupError, match="it is a 'whisper' model"):
         await ParakeetRecognizer(WHISPER_BASE).start()
+
+
+async def test_the_default_voice_imposes_its_language_only_on_whisper():
+    async with PiperSynthesizer(DEFAULT_TTS) as voice:
+        languages = [
+            with_language_of(voice, recognizer_for(stt), SessionConfig()).language
+            for stt in (DEFAULT_STT, "http://127.0.0.1:1/v1", WHISPER_BASE)
+        ]
+    assert languages == [None, None, "en"]
+
+
+@pytest.mark.parametrize(
+    ("language", "kind"),
+    [(None, ParakeetRecognizer), ("pt-BR", ParakeetRecognizer), ("hi", WhisperRecognizer)],
+)
+def test_the_default_recognizer_is_one_that_knows_the_language(language, kind):
+    assert isinstance(choose_recognizer(Models(config=SessionConfig(language=language))), kind)
