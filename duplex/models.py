@@ -27,7 +27,6 @@ from duplex.speech import (
     DEFAULT_STT,
     DEFAULT_TTS,
     ParakeetRecognizer,
-    PiperSynthesizer,
     Recognizer,
     Synthesizer,
     Voice,
@@ -224,7 +223,7 @@ def with_language_of(tts: Synthesizer | None, stt: Recognizer | None, config: Se
     English, the default, says nothing of them. It is assumed only for the Whisper in this process,
     whose guess is slower and often wrong.
     """
-    if config.language is not None or not isinstance(tts, PiperSynthesizer):
+    if config.language is not None or not (tts and tts.language):
         return config
     is_known = tts.language != "en" or isinstance(stt, WhisperRecognizer)
     return replace(config, language=tts.language) if is_known else config

@@ -17,6 +17,7 @@ from duplex.session.producer import Producer
 from duplex.session.remarks import Remark
 from duplex.session.reply_tools import ReplyTools
 from duplex.session.stopwatch import Stopwatch
+from duplex.session.voices import voice_for
 from duplex.speech import Synthesizer
 from duplex.turns.phrases import last_question
 
@@ -66,6 +67,7 @@ class Reply:
         self.spoken = has_voice and (config.spoken if options.spoken is None else options.spoken)
         self._synthesizer = synthesizer if self.spoken else None
         self._voice = options.voice or config.voice
+        self._language = config.language
         self._playout = Playout(config.output_rate, config.lead)
         self._producer = Producer(self._playout, stopwatch, on_output, tools.waiting.append)
         self._follows: list[Item] = []  # what it answers, and then its tools' calls and results
@@ -75,6 +77,7 @@ class Reply:
 
     async def produce(self, adapter: DuplexAdapter, view: SessionView) -> None:
         self._follows = list(view.items)
+        self._voice = voice_for(self._voice, self._language, view.items)
         try:
             if self.remark and self._is_scripted:
                 await self._write(self.remark.chunks())

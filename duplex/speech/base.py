@@ -16,6 +16,7 @@ _SETTLED_AFTER_S = 8.0
 class Voice:
     name: str | None = None  # None is the synthesizer's own
     speed: float = 1.0
+    language: str | None = None  # of the words, where it is known
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,8 @@ def primary_language(tag: str) -> str:
 
 class Synthesizer(Resource, ABC):
     """Text to speech."""
+
+    language: str | None = None  # of its own voice, once it has started
 
     @abstractmethod
     def synthesize(self, text: str, voice: Voice) -> AsyncGenerator[Audio, None]:

@@ -32,7 +32,6 @@ class PiperSynthesizer(Synthesizer):
     def __init__(self, model: str, *, voice: str | None = None) -> None:
         require("local", "running a Piper voice in this process", "piper")
         self._source = (model, voice)
-        self.language: str | None = None
 
     async def start(self) -> None:
         piper = await CPU_LANE.run(lambda: _load(*self._source))
