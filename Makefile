@@ -20,7 +20,7 @@ NEW_ENVIRONMENT = $(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D) &&
 SYSTEM := browser or sound
 IN_PARALLEL = -n $(WORKERS) --dist worksteal
 
-.PHONY: run test test-clients test-install test-quantize test-ray test-system test-vllm lint install
+.PHONY: run test test-clients test-install test-quantize test-ray test-servers test-system test-vllm lint install
 
 run: install
 	$(BIN)/duplex serve $(ARGS)
@@ -31,7 +31,7 @@ test: install
 ifdef ARGS
 	$(BIN)/pytest $(ARGS)
 else
-	$(BIN)/pytest -m 'not (models or $(SYSTEM) or clients or quantize or ray or vllm)' $(IN_PARALLEL)
+	$(BIN)/pytest -m 'not (models or $(SYSTEM) or clients or quantize or ray or servers or vllm)' $(IN_PARALLEL)
 	$(BIN)/pytest -m 'models and not ($(SYSTEM))'
 endif
 
@@ -55,6 +55,10 @@ test-quantize: .venv-quantize/installed
 
 test-ray: .venv-ray/installed
 	.venv-ray/bin/pytest -m ray tests/e2e/ray $(ARGS)
+
+# The tests start and stop each server.
+test-servers: install .servers/ollama/installed .servers/llama.cpp/installed
+	$(BIN)/pytest -m servers tests/e2e/engines tests/e2e/servers $(ARGS)
 
 # A file's tests share a boot, so they stay on one worker.
 test-vllm: .venv-vllm/installed .venv-quantize/installed
@@ -95,4 +99,11 @@ install: .venv/installed
 
 .venv-ray/installed: tests/e2e/ray/requirements.txt .venv/installed
 	$(NEW_ENVIRONMENT) --editable ".[ray]"
+	touch $@
+
+# Each has its own folder, or Ollama would load llama.cpp's build of their shared library, and crash.
+.servers/ollama/installed: VERSION := 0.24.0
+.servers/llama.cpp/installed: VERSION := 9222
+.servers/%/installed:
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) --override-channels --channel conda-forge '$*=$(VERSION)=cpu*'
 	touch $@

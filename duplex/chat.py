@@ -4,18 +4,20 @@ import contextlib
 import json
 import re
 import secrets
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from duplex.errors import InputError, ModelError
 from duplex.media import Audio, Frame
-from duplex.runtime.lanes import BACKGROUND_PRIORITY
 from duplex.runtime.resource import Resource
 
 Role = Literal["system", "user", "assistant", "tool"]
 Part = str | Frame | Audio
+
+UNLIMITED = sys.maxsize
 
 # A plain word in brackets is escaped only if some model takes it for a token, so that HTML stays as it is.
 _ANGLED = r"global-img|image|img|video|audio|s|bos|eos|pad|unk|mask|sep|cls|sop|eop|think|reponame|filename"
@@ -44,11 +46,17 @@ class Tool:
 
 @dataclass(frozen=True)
 class ToolCall:
-    """`arguments` is JSON text, as the model wrote it."""
+    """`arguments` is JSON text, as the model wrote it. `id` is Duplex's, since a server's may repeat.
+
+    `echo` maps the server that made the call to the id and other fields that it wants back with it.
+    """
 
     name: str
     arguments: str = "{}"
     id: str = field(default_factory=lambda: f"call_{secrets.token_hex(10)}", kw_only=True)
+    echo: Mapping[str, Mapping[str, Any]] = field(
+        default_factory=dict, kw_only=True, repr=False, compare=False
+    )
 
 
 @dataclass(frozen=True, init=False)
@@ -86,7 +94,7 @@ class Message:
 
 @dataclass(frozen=True, kw_only=True)
 class Sampling:
-    max_tokens: int = 256
+    max_tokens: int | None = None  # of the answer, without its thoughts; None is to the end of the context
     temperature: float = 0.0
     top_p: float = 1.0
     top_k: int = 0  # 0 is no limit
@@ -136,12 +144,15 @@ class Delta:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Limits:
-    """What one prompt may hold. None means that the engine does not know."""
+class Profile:
+    """What a model can do. None means that the engine does not know."""
 
+    server: str | None = None  # the program that serves it, such as "Ollama"
     context_tokens: int | None = None
-    images: int | None = None
+    images: int | None = None  # in one prompt, or UNLIMITED
     clips: int | None = None
+    tools: bool | None = None  # whether its server takes tools. If not, the prompt describes them
+    thinks: bool | None = None
 
 
 Generate = Callable[[Request], AsyncGenerator[Delta, None]]
@@ -149,9 +160,9 @@ ChatFunction = Callable[[list[dict[str, Any]]], Awaitable[str]]
 
 
 class Engine(Resource, ABC):
-    """A generate function that also knows its limits."""
+    """A generate function that also knows what its model can do."""
 
-    limits = Limits()
+    profile = Profile()
     works_ahead = False  # whether `prepare` gives way to replies so well that every frame can have it
 
     @abstractmethod
@@ -167,16 +178,6 @@ class Engine(Resource, ABC):
     async def tokenize(self, text: str) -> list[int]:
         """The model's ids for `text`, with none added, for a TokenPrompt. Raises ModelError."""
         raise ModelError("this adapter builds its prompt from token ids, which only vLLM takes")
-
-
-async def warm_cache(generate: Generate, request: Request) -> None:
-    """Has an engine with a prefix cache read a prompt, by asking it for one token."""
-    sampling = replace(request.sampling, max_tokens=1)
-    async with contextlib.aclosing(
-        generate(replace(request, sampling=sampling, priority=BACKGROUND_PRIORITY))
-    ) as deltas:
-        async for _ in deltas:
-            pass
 
 
 def arguments_of(call: ToolCall) -> dict[str, Any] | None:

@@ -44,6 +44,12 @@ class MediaLimitError(ModelError):
     code = "media_limit_exceeded"
 
 
+class EmptyAnswerError(ModelError):
+    """The model ended with no words and no tool call."""
+
+    code = "empty_answer"
+
+
 class BridgeError(DuplexError):
     """A tool failed, for a cause that the model and the caller may be told."""
 

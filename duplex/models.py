@@ -14,14 +14,16 @@ from duplex.adapter import DuplexAdapter
 from duplex.bridge import Bridges, bridge_for, listed
 from duplex.chat import Engine
 from duplex.engines import HttpEngine, TorchEngine, VllmEngine
-from duplex.errors import DuplexError, SetupError
+from duplex.errors import DuplexError, EmptyAnswerError, SetupError
 from duplex.events import ReplyEnded
+from duplex.fallbacks import PATIENCE_S, FallbackEngine, FallbackRecognizer, FallbackSynthesizer
 from duplex.media import SPEECH_RATE, Audio
 from duplex.runtime.endpoint import DEFAULT_TIMEOUT_S, is_url
 from duplex.runtime.lanes import CPU_LANE
 from duplex.runtime.plugins import check_arguments, find_plugin
 from duplex.runtime.resource import Resource
 from duplex.session.config import ReplyOptions, SessionConfig
+from duplex.session.notices import Notices
 from duplex.session.session import DuplexSession
 from duplex.speech import (
     DEFAULT_STT,
@@ -41,6 +43,8 @@ logger = logging.getLogger(__name__)
 
 DEFAULT_LLM = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 
+_GRACE_S = 1.0
+
 AdapterFactory = Callable[..., DuplexAdapter]
 
 
@@ -49,6 +53,7 @@ class Models(Resource):
     """The command line's model options, as an object. Start it, then make a `session` for each call.
 
     `llm`, `stt` and `tts` are each a hub id, a folder, a URL, or an object for this to start and close.
+    Each may have a `_fallback` of the same kind, which is asked when it fails or is slow.
     `adapter` is an installed adapter's name, or a function from the engine and `adapter_args` to an adapter.
     `llm` defaults to the adapter's own model, or else to the embedded one.
     `bridge` is a spec such as chat:URL, a toolset for this to start and close, or a list of them. With
@@ -70,6 +75,16 @@ class Models(Resource):
     llm_key: str | None = field(default=None, repr=False)
     stt_key: str | None = field(default=None, repr=False)
     tts_key: str | None = field(default=None, repr=False)
+    llm_fallback: str | Engine | None = None
+    stt_fallback: str | Recognizer | None = None
+    tts_fallback: str | Synthesizer | None = None
+    llm_fallback_model: str | None = None
+    stt_fallback_model: str | None = None
+    tts_fallback_model: str | None = None
+    llm_fallback_key: str | None = field(default=None, repr=False)
+    stt_fallback_key: str | None = field(default=None, repr=False)
+    tts_fallback_key: str | None = field(default=None, repr=False)
+    thinking: bool = False
     bridge: Bridges = None
     bridge_args: Mapping[str, Any] = field(default_factory=dict)
     bridge_key: str | None = field(default=None, repr=False)
@@ -86,6 +101,16 @@ class Models(Resource):
         """Why the started models cannot serve right now, if so."""
         return next(filter(None, (part.trouble for part in self._parts)), None)
 
+    @property
+    def fallbacks(self) -> "Models":
+        """The fallbacks in place of the models. No key, voice or argument carries over to them."""
+        own = {
+            f"{part}{detail}": getattr(self, f"{part}_fallback{detail}")
+            for part in ("llm", "stt", "tts")
+            for detail in ("", "_model", "_key")
+        }
+        return Models(**own, thinking=self.thinking, timeout=self.timeout, config=self.config)
+
     async def start(self) -> None:
         """Loads every model and runs it once, so that a wrong one fails here and the first call is quick.
 
@@ -93,7 +118,13 @@ class Models(Resource):
         """
         factory = choose_adapter(self)
         engine = await choose_engine(self, factory)
-        stt, tts = choose_recognizer(self), choose_synthesizer(self)
+        stt, tts, fallbacks = choose_recognizer(self), choose_synthesizer(self), self.fallbacks
+        if fallbacks.llm:
+            engine = FallbackEngine(engine, await choose_engine(fallbacks, factory))
+        if stt and (other_stt := choose_recognizer(fallbacks)):
+            stt = FallbackRecognizer(stt, other_stt)
+        if tts and (other_tts := choose_synthesizer(fallbacks)):
+            tts = FallbackSynthesizer(tts, other_tts)
         make_adapter, bridges = bind_adapter(self, factory, engine), choose_bridges(self)
         parts = [*((each, each) for each in bridges), (self.llm, engine), (self.stt, stt), (self.tts, tts)]
         if (rules := self.config.turn_detection) and isinstance(rules.is_finished, Resource):
@@ -104,8 +135,14 @@ class Models(Resource):
                 await self._cleanup.enter_async_context(part)
         self.config = with_language_of(tts, stt, self.config)
         self._parts = [part for _, part in parts if isinstance(part, Resource)]
+        # A server's own limit comes first, since its error says which server it was.
+        limit = self.timeout + _GRACE_S + PATIENCE_S * any((fallbacks.llm, fallbacks.stt, fallbacks.tts))
         self._make_session = lambda config: DuplexSession(
-            make_adapter(), stt=stt, tts=tts, bridge=bridges, config=config
+            make_adapter(),
+            stt=stt,
+            tts=tts,
+            bridge=bridges,
+            config=replace(config, timeout=min(config.timeout, limit)),
         )
         try:
             await self._warm_up(stt, tts)
@@ -126,14 +163,12 @@ class Models(Resource):
     async def _warm_up(self, stt: Recognizer | None, tts: Synthesizer | None) -> None:
         if stt:
             await stt.transcribe(Audio(np.zeros(SPEECH_RATE, np.float32), SPEECH_RATE), self.config.language)
-        if tts:
-            async for _ in tts.synthesize("Ready.", Voice()):
-                pass
+        await Notices(tts, Voice(language=self.config.language), self.config.apology).record()
         async with self.session() as session:
             session.request_reply(ReplyOptions(spoken=False, max_output_tokens=2, tool_choice="none"))
             async for event in session:
                 if isinstance(event, ReplyEnded):
-                    if event.error:
+                    if event.error and not isinstance(event.error, EmptyAnswerError):  # it had two tokens
                         raise event.error
                     return
 
@@ -170,18 +205,17 @@ async def choose_engine(models: Models, adapter: AdapterFactory | None) -> Engin
             timeout=models.timeout,
             chat_template=template,
             extra_body=arguments,
+            thinking=models.thinking,
         )
-    if "chat_template" in arguments or "model" in arguments:
-        raise SetupError(
-            "the model and its chat template have their own options, and are no engine arguments"
-        )
+    if own := {"chat_template", "model", "thinking"} & set(arguments):
+        raise SetupError(f"'{min(own)}' has its own option, and is no engine argument")
     needs_vllm = getattr(adapter, "needs_vllm", False)
     if needs_vllm and kind == "torch":
         raise SetupError("this adapter runs only on vLLM: use --engine vllm, or a vLLM server's URL")
     if needs_vllm or kind == "vllm" or (kind == "auto" and await CPU_LANE.run(_vllm_has_gpu)):
-        return VllmEngine(llm, chat_template=template, **arguments)
+        return VllmEngine(llm, chat_template=template, thinking=models.thinking, **arguments)
     check_arguments("the torch engine", TorchEngine, arguments)
-    return TorchEngine(llm, chat_template=template, **arguments)
+    return TorchEngine(llm, chat_template=template, thinking=models.thinking, **arguments)
 
 
 def choose_recognizer(models: Models) -> Recognizer | None:

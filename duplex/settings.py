@@ -110,7 +110,13 @@ def _pairs(name: str, purpose: str) -> Flag:
     return _repeats("NAME=VALUE", f"{purpose} JSON or text.", name, _pairs_in)
 
 
-_OF_THE_SESSION = "instructions language task_timeout lead overlap turn_judge phrases max_guesses".split()
+def _fallback(flag: str) -> Flag:
+    return Flag("M", f"A second model, asked when {flag} fails or is slow.")
+
+
+_OF_THE_SESSION = (
+    "instructions apology language task_timeout lead overlap turn_judge phrases max_guesses".split()
+)
 
 _OrNone = BeforeValidator(lambda given: None if str(given).lower() == "none" else given)
 _AsList = BeforeValidator(lambda given: [given] if isinstance(given, Toolset) else given or ())
@@ -153,9 +159,20 @@ class Settings(BaseModel):
     stt_key: Annotated[_Text, Flag("KEY", "The key for the --stt URL.")]
     tts_model: Annotated[_Text, Flag("NAME", "The model's name at the --tts URL.")]
     tts_key: Annotated[_Text, Flag("KEY", "The key for the --tts URL.")]
-    timeout: Annotated[_Seconds, Flag("SECONDS", "How long a model's server may stay silent.")] = (
+    llm_fallback: Annotated[str | Engine | None, _fallback("--llm")] = None
+    llm_fallback_model: Annotated[_Text, Flag("NAME", "Its model's name.")]
+    llm_fallback_key: Annotated[_Text, Flag("KEY", "Its key.")]
+    stt_fallback: Annotated[str | Recognizer | None, _fallback("--stt")] = None
+    stt_fallback_model: Annotated[_Text, Flag("NAME", "Its model's name.")]
+    stt_fallback_key: Annotated[_Text, Flag("KEY", "Its key.")]
+    tts_fallback: Annotated[str | Synthesizer | None, _fallback("--tts")] = None
+    tts_fallback_model: Annotated[_Text, Flag("NAME", "Its model's name.")]
+    tts_fallback_key: Annotated[_Text, Flag("KEY", "Its key.")]
+    thinking: Annotated[bool, Flag(None, "Let the chat model think, unheard, before it answers.")] = False
+    timeout: Annotated[_Seconds, Flag("SECONDS", "How long a model may keep a call waiting.")] = (
         Models.timeout
     )
+    apology: Annotated[_Text, Flag("TEXT", "What a caller hears when a model fails.")]
     bridge: Annotated[
         tuple[str | Toolset, ...],
         _AsList,
@@ -227,14 +244,14 @@ class Settings(BaseModel):
         self.models()
 
     def models(self) -> Models:
-        return Models(**self._for(Models, but="config"), config=self._session_config())
+        return Models(**self._for(Models, "config"), config=self._session_config())
 
     def _session_config(self) -> SessionConfig:
-        return replace(self.config, **self._for(SessionConfig, but="voice"))
+        return replace(self.config, **self._for(SessionConfig, "voice", "timeout"))
 
-    def _for(self, owner: Any, but: str = "") -> dict[str, Any]:
+    def _for(self, owner: Any, *but: str) -> dict[str, Any]:
         """The settings that were given, of those that are fields of the dataclass `owner`."""
-        names = self.model_fields_set & {field.name for field in fields(owner)} - {but}
+        names = self.model_fields_set & {field.name for field in fields(owner)} - {*but}
         return {name: getattr(self, name) for name in names}
 
 
@@ -311,7 +328,7 @@ class ServerSettings(Settings):
         return WebRtcConfig(**self._for(WebRtcConfig))
 
     def _session_config(self) -> SessionConfig:
-        config, rules = super()._session_config(), self._for(TurnDetection, but="idle_timeout")
+        config, rules = super()._session_config(), self._for(TurnDetection, "idle_timeout")
         if "phrases" in rules:
             rules["phrases"] = Phrasebook(*self.phrases)
         if "turn_judge" in self.model_fields_set:

@@ -5,11 +5,8 @@ import contextlib
 from dataclasses import replace
 
 from duplex import (
-    BridgeError,
     Delegation,
     DelegationBridge,
-    Frame,
-    MediaLimitError,
     Message,
     Request,
     Sampling,
@@ -17,6 +14,7 @@ from duplex import (
     literal,
 )
 from duplex.engines import HttpEngine
+from duplex.fitting import Budget, Fitter
 from duplex.tools import DELEGATE
 from duplex_bridges.limits import FRAME_PIXELS, NO_TIMEOUT_S, START_TIMEOUT_S
 
@@ -44,9 +42,9 @@ class ChatBridge(DelegationBridge):
     ) -> None:
         if not (type(max_frames) is int and type(max_tokens) is int and max_frames >= 0 and max_tokens > 0):
             raise SetupError("the chat bridge's max_frames and max_tokens must be whole numbers")
-        self._engine = HttpEngine(url, model=model, api_key=api_key, timeout=NO_TIMEOUT_S)
+        self._engine = HttpEngine(url, model=model, api_key=api_key, timeout=NO_TIMEOUT_S, thinking=None)
         self._instructions = str(instructions)
-        self._max_frames = max_frames
+        self._fitter = Fitter(Budget(0, max_frames), fewest_media=0)  # a question cannot be cut
         self._sampling = Sampling(max_tokens=max_tokens)
 
     async def start(self) -> None:
@@ -59,21 +57,12 @@ class ChatBridge(DelegationBridge):
         await self._engine.aclose()
 
     async def __call__(self, delegation: Delegation) -> str:
-        newest = delegation.frames[max(0, len(delegation.frames) - self._max_frames) :]
-        frames = [await frame.compact(FRAME_PIXELS) for frame in newest]
-        while True:
-            try:
-                return await self._ask(delegation.question, frames)
-            except MediaLimitError:
-                if not frames:
-                    raise
-                frames = frames[1:]
-                self._max_frames = len(frames)
+        async def write(budget: Budget) -> tuple[Request, Budget]:
+            newest = delegation.frames[max(0, len(delegation.frames) - budget.media) :]
+            frames = [await frame.compact(FRAME_PIXELS) for frame in newest]
+            question = Message("user", [*frames, literal(delegation.question)])
+            request = Request([Message("system", self._instructions), question], self._sampling)
+            return request, Budget(0, len(frames))
 
-    async def _ask(self, question: str, frames: list[Frame]) -> str:
-        messages = [Message("system", self._instructions), Message("user", [*frames, literal(question)])]
-        async with contextlib.aclosing(self._engine(Request(messages, self._sampling))) as deltas:
-            answer = "".join([delta.text async for delta in deltas]).rpartition("</think>")[2]
-        if "<think>" in answer:
-            raise BridgeError("the model was still thinking when it reached max_tokens")
-        return answer
+        async with contextlib.aclosing(self._fitter.answer(write, self._engine)) as deltas:
+            return "".join([delta.text async for delta in deltas])

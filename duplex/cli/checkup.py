@@ -12,9 +12,19 @@ import av
 import numpy as np
 
 from duplex import events
-from duplex.chat import Delta, Engine, Message, Request, Sampling, TokenPrompt
+from duplex.chat import (
+    UNLIMITED,
+    Delta,
+    Engine,
+    Message,
+    Profile,
+    Request,
+    Sampling,
+    TokenPrompt,
+    arguments_of,
+)
 from duplex.conversation import Item
-from duplex.errors import DuplexError, ModelError
+from duplex.errors import DuplexError, EmptyAnswerError, ModelError
 from duplex.media import SPEECH_RATE, Audio
 from duplex.media.audio import Resampler, join
 from duplex.models import (
@@ -40,6 +50,7 @@ logger = logging.getLogger(__name__)
 
 _QUESTION = "What is the capital of France?"
 _MOST_TOKENS = 12
+_MOST_CALL_TOKENS = 200
 _MOST_QUOTED = 32
 _UNPACED_S = 3600.0
 _TIMEOUTS_A_TRIAL = 3  # a turn asks three models
@@ -84,13 +95,20 @@ class Checkup:
         trials = {
             "adapter": self._try_adapter,
             "chat model": self._try_chat_model,
+            "profile": self._tell_profile,
             "recognizer": self._try_recognizer,
             "voice": self._try_voice,
             "bridge": self._try_bridge,
+            "tool call": self._try_tool_call,
             "voice detector": _try_detector,
             "whole turn": self._try_turn,
             "WebRTC codecs": _try_codecs,
         }
+        fallbacks = self._models.fallbacks
+        behind = Checkup(fallbacks, self._cleanup)
+        trials |= {"chat fallback": behind._try_chat_model} if fallbacks.llm else {}
+        trials |= {"stt fallback": behind._try_recognizer} if fallbacks.stt else {}
+        trials |= {"voice fallback": behind._try_voice} if fallbacks.tts else {}
         for part, trial in trials.items():
             yield await self._examine(part, trial)
 
@@ -131,7 +149,31 @@ class Checkup:
                 request = replace(request, messages=(), tokens=TokenPrompt(await engine.tokenize(_QUESTION)))
             async with contextlib.aclosing(engine(request)) as deltas:
                 answer = "".join([delta.text async for delta in deltas])
+        if not answer.strip() and self._models.adapter == "cascade":  # another's model may choose silence
+            raise EmptyAnswerError("the model answered with nothing")
         return f"{type(engine).__name__} said {_quoted(answer)}"
+
+    async def _tell_profile(self) -> str:
+        if "chat model" in self._broken or not self._engine:
+            raise _SkippedError("it needs the chat model")
+        return _described(self._engine.profile)
+
+    async def _try_tool_call(self) -> str:
+        """The call is not run, since it may have effects."""
+        tools = [tool for each in self._bridges for tool in each.tools or filter(None, [each.delegate])]
+        if self._models.adapter != "cascade":
+            raise _SkippedError("only the cascade is tried")
+        if not (tools and self._engine) or "chat model" in self._broken:
+            raise _SkippedError("it needs the chat model and a bridge")
+        order = f"Call the function {tools[0].name} now. Make up any arguments that it needs."
+        request = Request([Message("user", order)], Sampling(max_tokens=_MOST_CALL_TOKENS), tools=tools)
+        async with self._in_time(), contextlib.aclosing(self._engine(request)) as stream:
+            deltas = [delta async for delta in stream]
+        for call in (delta.call for delta in deltas if delta.call):
+            if any(tool.name == call.name for tool in tools) and arguments_of(call) is not None:
+                return f"the model called {call.name}, which was not run"
+        said = _quoted("".join(delta.text for delta in deltas))
+        raise ModelError(f"the model did not call {tools[0].name} when told to: it said {said}")
 
     async def _try_recognizer(self) -> str:
         if not (stt := choose_recognizer(self._models)):
@@ -165,7 +207,7 @@ class Checkup:
         )
 
     async def _try_turn(self) -> str:
-        lacking = [part for part in self._broken if part != "bridge"]
+        lacking = [part for part in self._broken if part not in ("bridge", "tool call")]
         if lacking or not (self._factory and self._engine):
             raise _SkippedError(f"it needs the {' and the '.join(lacking)}")
         adapter = bind_adapter(self._models, self._factory, self._engine)()
@@ -198,6 +240,21 @@ async def _read_turn(session: DuplexSession) -> str:
                 heard = f"heard {_quoted(text)}, and "
             case events.ReplyEnded(item=item):
                 return heard + (f"answered {_quoted(item.text)}" if item else "chose to stay silent")
+
+
+def _described(profile: Profile) -> str:
+    def most(count: int | None) -> str:
+        return {None: "unknown", 0: "no", UNLIMITED: "yes"}.get(count, f"up to {count}")
+
+    facts = {
+        "server": profile.server,
+        "context": f"{profile.context_tokens:,} tokens" if profile.context_tokens else "unknown",
+        "images": most(profile.images),
+        "audio": most(profile.clips),
+        "tools": {None: "unknown", True: "by the server", False: "in the prompt"}[profile.tools],
+        "thinking": {None: "unknown", True: "yes", False: "no"}[profile.thinks],
+    }
+    return "; ".join(f"{name}: {fact}" for name, fact in facts.items() if fact)
 
 
 def _quoted(text: str) -> str:

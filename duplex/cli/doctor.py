@@ -13,9 +13,18 @@ from duplex.cli.process import printable, run
 from duplex.errors import DuplexError, SetupError, describe
 from duplex.settings import Settings
 
-_FLAGS = {"chat model": "--llm", "recognizer": "--stt", "voice": "--tts", "bridge": "--bridge"}
+_FLAGS = {
+    "chat model": "--llm",
+    "recognizer": "--stt",
+    "voice": "--tts",
+    "bridge": "--bridge",
+    "chat fallback": "--llm-fallback",
+    "stt fallback": "--stt-fallback",
+    "voice fallback": "--tts-fallback",
+}
 _CURES = {
     "adapter": "Check --adapter and --adapter-arg.",
+    "tool call": "Choose a model that was trained to call tools.",
     "voice detector": "Reinstall faster-whisper and onnxruntime.",
     "whole turn": "Each part works alone: check that --adapter suits them, or raise --timeout.",
     "WebRTC codecs": "Reinstall av from its wheel. Calls over WebSocket do not need them.",
@@ -47,7 +56,7 @@ def _line(finding: Finding) -> str:
         cause = str(error) if isinstance(error, DuplexError) else f"{type(error).__name__}: {describe(error)}"
         detail = f"{cause}{'.' * (not cause.endswith(('.', '?')))} {_cure(finding.part, error)}"
     verdict = "BROKEN" if error else finding.verdict
-    took = "" if finding.verdict == "skipped" else f"{finding.seconds:.1f} s"
+    took = "" if finding.verdict == "skipped" or finding.part == "profile" else f"{finding.seconds:.1f} s"
     return f"{finding.part:<16}{verdict:<8}{took:>7}  {' '.join(printable(detail).split())}"
 
 

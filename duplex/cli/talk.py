@@ -164,6 +164,8 @@ def _report(reply: Reply, out: Path | None, needs_words: bool) -> None:
         raise InputError("no speech was heard in the file")
     if reply.heard:
         logger.info("Heard: %s", printable(reply.heard))
+    if not (reply.text.strip() or reply.audio.seconds):
+        raise DuplexError("the agent said nothing")
     click.echo(printable(reply.text))
     if out and not reply.audio.seconds:
         raise DuplexError(f"the reply had no sound, so '{out}' was not written: is --tts none?")

@@ -19,11 +19,15 @@ def media_of(messages: Sequence[Message]) -> list[Frame | Audio]:
     return [part for message in messages for part in message.parts if not isinstance(part, str)]
 
 
-async def to_openai(messages: Sequence[Message]) -> list[Json]:
-    """OpenAI chat messages. Content with no media is a plain string, which every server takes."""
+async def to_openai(messages: Sequence[Message], server: str = "") -> list[Json]:
+    """OpenAI chat messages. Content with no media is a plain string, which every server takes.
+
+    The calls that `server` made go back as they came.
+    """
+    echoes = {call.id: call.echo.get(server, {}) for message in messages for call in message.calls}
 
     def convert() -> list[Json]:
-        return [_openai_message(message) for message in messages]
+        return [_openai_message(message, echoes) for message in messages]
 
     return await MEDIA_LANE.run(convert) if media_of(messages) else convert()
 
@@ -87,16 +91,17 @@ def _parts(message: Message) -> list[Part]:
     return parts
 
 
-def _openai_message(message: Message) -> Json:
+def _openai_message(message: Message, echoes: Mapping[str, Mapping[str, Any]]) -> Json:
     content = [_openai_part(part) for part in _parts(message)] if media_of([message]) else message.text
     converted: Json = {"role": message.role, "content": content}
     if message.calls:
         converted["tool_calls"] = [
             {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+            | dict(echoes[call.id])
             for call in message.calls
         ]
     if message.call_id:
-        converted["tool_call_id"] = message.call_id
+        converted["tool_call_id"] = echoes.get(message.call_id, {}).get("id", message.call_id)
     return converted
 
 

@@ -4,12 +4,12 @@ import contextlib
 import functools
 import inspect
 from collections.abc import AsyncGenerator
-from typing import cast
+from typing import Any, cast
 
 from duplex.chat import ChatFunction, Delta, Engine, Generate, Request
 from duplex.engines.content import to_openai
+from duplex.engines.dialect import TOOLS_AS_TEXT, Dialect, Quirks
 from duplex.engines.refusals import classify
-from duplex.engines.tools import with_tools_as_text
 from duplex.errors import DuplexError, InputError, ModelError, describe
 
 
@@ -26,11 +26,18 @@ def as_engine(generate: Generate | ChatFunction) -> Engine:
 
 class _FunctionEngine(Engine):
     def __init__(self, function: Generate | ChatFunction) -> None:
-        self._function = function
+        is_chat = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
+            type(function).__call__
+        )
+        self._generate = cast(Generate, functools.partial(_whole_answer, function) if is_chat else function)
+        self._dialect = Dialect("The generate function", [TOOLS_AS_TEXT] * is_chat)
 
-    async def __call__(self, request: Request) -> AsyncGenerator[Delta, None]:
+    def __call__(self, request: Request) -> AsyncGenerator[Delta, None]:
+        return self._dialect.ask(self._send, request)
+
+    async def _send(self, request: Request, _: Quirks) -> AsyncGenerator[Delta, None]:
         try:
-            async with contextlib.aclosing(self._stream(request)) as deltas:
+            async with contextlib.aclosing(self._generate(request)) as deltas:
                 async for delta in deltas:
                     if not isinstance(delta, Delta):
                         raise ModelError(f"a generate function yields Delta, not {type(delta).__name__}")
@@ -40,14 +47,8 @@ class _FunctionEngine(Engine):
         except Exception as error:
             raise classify(f"the generate function failed: {describe(error)}") from error
 
-    def _stream(self, request: Request) -> AsyncGenerator[Delta, None]:
-        function = self._function
-        if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
-            return with_tools_as_text(functools.partial(_whole_answer, cast(ChatFunction, function)), request)
-        return cast(Generate, function)(request)
 
-
-async def _whole_answer(function: ChatFunction, request: Request) -> AsyncGenerator[Delta, None]:
+async def _whole_answer(function: Any, request: Request) -> AsyncGenerator[Delta, None]:
     answer = await function(await to_openai(request.messages))
     if not isinstance(answer, str):
         raise ModelError(f"a chat function returns str, not {type(answer).__name__}")

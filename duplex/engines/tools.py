@@ -1,20 +1,26 @@
-"""Tool calls as text, for engines that have none of their own.
+"""Tools for a model's server, and tool calls as text for engines that have none of their own.
 
 Qwen, Hermes and SmolLM models were trained on these tags. Other models learn them from the prompt.
 """
 
 import contextlib
+import functools
 import itertools
 import json
+import operator
 from collections.abc import AsyncGenerator, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
-from duplex.chat import Delta, Generate, Message, Part, Request, Role, Tool, ToolCall, literal
+from duplex.chat import Delta, Message, Part, Request, Role, Tool, ToolCall, literal
 from duplex.engines.content import Json
 from duplex.errors import ModelError
 from duplex.markers import Marker, MarkerSplitter
 
 _OPEN, _CLOSE = "<tool_call>", "</tool_call>"
+_STARTS = (_OPEN, "[TOOL_CALLS]", "<|python_tag|>")
+_DOUBTFUL_STARTS = ("{", "[{", "[\n", "[ {", "```", "<function=")
+_MOST_REFS = 100
 _OFFER = """You have these functions:
 <tools>
 {tools}
@@ -30,6 +36,30 @@ def describe_tool(tool: Tool) -> Json:
     return {"name": tool.name, "description": tool.description, "parameters": dict(tool.parameters)}
 
 
+def flattened(schema: Json) -> Json:
+    """The schema with its local $refs written out, and anyOf for oneOf. A recursive one is cut short."""
+    refs_left = itertools.count(_MOST_REFS, -1)
+
+    def flat(node: Any, path: tuple[str, ...]) -> Any:
+        if isinstance(node, list):
+            return [flat(each, path) for each in node]
+        if not isinstance(node, dict):
+            return node
+        rest = {"anyOf" if name == "oneOf" else name: value for name, value in node.items()}
+        reference, target = rest.pop("$ref") if isinstance(rest.get("$ref"), str) else None, {}
+        if reference and reference not in path and next(refs_left) > 0:
+            with contextlib.suppress(LookupError, TypeError, ValueError):
+                target = dict(
+                    flat(
+                        functools.reduce(operator.getitem, reference.split("/")[1:], schema),
+                        (*path, reference),
+                    )
+                )
+        return target | {name: flat(value, path) for name, value in rest.items()}
+
+    return dict(flat({name: schema[name] for name in schema if name not in ("$defs", "definitions")}, ("#",)))
+
+
 def tools_into_text(request: Request) -> Request:
     messages = _calls_into_text(request.messages)
     if request.tools:
@@ -42,18 +72,17 @@ def tools_into_text(request: Request) -> Request:
     return replace(request, messages=messages, tools=(), must_call=False)
 
 
-async def with_tools_as_text(generate: Generate, request: Request) -> AsyncGenerator[Delta, None]:
-    reader = _CallReader(request.tools)
-    async with contextlib.aclosing(generate(tools_into_text(request))) as deltas:
-        if not request.tools:
-            async for delta in deltas:
-                yield delta
-            return
-        usage = None
-        async for delta in deltas:
+async def with_written_calls(
+    answer: AsyncGenerator[Delta, None], tools: Sequence[Tool], is_only_way: bool
+) -> AsyncGenerator[Delta, None]:
+    """Reads calls out of the text. Unless that `is_only_way`, they count only if the server sends none."""
+    reader, usage = _CallReader(tools, is_only_way), None
+    async with contextlib.aclosing(answer):
+        async for delta in answer:
             usage = delta.usage or usage
-            if delta.scores:
-                yield Delta(scores=delta.scores)
+            if delta.scores or delta.call:
+                reader.sent += [delta.call.name] if delta.call else []
+                yield Delta(call=delta.call, scores=delta.scores)
             for read in reader.feed(delta.text):
                 yield read
     for read in reader.finish(cut_off=bool(usage and usage.hit_max_tokens)):
@@ -81,47 +110,70 @@ def _as_text(message: Message) -> list[Part]:
     return [*message.parts, *(f"{_OPEN}\n{call}\n{_CLOSE}" for call in calls)]
 
 
-class _CallReader:
-    """Models also write a call with no tags, so an answer that begins as JSON is held until it is known."""
+@dataclass
+class _Written:
+    text: str
+    is_tagged: bool
+    is_first: bool  # nothing was said before it
 
-    def __init__(self, tools: Sequence[Tool]) -> None:
+
+class _CallReader:
+    """Models also write a call with no tags, so text that may be one is held until that is known."""
+
+    def __init__(self, tools: Sequence[Tool], is_only_way: bool) -> None:
         self._names = {tool.name for tool in tools}
-        self._splitter = MarkerSplitter((_OPEN, _CLOSE))
-        self._call: str | None = None
-        self._begun = self._untagged = False
+        self._is_only_way = is_only_way
+        as_code = [f"{bracket}{name}(" for name in self._names if not is_only_way for bracket in ("[", "")]
+        self._splitter = MarkerSplitter((*_STARTS, _CLOSE, *_DOUBTFUL_STARTS, *as_code))
+        self._open: _Written | None = None
+        self._closed: list[_Written] = []
+        self._begun = False
+        self.sent: list[str] = []  # the tools that the server itself called
 
     def feed(self, text: str) -> Iterator[Delta]:
         for piece in self._splitter.feed(text):
-            if isinstance(piece, Marker):
-                yield from self._close_call()
-                self._call, self._untagged = "" if piece == _OPEN else None, False
-            elif self._call is not None:
-                self._call += piece
-            elif not self._begun and piece.lstrip().startswith(("{", "[", "`")):
-                self._call, self._untagged = piece, True
+            if piece in (*_STARTS, _CLOSE):
+                self._close()
+                self._open = None if piece == _CLOSE else _Written("", is_tagged=True, is_first=False)
+            elif self._open:
+                self._open.text += piece
+            elif isinstance(piece, Marker) or (not self._begun and piece.lstrip().startswith("`")):
+                self._open = _Written(piece, is_tagged=False, is_first=not self._begun)
             else:
                 yield Delta(piece)
             self._begun |= bool(piece.strip())
+        while self._closed and self._is_only_way:
+            yield from self._read(self._closed.pop(0))
 
     def finish(self, cut_off: bool) -> Iterator[Delta]:
-        if self._call is None:
-            yield from map(Delta, self._splitter.flush())
-        elif self._untagged or not cut_off:
-            yield from self._close_call()
+        rest = self._splitter.held
+        rest = "" if len(rest) > 1 and rest.startswith("<") else rest  # a tag that was cut off
+        if self._open:
+            self._open.text, rest = self._open.text + rest, ""
+            if not (cut_off and self._open.is_tagged):
+                self._close()
+        for written in self._closed:
+            yield from self._read(written)
+        if rest:
+            yield Delta(rest)
 
-    def _close_call(self) -> list[Delta]:
-        if self._call is None:
+    def _close(self) -> None:
+        self._closed += [self._open] if self._open else []
+
+    def _read(self, written: _Written) -> list[Delta]:
+        """A call with no tags after other words may be only a quotation, so it is never made."""
+        if self.sent and (written.is_tagged or any(name in written.text for name in self.sent)):
             return []
         try:
-            written = json.loads(self._call.strip().strip("`").removeprefix("json"))
-            calls = [_read_call(call) for call in (written if type(written) is list else [written])]
+            value = json.loads(written.text.strip().strip("`").removeprefix("json"))
+            calls = [_read_call(call) for call in (value if type(value) is list else [value])]
         except (ValueError, LookupError, TypeError, RecursionError) as error:
-            if self._untagged:
-                return [Delta(self._call)]
-            raise ModelError("the model wrote a tool call that is not JSON with a name") from error
-        if self._untagged and not (calls and all(call.name in self._names for call in calls)):
-            return [Delta(self._call)]
-        return [Delta(call=call) for call in calls]
+            if written.is_tagged:
+                raise ModelError("the model wrote a tool call that is not JSON with a name") from error
+            calls = []
+        if written.is_tagged or (written.is_first and calls and all(c.name in self._names for c in calls)):
+            return [Delta(call=call) for call in calls]
+        return [Delta(written.text)]
 
 
 def _read_call(written: Json) -> ToolCall:

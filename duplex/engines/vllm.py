@@ -9,12 +9,13 @@ import uuid
 from collections.abc import AsyncGenerator, Iterator
 from typing import Any
 
-from duplex.chat import Delta, Engine, Limits, Request, Usage, warm_cache
+from duplex.chat import Delta, Engine, Message, Profile, Request, Usage
 from duplex.engines.affinity import rank_for
 from duplex.engines.content import sampling_fields, to_openai
+from duplex.engines.dialect import TOOLS_AS_TEXT, Dialect, Quirks, in_process
 from duplex.engines.refusals import classify
 from duplex.engines.templates import load_chat_template
-from duplex.engines.tools import with_tools_as_text
+from duplex.engines.thoughts import mentions_thinking, thinking_switch
 from duplex.errors import ModelError, SetupError, describe
 from duplex.runtime.extras import require
 from duplex.runtime.failures import failing_as
@@ -32,14 +33,19 @@ class VllmEngine(Engine):
     """vLLM on `model`, a hub name or a folder. Raises SetupError without the `vllm` extra.
 
     `chat_template` is Jinja, or its path or URL. `engine_args` go to vLLM's AsyncEngineArgs as they are.
+    `thinking` lets a model think before it answers.
     vLLM spawns a process, so a script that starts this needs the `if __name__ == "__main__"` guard.
     """
 
-    def __init__(self, model: str, *, chat_template: str | None = None, **engine_args: Any) -> None:
+    def __init__(
+        self, model: str, *, chat_template: str | None = None, thinking: bool = False, **engine_args: Any
+    ) -> None:
         require("vllm", "the vllm engine", "vllm")
         self._model = model
         self._chat_template = chat_template
         self._engine_args = {"scheduling_policy": "priority"} | engine_args  # turns go ahead of looks
+        self._thinking = thinking
+        self._dialect = Dialect(model, [TOOLS_AS_TEXT])
         self._llm: Any = None
         self._keeper: asyncio.Task[None] | None = None
 
@@ -61,8 +67,20 @@ class VllmEngine(Engine):
         allowed = (
             self._llm.renderer.get_mm_processor().info.allowed_mm_limits if config.is_multimodal_model else {}
         )
-        self.limits = Limits(
-            context_tokens=config.max_model_len, images=allowed.get("image", 0), clips=allowed.get("audio", 0)
+        thinks = None
+        with contextlib.suppress(Exception):  # a model that is given token ids may have no chat template
+            tokenizer = self._llm.renderer.get_tokenizer()
+            prompt = await self._render(self._llm.renderer, Request([Message("user", "Hello")]))
+            text = tokenizer.decode(prompt["prompt_token_ids"], skip_special_tokens=False)
+            self._dialect = in_process(self._model, text, tokenizer)
+            thinks = mentions_thinking(str(self._chat_template or tokenizer.chat_template))
+        self.profile = Profile(
+            server="vLLM",
+            context_tokens=config.max_model_len,
+            images=allowed.get("image", 0),
+            clips=allowed.get("audio", 0),
+            tools=False,
+            thinks=thinks,
         )
         self._keeper = asyncio.create_task(self._keep_alive())
 
@@ -123,11 +141,11 @@ class VllmEngine(Engine):
         Raises ContextOverflowError or MediaLimitError for too large a prompt, and otherwise ModelError,
         whose code is "engine_dead" while there is `trouble`.
         """
-        return with_tools_as_text(self._answer, request)
+        return self._dialect.ask(self._answer, request)
 
     async def prepare(self, request: Request) -> None:
         """Has vLLM cache the prompt, behind other work. It fails or is cancelled as a request is."""
-        await warm_cache(self, request)
+        await self._dialect.warm(self._answer, request)
 
     async def tokenize(self, text: str) -> list[int]:
         """The model's ids for `text`, with none added. Raises ModelError."""
@@ -141,7 +159,7 @@ class VllmEngine(Engine):
             raise ModelError("the engine is not running: use it inside `async with`")
         return self._llm
 
-    async def _answer(self, request: Request) -> AsyncGenerator[Delta, None]:
+    async def _answer(self, request: Request, _: Quirks) -> AsyncGenerator[Delta, None]:
         llm = self._running()
         try:
             outputs = llm.generate(
@@ -173,7 +191,8 @@ class VllmEngine(Engine):
             return (await renderer.render_cmpl_async([prompt]))[0]
         params = ChatParams(
             chat_template=self._chat_template,
-            chat_template_kwargs={"add_generation_prompt": True, "tokenize": False},
+            chat_template_kwargs={"add_generation_prompt": True, "tokenize": False}
+            | thinking_switch(self._thinking),
         )
         _, prompts = await renderer.render_chat_async([await to_openai(request.messages)], params)
         return prompts[0]

@@ -7,7 +7,7 @@ import json
 import logging
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
@@ -28,6 +28,7 @@ _RETRY_PAUSES_S = (0.2, 0.6)
 _RETRY_PATIENCE_S = 1.0  # in all, as a user is waiting
 _SHORTEST_SECRET = 8
 _UNKNOWN = "…"
+_EMBEDDER = re.compile(r"embed|rerank|minilm|\bbge\b", re.I)
 _ADVICE = {
     "http_401": " (give its key with --llm-key, --stt-key, --tts-key or --bridge-key)",
     "http_404": " (the URL usually ends in /v1)",
@@ -52,7 +53,7 @@ def origin_of(url: str) -> str:
 @dataclass(frozen=True)
 class ServedModel:
     name: str
-    context_tokens: int | None = None
+    listing: Mapping[str, Any] = field(default_factory=dict)  # its entry in /v1/models
 
 
 class Endpoint:
@@ -88,8 +89,7 @@ class Endpoint:
     async def find_model(self, name: str | None, hints: tuple[str, ...] = ()) -> ServedModel:
         """The model called `name`; else the first whose name has one of `hints`, or is not an embedder's."""
         try:
-            async with self.request("GET", "models") as response:
-                listed = [_served(entry) for entry in json.loads(await bodies.whole(response))["data"]]
+            listed = [ServedModel(str(entry["id"]), entry) for entry in (await self.ask("models"))["data"]]
         except bodies.MALFORMED:
             listed = []
         except ModelError as error:
@@ -101,12 +101,17 @@ class Endpoint:
         if not listed:
             raise SetupError(f"{self.name} lists no models: check the URL, or give the model's name")
         fitting = [model for model in listed if any(hint in model.name.lower() for hint in hints)]
-        fitting = fitting or [model for model in listed if "embed" not in model.name.lower()] or listed
+        fitting = fitting or [model for model in listed if not _EMBEDDER.search(model.name)] or listed
         if len(fitting) > 1:
             logger.warning(
                 "%s lists %d models, and none was named: taking the first", self.name, len(fitting)
             )
         return fitting[0]
+
+    async def ask(self, path: str, body: object = None) -> Any:
+        """The JSON at `path`, which `body` is posted to. Raises ModelError, or one of bodies.MALFORMED."""
+        async with self.request("GET" if body is None else "POST", path, body=body) as response:
+            return json.loads(await bodies.whole(response))
 
     @contextlib.asynccontextmanager
     async def request(
@@ -268,8 +273,3 @@ def _secrets(url: URL, key: str, is_whole: bool) -> list[str]:
     secrets = [key, login, url.password, *(part for part in in_url if len(part) >= _SHORTEST_SECRET)]
     forms = {form for secret in secrets if secret for form in (secret, quote(secret, safe=""))}
     return sorted(forms, key=len, reverse=True)
-
-
-def _served(entry: dict[str, Any]) -> ServedModel:
-    context = entry.get("max_model_len")
-    return ServedModel(str(entry["id"]), context if isinstance(context, int) else None)

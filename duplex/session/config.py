@@ -1,5 +1,6 @@
 """The settings of a call, and of one reply."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -26,13 +27,15 @@ class SessionConfig:
     task_timeout: float = 120.0  # seconds for each run of a bridge's tool
     max_tasks: int = 4  # that run at once
     task_apology: str = "Sorry, I could not get an answer to that."  # for a delegated question that failed
+    apology: str | None = None  # for a reply that failed. None is the usual one in its language; "" is none
+    timeout: float = math.inf  # seconds that any model may keep the call waiting
 
     def __post_init__(self) -> None:
         check_rate(self.output_rate)
         if not self.lead >= 0.04:
             raise InputError(f"the lead must be at least 0.04 seconds, not {self.lead}")
-        if not (self.task_timeout > 0 and self.max_tasks > 0):
-            raise InputError("task_timeout and max_tasks must be over 0")
+        if not (self.task_timeout > 0 and self.max_tasks > 0 and self.timeout > 0):
+            raise InputError("timeout, task_timeout and max_tasks must be over 0")
 
 
 @dataclass(frozen=True, kw_only=True)

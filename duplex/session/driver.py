@@ -92,6 +92,7 @@ class Driver:
         self.toolbox = Toolbox(toolsets, history, log, tasks, remarks, lambda: self._config, self._context)
         sounds = self._microphone.sounds
         self.watcher = Watcher(adapter, self._view, log, tasks, hooks, sounds, remarks, self.toolbox)
+        self.watcher.timeout = config.timeout
         self.toolbox.add_fallback(self.watcher)
         log.listen(self._tell_adapter_of_input)
         self._stop_ticking = tick.subscribe(self._tick)
@@ -112,6 +113,7 @@ class Driver:
     def configure(self, config: SessionConfig) -> None:
         self._config, self._floor.rules = config, config.turn_detection or _MANUAL
         self._ears.configure(config)
+        self.watcher.timeout = config.timeout
         self._dispatch(Cue.CONTEXT_CHANGED)
 
     def add_item(self, item: Item, after: str | None) -> None:

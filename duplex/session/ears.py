@@ -55,7 +55,7 @@ class Ears:
         )
 
     def configure(self, config: SessionConfig) -> None:
-        self._language = config.language
+        self._language, self.transcripts.timeout = config.language, config.timeout
         if config.turn_detection is None:
             self.microphone.forget_voice()
             self._dispatch(Cue.TURN_WITHDRAWN)

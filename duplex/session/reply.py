@@ -1,31 +1,40 @@
 """One reply, from its start to its single end."""
 
+import asyncio
 import re
 from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
 
 from duplex.adapter import DuplexAdapter, Outcome, OutputChunk, SessionView
 from duplex.conversation import Item, new_id
+from duplex.errors import EmptyAnswerError, ModelError
 from duplex.events import ReplyAudio, ReplyEnded, ReplyStarted, ReplyStatus, ReplyText, ReplyTimed
 from duplex.media import Audio
 from duplex.session.chunks import reading
 from duplex.session.config import ReplyOptions, SessionConfig
 from duplex.session.history import History
 from duplex.session.log import EventLog
+from duplex.session.notices import Notices
 from duplex.session.playout import Playout
 from duplex.session.producer import Producer
 from duplex.session.remarks import Remark
 from duplex.session.reply_tools import ReplyTools
 from duplex.session.stopwatch import Stopwatch
+from duplex.session.transcripts import needs_transcript
 from duplex.session.voices import voice_for
 from duplex.speech import Synthesizer
-from duplex.turns.phrases import last_question
+from duplex.turns.phrases import has_words, last_question
 
 _LAST_WORDS_S = 0.6
 _DUCKED_VOLUME = 0.2
 _MOST_ROUNDS = 16  # of tool calls, for an adapter that never stops making them
+_QUIET_S = (8.0, 16.0, 32.0)  # after each of these, a caller hears that the agent is still there
 
 Cause = ReplyOptions | Remark
+
+
+class _LostTurnError(Exception):
+    """The recognizer's failure was reported with the turn."""
 
 
 class Reply:
@@ -67,25 +76,37 @@ class Reply:
         self.spoken = has_voice and (config.spoken if options.spoken is None else options.spoken)
         self._synthesizer = synthesizer if self.spoken else None
         self._voice = options.voice or config.voice
-        self._language = config.language
+        self._config = config
         self._playout = Playout(config.output_rate, config.lead)
         self._producer = Producer(self._playout, stopwatch, on_output, tools.waiting.append)
         self._follows: list[Item] = []  # what it answers, and then its tools' calls and results
         self._is_writing = True
         self._produced = False
         self._error: Exception | None = None
+        self._began_with_notice = False
+        self._sounded_at = 0.0
 
     async def produce(self, adapter: DuplexAdapter, view: SessionView) -> None:
         self._follows = list(view.items)
-        self._voice = voice_for(self._voice, self._language, view.items)
+        self._voice = voice_for(self._voice, self._config.language, view.items)
+        notices = Notices(self._synthesizer, self._voice, self._config.apology)
+        is_awaited = self.spoken and not (self.remark and self.remark.result is None)  # an alert is not
+        holding = view.spawn(self._hold_the_line(notices)) if is_awaited else None
         try:
             if self.remark and self._is_scripted:
                 await self._write(self.remark.chunks())
+            elif is_awaited and self._answers_lost_turn(adapter, view):
+                raise _LostTurnError("the recognizer failed on this turn")
             elif self.remark or self.request or adapter.should_respond(view):
                 self.asked_adapter = True
                 await self._converse(adapter, view)
         except Exception as error:
             self._error = error  # reported at the end, after what is ready has been played
+        finally:
+            if holding:
+                holding.cancel()
+        if self._error and is_awaited:
+            self._add_notice(await notices.apology())
         self._playout.finish()
         self._produced = True
         self._on_output()
@@ -111,7 +132,11 @@ class Reply:
 
     @property
     def keeps_user_waiting(self) -> bool:
-        return self.remark is None and self.item is None and not self._produced
+        return self.remark is None and not self._produced and (self.item is None or self._is_only_notices)
+
+    @property
+    def _is_only_notices(self) -> bool:
+        return self._began_with_notice and not self.heard_text
 
     def play(self) -> None:
         self.released, self._playout.volume = True, 1.0
@@ -127,7 +152,7 @@ class Reply:
         if self.released and not self._log.backlogged:
             text, audio = self._playout.take(now)
             if audio:
-                item = self._open_item()
+                item, self._sounded_at = self._open_item(), now
                 self._log.append(ReplyAudio(self.id, audio, item_id=item.id))
                 on_audio(audio)
             if text:
@@ -141,9 +166,11 @@ class Reply:
         usage, error = self._producer.usage, None
         if status == "completed":
             self._settle_remark()
-            if self._error:
-                self._start()
-                status, error = "failed", self._log.fail("the reply", self._error)
+        if self._error and self.released:  # even if the user cuts the apology short
+            self._start()
+            is_told = isinstance(self._error, _LostTurnError)
+            error = ModelError(str(self._error)) if is_told else self._log.fail("the reply", self._error)
+            status, error = ("failed", error) if status == "completed" else (status, None)
         self.tools.leave()
         calls = tuple(self.tools.for_client) if status == "completed" else ()
         if self.item:
@@ -162,6 +189,14 @@ class Reply:
         if self.started:
             unheard = self._playout.unheard.rstrip()
             self._log.append(ReplyEnded(self.id, status, self.item, usage, error, unheard, calls))
+        # One that was cut stays, empty, since its client is about to truncate it.
+        if (
+            self.item
+            and self.item.id in self._history
+            and self._is_only_notices
+            and status in ("completed", "failed")
+        ):
+            self._history.delete(self.item.id)
         if status == "failed":
             return Outcome.FAILED
         if status == "completed":
@@ -172,7 +207,11 @@ class Reply:
         """Asks the adapter, and again with the results of any tools that were quick."""
         for number in range(_MOST_ROUNDS):
             before = len(self.whole_text)
-            await self._write(adapter.respond(view))
+            try:
+                await self._write(adapter.respond(view))
+            except EmptyAnswerError:
+                if not has_words(self.whole_text):  # else it had nothing to add to its tool's result
+                    raise
             said, self._is_writing = self.whole_text[before:].strip(), False
             self._on_output()
             calls, quick = await self.tools.settle()
@@ -188,11 +227,39 @@ class Reply:
             self._producer.begin_round(" " if said else "")
 
     async def _write(self, stream: AsyncIterator[OutputChunk]) -> None:
-        async with reading(stream) as chunks:
+        async with reading(stream, self._config.timeout) as chunks:
             if self._synthesizer:
                 await self._producer.speak(chunks, self._synthesizer, self._voice)
             else:
                 await self._producer.relay(chunks, with_audio=self.spoken)
+
+    def _answers_lost_turn(self, adapter: DuplexAdapter, view: SessionView) -> bool:
+        if self.remark or self._options.instructions or adapter.capabilities().audio_in:
+            return False
+        return any(needs_transcript(item) and not item.text for item in view.items[-1:])
+
+    async def _hold_the_line(self, notices: Notices) -> None:
+        clock = asyncio.get_running_loop().time
+        self._sounded_at = clock()
+        for quiet in _QUIET_S:
+            while (left := self._sounded_at + quiet - clock()) > 0:  # noqa: ASYNC110 (the moment moves)
+                await asyncio.sleep(left)
+            phrase = await notices.holding_phrase() if self._is_waiting_for_model else []
+            self._add_notice(phrase if self._is_waiting_for_model else [])
+            self._sounded_at = clock()
+
+    @property
+    def _is_waiting_for_model(self) -> bool:
+        return self.released and not (self._playout.seconds_ahead or self._playout.unheard.strip())
+
+    def _add_notice(self, sounds: list[Audio]) -> None:
+        """It has no words, so none reach the captions or the history."""
+        if sounds:
+            self._began_with_notice |= not (self.item or self._playout.seconds_ahead)
+            self._playout.begin("")
+            for audio in sounds:
+                self._playout.add(audio)
+            self._playout.end()
 
     def _start(self) -> None:
         if not self.started:
@@ -205,7 +272,7 @@ class Reply:
             self._start()
             self.item = Item("assistant", (), status="in_progress")
             self._history.add(self.item, self._place(), from_reply=True)
-            if self.remark is None:  # nobody was waiting for a remark
+            if not (self.remark or self._began_with_notice):  # nobody waits for a remark
                 self._stopwatch.lap("hold")
                 self._log.append(ReplyTimed(self.id, dict(self._stopwatch.stages)))
         return self.item

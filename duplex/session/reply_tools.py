@@ -68,7 +68,8 @@ class ReplyTools:
         """The server's calls that never ran, each with a result that says so."""
         for call in (*self._dropped, *self.waiting):
             if call.name not in self._clients:
-                run = Run(ToolCall(call.name, call.arguments), state="cancelled", text="it was not started")
+                call = ToolCall(call.name, call.arguments, echo=call.echo)
+                run = Run(call, state="cancelled", text="it was not started")
                 yield from (run.item, run.result)
 
     def leave(self) -> None:

@@ -89,7 +89,7 @@ class Toolbox:
 
         A call that repeats a running one is not run, unless the model asked for it `beside` that one.
         """
-        call = ToolCall(call.name, call.arguments)  # a model's own ids may repeat
+        call = ToolCall(call.name, call.arguments, echo=call.echo)  # a model's own ids may repeat
         tool, toolset = self._routes.get(call.name, (None, None))
         is_question = tool is toolset.delegate if toolset else call.name == DELEGATE.name
         arguments = arguments_of(call)

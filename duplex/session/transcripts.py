@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from duplex.adapter import DuplexAdapter
 from duplex.conversation import Item, UserSpeech
-from duplex.errors import DuplexError
+from duplex.errors import DuplexError, ModelError
 from duplex.logs import log_failure
 from duplex.media import Audio
 from duplex.session.tasks import Tasks, stray_cancellation_as_error
@@ -32,6 +33,7 @@ class Transcripts:
         self._tasks = tasks
         self._running: dict[str, asyncio.Task[None]] = {}
         self._stream: Recognition | Exception | None = None  # of the open turn
+        self.timeout = math.inf
         self.flushed: Transcript | None = None  # the last that the open turn gave
 
     @property
@@ -118,7 +120,7 @@ class Transcripts:
             for index, part in enumerate(content):
                 if isinstance(part, UserSpeech) and part.audio and part.transcript is None:
                     with stray_cancellation_as_error():
-                        text = await transcribe(part.audio)
+                        text = await self._in_time(transcribe(part.audio))
                     content[index] = replace(
                         part, transcript=text and without_loops(text, part.audio.seconds)
                     )
@@ -127,6 +129,13 @@ class Transcripts:
         if self._running.get(item.id) is asyncio.current_task():
             del self._running[item.id]
             done(replace(item, content=tuple(content)), failure)
+
+    async def _in_time(self, words: Awaitable[str | None]) -> str | None:
+        try:
+            async with asyncio.timeout(self.timeout if self.timeout < math.inf else None):
+                return await words
+        except TimeoutError as error:
+            raise ModelError(f"the recognizer sent nothing for {self.timeout:g} s") from error
 
 
 def needs_transcript(item: Item) -> bool:

@@ -70,6 +70,7 @@ class Watcher(Toolset):
         self._reported = -math.inf
         self._failed_sound: Sound | None = None  # it is tried once more
         self.dropped = 0
+        self.timeout = math.inf
 
     @property
     def has_video_to_watch(self) -> bool:
@@ -181,7 +182,7 @@ class Watcher(Toolset):
         """Returns the alert's text, which may already be being spoken."""
         try:
             with contextlib.ExitStack() as stack:
-                async with reading(finding) as chunks:
+                async with reading(finding, self.timeout) as chunks:
                     async for chunk in chunks:
                         if self.revision != view.watch_revision:
                             return ""

@@ -41,7 +41,7 @@ class ScriptedModel:
             for piece in pieces[: request.sampling.max_tokens]:
                 yield Delta(piece)
                 await asyncio.sleep(self.step)
-            cut = len(pieces) > request.sampling.max_tokens
+            cut = len(pieces) > (request.sampling.max_tokens or len(pieces))
             yield Delta(usage=Usage(prompt_tokens=9, output_tokens=len(pieces), hit_max_tokens=cut))
         finally:
             self.open_streams -= 1

@@ -15,9 +15,9 @@ from duplex import (
     DuplexSession,
     InputError,
     Item,
-    Limits,
     MediaLimitError,
     Models,
+    Profile,
     SessionConfig,
     SetupError,
     UserSpeech,
@@ -172,8 +172,8 @@ async def test_any_conversation_fits_the_limits_and_keeps_its_question(seed):
     chance = random.Random(seed)
     most_clips, context = chance.choice([1, 2, 5]), chance.choice([1024, 2048, 8192])
     engine = as_engine(model := hearing_model(most_clips, context))
-    engine.limits = (
-        Limits(context_tokens=context, clips=most_clips) if seed % 3 or context < 2048 else Limits()
+    engine.profile = (
+        Profile(context_tokens=context, clips=most_clips) if seed % 3 or context < 2048 else Profile()
     )
     async with DuplexSession(Qwen2AudioAdapter(engine), stt=None, tts=None) as session:
         for turn in range(25):
@@ -415,7 +415,7 @@ def test_a_bad_argument_is_named(arguments):
 
 async def test_a_model_that_cannot_hear_is_refused_at_the_start():
     engine = as_engine(FakeModel())
-    engine.limits = Limits(clips=0)
+    engine.profile = Profile(clips=0)
     with pytest.raises(SetupError, match="takes audio"):
         async with Models(adapter="qwen2-audio", llm=engine, stt=None, tts=None):
             pass

@@ -289,5 +289,4 @@ async def test_a_signature_keeps_its_secrets_defaults_and_known_types():
 async def test_chat_never_gives_unfinished_thinking_as_its_answer(model_server):
     model_server.script["chat/completions"] = chat_answer("<think>Let me see")
     async with bridge_for(f"chat:{model_server.url}") as bridge:
-        with pytest.raises(BridgeError, match="still thinking"):
-            await ask(bridge, "Why?")
+        assert await ask(bridge, "Why?") == ""

@@ -9,7 +9,7 @@ import pytest
 from duplex import Audio
 from tests.cli.test_commands import at, without
 from tests.support.command import run
-from tests.support.model_server import STALL, ModelServer, json_answer
+from tests.support.model_server import STALL, ModelServer, call_answer, chat_answer, json_answer
 
 KEY = "sk-a-long-secret-key"
 PARTS = {
@@ -27,27 +27,36 @@ async def doctor(server, *arguments, **options):
     for line in out.splitlines():
         part, verdict, detail = re.fullmatch(r"(.+?) +(ok|skipped|BROKEN) +(.+)", line).groups()
         lines[verdict][part] = detail
-    assert len(out.splitlines()) == 8 and status == bool(lines["BROKEN"])
+    assert len(out.splitlines()) == 10 + " ".join(arguments).count("-fallback ") and status == bool(
+        lines["BROKEN"]
+    )
     assert not status or err.endswith(f"duplex: error: broken: {', '.join(lines['BROKEN'])}\n")
     return lines
 
 
 def assert_only_broken(lines, part, *words):
     assert list(lines["BROKEN"]) == [part]
-    assert set(lines["skipped"]) <= {"bridge", "whole turn"}
+    assert set(lines["skipped"]) <= {"profile", "bridge", "tool call", "whole turn"}
     assert all(word in lines["BROKEN"][part] for word in words), lines["BROKEN"]
 
 
 async def test_sound_parts_are_each_run_and_then_hold_a_turn(model_server, tmp_path):
     (tools := tmp_path / "tools.py").write_text("print('loading')\ndef ask(question: str): return 'Yes'")
-    lines = await doctor(model_server, "--bridge", f"function:{tools}:ask")
-    assert len(lines["ok"]) == 8
+    usual, bridge = model_server.script["chat/completions"], ("--bridge", f"function:{tools}:ask")
+    assert_only_broken(await doctor(model_server, *bridge), "tool call", "did not call", "Hello there.")
+    model_server.script["chat/completions"] = lambda body: (
+        call_answer({"function": {"name": body["tools"][0]["function"]["name"]}})
+        if "tools" in body
+        else usual
+    )
+    lines = await doctor(model_server, *bridge)
+    assert len(lines["ok"]) == 10 and "context: 4,096 tokens; images: unknown" in lines["ok"]["profile"]
     assert 'heard "Good morning.", and answered "Hello there."' in lines["ok"]["whole turn"]
 
 
 async def test_parts_that_are_off_are_skipped_and_the_turn_is_typed(model_server):
     lines = await doctor(model_server, "--stt", "none", "--tts", "none")
-    assert list(lines["skipped"]) == ["recognizer", "voice", "bridge"]
+    assert list(lines["skipped"]) == ["recognizer", "voice", "bridge", "tool call"]
     assert "Hello there." in lines["ok"]["whole turn"]
 
 
@@ -127,3 +136,20 @@ async def test_a_mute_voice_and_a_deaf_recognizer_are_found(model_server):
 async def test_an_answer_that_trickles_for_ever_is_given_up(model_server):
     model_server.script["audio/transcriptions"] = 200, "application/json", [b" "] * 100_000
     assert_only_broken(await doctor(model_server, "--timeout", "2"), "recognizer", "--timeout")
+
+
+async def test_a_model_that_says_nothing_fails_the_doctor_and_a_question(model_server):
+    model_server.script["chat/completions"] = chat_answer(" ")
+    assert_only_broken(await doctor(model_server), "chat model", "answered with nothing")
+    status, out, err = await run("talk", *at(model_server), "--text", "Hello")
+    assert (status, out) == (1, "") and "answered with nothing" in err
+
+
+@pytest.mark.parametrize("part", PARTS)
+async def test_a_fallback_is_tried_by_itself(model_server, part):
+    flag, path = PARTS[part]
+    async with ModelServer() as bad:
+        bad.script[path] = json_answer({"error": "Wrong key"}, 401)
+        lines = await doctor(model_server, f"{flag}-fallback", bad.url)
+    ((name, detail),) = lines["BROKEN"].items()
+    assert "fallback" in name and f"{flag}-fallback-key" in detail and "whole turn" in lines["ok"]

@@ -14,7 +14,7 @@ class Recorded(Engine):
     """Keeps each request that was answered, with its usage."""
 
     def __init__(self, engine):
-        self.engine, self.limits, self.tokenize = engine, engine.limits, engine.tokenize
+        self.engine, self.profile, self.tokenize = engine, engine.profile, engine.tokenize
         self.answered = []
 
     async def __call__(self, request):

@@ -7,10 +7,12 @@ import asyncio
 import re
 
 import aiohttp
+import pytest
 import pytest_asyncio
 
-from duplex.engines import TorchEngine
+from duplex.engines import HttpEngine, TorchEngine
 from duplex.runtime.lanes import CPU_LANE
+from tests.e2e.servers import running
 from tests.e2e.vllm import booting
 
 for_the_module = pytest_asyncio.fixture(scope="module", loop_scope="module")
@@ -58,3 +60,28 @@ async def at_a_vllm_server(booted_vllm):
     await booting.empty_caches(llm)
     async with booting.served(llm) as (engine, address):
         yield engine, busy
+
+
+@pytest.fixture(scope="session")
+def ollama(tmp_path_factory):
+    with running.ollama(tmp_path_factory.mktemp("ollama"), running.CONTEXT) as server:
+        server.import_small_model()
+        yield server
+
+
+@pytest.fixture(scope="session")
+def llama_cpp(ollama, tmp_path_factory):
+    with running.llama_cpp(tmp_path_factory.mktemp("llama"), ollama.small_gguf, running.CONTEXT) as server:
+        yield server
+
+
+@for_the_module
+async def at_ollama(ollama):
+    async with HttpEngine(ollama.url, timeout=300) as engine:
+        yield engine, ollama.is_busy
+
+
+@for_the_module
+async def at_llama_cpp(llama_cpp):
+    async with HttpEngine(llama_cpp.url, timeout=300) as engine:
+        yield engine, llama_cpp.is_busy

@@ -52,9 +52,10 @@ async def test_a_server_with_fewer_ranks_still_answers_every_call(model_server, 
         return (200, "text/event-stream", [refusal]) if rank else chat_answer("Hello.")
 
     model_server.script["chat/completions"] = refuse_ranks
+    caplog.set_level("INFO")
     async with HttpEngine(model_server.url, data_parallel_size=4) as engine:
         assert [await answer(engine, call) for call in "ab"] == ["Hello."] * 2
-    assert caplog.text.count("has no rank") == 1
+    assert caplog.text.count(f"with no {RANK}") == 1
 
 
 @pytest.mark.parametrize("ranks", [0, -1, 2.5, "two", True])

@@ -6,9 +6,9 @@ import json
 import pytest
 
 from duplex import Audio, InputError, MediaLimitError, Message, Request, SetupError, Tool
+from duplex.engines import as_engine
 from duplex.engines.content import to_openai, to_template_parts, to_template_strings
 from duplex.engines.templates import load_chat_template
-from duplex.engines.tools import with_tools_as_text
 from tests.support.fakes import FakeModel, tone
 
 TEMPLATE = "{% for m in messages %}é{{ m.content }}{% endfor %}"
@@ -83,6 +83,6 @@ CALL = '{"name": "f", "arguments": {"x": "<1>"}}'
 )
 async def test_calls_are_read_from_text_and_never_spoken(answer, text, calls, pieces):
     model = FakeModel(answer, pieces, first_delay=0, step=0)
-    deltas = [d async for d in with_tools_as_text(model, Request([Message("user", "Go")], tools=[Tool("f")]))]
+    deltas = [d async for d in as_engine(model)(Request([Message("user", "Go")], tools=[Tool("f")]))]
     assert "".join(delta.text for delta in deltas) == text and deltas[-1].usage
     assert [(d.call.name, d.call.arguments) for d in deltas if d.call] == [("f", '{"x": "<1>"}')] * calls

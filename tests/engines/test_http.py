@@ -34,7 +34,7 @@ async def test_requests_carry_the_key_and_the_listed_model_over_one_connection(m
     url = model_server.url.removesuffix("/v1")
     async with HttpEngine(url, api_key="secret\n", extra_body={"top_k": 3}) as engine:
         assert [await answer(engine) for _ in range(3)] == ["Hello there."] * 3
-        assert engine.limits.context_tokens == 4096
+        assert engine.profile.context_tokens == 4096
     last = model_server.requests[-1]
     assert last["headers"]["Authorization"] == "Bearer secret"
     assert (last["body"]["model"], last["body"]["top_k"]) == ("chat", 3)
@@ -78,7 +78,7 @@ async def test_a_failure_names_its_cause_and_the_engine_goes_on(model_server, st
         model_server.script["chat/completions"] = (status, STREAM, steps)
         with pytest.raises(ModelError, match=cause) as raised:
             await answer(engine)
-        assert raised.type is kind
+        assert raised.value.code == kind.code
         model_server.script["chat/completions"] = usual
         assert await answer(engine) == "Hello there."
 

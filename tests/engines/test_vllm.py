@@ -48,7 +48,10 @@ async def test_each_death_gets_three_attempts(load, shutdown):
             await check_refusals(engine, "is restarting")
             await asyncio.sleep(10)
             await check_refusals(engine, "is restarting")
-            assert [call[0] for call in core.method_calls] == ["output_processor.propagate_error", "shutdown"]
+            assert [call[0] for call in core.method_calls[-2:]] == [
+                "output_processor.propagate_error",
+                "shutdown",
+            ]
             await eventually(lambda: engine.trouble is None)
     assert cores[2].shutdown.called and engine.trouble is None
 

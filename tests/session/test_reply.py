@@ -6,7 +6,17 @@ import itertools
 import pytest
 
 from benchmarks.clips import load_clips
-from duplex import Delta, InputError, ModelError, ReplyOptions, SessionConfig, TurnDetection, events
+from duplex import (
+    Delta,
+    DuplexAdapter,
+    InputError,
+    ModelError,
+    OutputChunk,
+    ReplyOptions,
+    SessionConfig,
+    TurnDetection,
+    events,
+)
 from duplex_adapters.cascade import CascadeAdapter
 from tests.support.call import Call
 from tests.support.fakes import STORY, FakeModel, FakeVoice
@@ -139,8 +149,12 @@ async def test_a_model_that_rambles_with_no_words_still_ends(filler, tts):
 
 
 @in_virtual_time
-async def test_an_empty_answer_is_silence_unless_it_was_requested():
-    async with Call(FakeModel("")) as call:
+async def test_an_adapter_that_yields_nothing_is_silent_unless_a_reply_was_requested():
+    class Silent(DuplexAdapter):
+        async def respond(self, session):
+            yield OutputChunk()
+
+    async with Call(adapter=Silent()) as call:
         call.session.push_text("Hello.")
         await asyncio.sleep(2)
         assert not call.of(events.ReplyStarted)

@@ -23,6 +23,11 @@ def chat_answer(text):
     return 200, "text/event-stream", [says(text, "stop")]
 
 
+def call_answer(*pieces, text=None):
+    steps = [sse({"choices": [{"delta": {"tool_calls": [piece]}}]}) for piece in pieces]
+    return 200, "text/event-stream", [says(text), *steps, says(None, "tool_calls")]
+
+
 def json_answer(body, status=200):
     return status, "application/json", [json.dumps(body).encode()]
 
@@ -51,7 +56,7 @@ class ModelServer:
 
     async def __aenter__(self):
         app = web.Application(client_max_size=1 << 26)
-        app.router.add_route("*", "/v1/{path:.*}", self._answer)
+        app.router.add_route("*", "/{path:.*}", self._answer)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", self._port).start()
@@ -62,15 +67,20 @@ class ModelServer:
         await self._runner.cleanup()
 
     @property
+    def chats(self):
+        return [request["body"] for request in self.requests if request["path"] == "chat/completions"]
+
+    @property
     def connections(self):
         return len(self._runner.server.connections)
 
     async def _answer(self, request):
         body = await request.json() if request.content_type == "application/json" else await request.post()
         fields = {name: v.file.read() if isinstance(v, web.FileField) else v for name, v in body.items()}
+        path = request.path.removeprefix("/v1/")  # any other keeps its slash
         peer = request.transport.get_extra_info("peername")
-        self.requests.append({"headers": request.headers, "body": fields, "peer": peer})
-        answer = self.script.get(request.match_info["path"], (404, "text/plain", []))
+        self.requests.append({"path": path, "headers": request.headers, "body": fields, "peer": peer})
+        answer = self.script.get(path, (404, "text/plain", []))
         status, content_type, steps, *headers = answer(fields) if callable(answer) else answer
         response = web.StreamResponse(status=status, headers={"Content-Type": content_type, **dict(*headers)})
         await response.prepare(request)

@@ -26,15 +26,16 @@ from duplex import (
     SetupError,
     as_engine,
 )
+from duplex.fitting import FEWEST_TOKENS, Budget, Fitter, prompt_tokens
 from duplex.runtime.lanes import BACKGROUND_PRIORITY
 from duplex_adapters import commands
+from duplex_adapters.answers import for_reply, never_empty
 from duplex_adapters.audio_chat.monitor import SoundMonitor
 from duplex_adapters.audio_chat.policy import AudioChatPolicy
 from duplex_adapters.audio_chat.prompt import build_prompt
 from duplex_adapters.audio_chat.transcriber import Transcriber
 from duplex_adapters.audio_chat.turns import Turn, turns_in, unanswered
 from duplex_adapters.audio_chat.window import SoundBudget, Window
-from duplex_adapters.fitting import FEWEST_TOKENS, Budget, Fitter
 from duplex_adapters.tokens import clip, text_tokens
 from duplex_adapters.wording import since, system_text
 
@@ -74,21 +75,21 @@ class AudioChatAdapter(DuplexAdapter):
         self.sampling, self.policy = sampling or self.sampling, policy or AudioChatPolicy()
         if not (isinstance(self.sampling, Sampling) and isinstance(self.policy, AudioChatPolicy)):
             raise InputError("sampling takes a Sampling, and policy an AudioChatPolicy")
-        limits = self._engine.limits
-        if limits.clips == 0:
+        profile = self._engine.profile
+        if profile.clips == 0:
             raise SetupError("this adapter needs a model that takes audio, and this model takes none")
         clips = int(_number("max_clips", max_clips, self.max_clips, least=1))
         context = int(_number("context_tokens", context_tokens, self.context_tokens, least=2 * FEWEST_TOKENS))
-        self.max_clips = min(clips, limits.clips or clips)
-        self.context_tokens = context = min(context, limits.context_tokens or context)
+        self.max_clips = min(clips, profile.clips or clips)
+        self.context_tokens = context = min(context, profile.context_tokens or context)
         self.clip_seconds = _number("clip_seconds", clip_seconds, self.clip_seconds, least=3)
         self.tokens_per_second = _number(
             "tokens_per_second", tokens_per_second, self.tokens_per_second, least=1
         )
-        tokens = context - min(self.sampling.max_tokens, context // 2)
+        tokens = prompt_tokens(context, self.sampling.max_tokens)
         self.clip_seconds = min(self.clip_seconds, max(3.0, tokens / 2 / self.tokens_per_second))
         budget = SoundBudget(tokens, self.max_clips, self.tokens_per_second)
-        self._fitter = Fitter(self._ask, budget, context, fewest_media=1)
+        self._fitter = Fitter(budget, fewest_media=1)
         self._noises = noises
         self._obeyed: str | None = None
         self._window = Window()
@@ -124,9 +125,10 @@ class AudioChatAdapter(DuplexAdapter):
         async def write(budget: SoundBudget) -> tuple[Request, Budget]:
             room = _room(system, budget)
             messages = await build_prompt(system, turns, self._window.fitted(turns, room), room, transcribe)
-            return Request(messages, self.sampling, affinity=session.id), _measure(messages, budget)
+            request = Request(messages, for_reply(self.sampling, session), affinity=session.id)
+            return request, _measure(messages, budget)
 
-        return self._fitter.answer(write, session.max_output_tokens)
+        return never_empty(self._fitter.answer(write, self._ask))
 
     async def listen(self, session: SessionView, sound: Audio) -> AsyncIterator[OutputChunk]:
         if self._monitor is None or self._monitor[0] != session.watch_revision:

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from duplex import Audio
+from duplex.fitting import Budget
 from duplex_adapters.audio_chat.turns import Turn, unanswered
-from duplex_adapters.fitting import Budget
 from duplex_adapters.tokens import text_tokens
 
 _TOKENS_AROUND_CLIP = 12

@@ -20,13 +20,14 @@ from duplex import (
     SessionView,
     as_engine,
 )
+from duplex.fitting import FEWEST_TOKENS, Budget, Fitter, prompt_tokens
 from duplex_adapters import commands
+from duplex_adapters.answers import for_reply, never_empty
 from duplex_adapters.cadence import Cadence
 from duplex_adapters.cascade.calls import as_offered, literal_tool, may_call
 from duplex_adapters.cascade.lookahead import Lookahead
 from duplex_adapters.cascade.monitor import VideoMonitor
 from duplex_adapters.cascade.prompt import build_prompt, measure
-from duplex_adapters.fitting import FEWEST_TOKENS, Budget, Fitter
 from duplex_adapters.tokens import text_tokens
 
 DEFAULT_INSTRUCTIONS = "You are a friendly voice assistant. Answer in one or two short, plain sentences."
@@ -57,11 +58,12 @@ class CascadeAdapter(DuplexAdapter):
             raise InputError("max_images and context_tokens must be whole numbers")
         self._engine = as_engine(generate)
         self._sampling = sampling or Sampling()
-        limits = self._engine.limits
-        context = context_tokens or limits.context_tokens or _DEFAULT_CONTEXT_TOKENS
-        images = max_images if limits.images is None else min(max_images, limits.images)
-        budget = Budget(context - min(self._sampling.max_tokens, context // 2), images)
-        self._fitter = Fitter(self._ask, budget, context, fewest_media=0)
+        profile = self._engine.profile
+        context = context_tokens or profile.context_tokens or _DEFAULT_CONTEXT_TOKENS
+        images = max_images if profile.images is None else min(max_images, profile.images)
+        self._fitter = Fitter(
+            Budget(prompt_tokens(context, self._sampling.max_tokens), images), fewest_media=0
+        )
         self._lookahead = Lookahead(self._prepare if self._engine.works_ahead else None)
         self._cadence = Cadence(frame_seconds)
         self._monitor: VideoMonitor | None = None
@@ -124,7 +126,7 @@ class CascadeAdapter(DuplexAdapter):
             request, size, self._drafted = self._write(session, frame, budget)
             return request, size
 
-        async with contextlib.aclosing(self._fitter.answer(write, session.max_output_tokens)) as chunks:
+        async with contextlib.aclosing(never_empty(self._fitter.answer(write, self._ask))) as chunks:
             async for chunk in chunks:
                 yield (replace(chunk, call=as_offered(chunk.call, session.tools)) if chunk.call else chunk)
 
@@ -142,7 +144,8 @@ class CascadeAdapter(DuplexAdapter):
         for_talk = replace(budget, tokens=max(budget.tokens - offer, FEWEST_TOKENS))
         messages, first_id = build_prompt(instructions, session.items, self._first_id, frame, for_talk)
         must_call, talk = session.must_call and bool(tools), measure(messages)
-        request = Request(messages, self._sampling, tools=tools, must_call=must_call, affinity=session.id)
+        sampling = for_reply(self._sampling, session)
+        request = Request(messages, sampling, tools=tools, must_call=must_call, affinity=session.id)
         return request, replace(talk, tokens=talk.tokens + offer), first_id
 
     async def _prepare(self, session: SessionView, frame: Frame | None) -> None:

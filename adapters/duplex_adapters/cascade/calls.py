@@ -38,7 +38,7 @@ def replayable(call: ToolCall) -> ToolCall:
     """Servers parse the arguments in a history, and would refuse every later prompt for a bad one."""
     arguments = arguments_of(call)
     text = "{}" if arguments is None else _literal_json(arguments) or literal(call.arguments)
-    return ToolCall(literal(call.name), text, id=literal(call.id))
+    return replace(call, name=literal(call.name), arguments=text, id=literal(call.id))
 
 
 def literal_tool(tool: Tool) -> Tool:

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from duplex import Frame, Item, Message, literal
 from duplex.chat import Role
+from duplex.fitting import Budget
 from duplex_adapters.cascade.calls import pair_results, replayable
-from duplex_adapters.fitting import Budget
 from duplex_adapters.tokens import clip, count_images, text_tokens
 from duplex_adapters.wording import YOUR_TURN, since, system_text
 

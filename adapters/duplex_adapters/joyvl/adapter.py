@@ -25,6 +25,7 @@ from duplex import (
 from duplex.runtime.lanes import LOOK_PRIORITY
 from duplex.runtime.streams import run_ahead
 from duplex_adapters import commands
+from duplex_adapters.answers import for_reply
 from duplex_adapters.cadence import Cadence
 from duplex_adapters.joyvl.layouts import FRAME_PIXELS, Tick, sample_frames
 from duplex_adapters.joyvl.output import Action, OutputParser, plain
@@ -37,6 +38,7 @@ from duplex_adapters.tokens import clip
 from duplex_adapters.wording import since, system_text
 
 _SAMPLING = Sampling(temperature=0.8, top_p=0.9, top_k=40, repetition_penalty=1.1, presence_penalty=1.5)
+_LOOK_TOKENS = 256
 _RESULT_TOKENS = 1000
 _GAP_TICKS = 3  # after a longer gap in the video, what came before it is not part of a tick
 
@@ -237,7 +239,9 @@ class JoyVLDuplexAdapter(DuplexAdapter):
         role = self._system_prompt or persona_prompt(self._persona, delegates)
         notes = plain(self._fitted(system_text(session.instructions, session.items)))
         system = "\n\n".join(filter(None, [role, notes]))
-        sampling = replace(self._sampling, max_tokens=session.max_output_tokens or self._sampling.max_tokens)
+        sampling = for_reply(self._sampling, session)
+        if priority == LOOK_PRIORITY:  # nobody can interrupt a look
+            sampling = replace(sampling, max_tokens=sampling.max_tokens or _LOOK_TOKENS)
         async with contextlib.aclosing(
             self._prompter.run(session, system, tick, sampling, priority)
         ) as deltas:

@@ -1,20 +1,18 @@
 """Runs a tick on the model, in a prompt that fits its limits."""
 
-import contextlib
 from collections.abc import AsyncGenerator
 from dataclasses import replace
 from typing import Literal
 
 from duplex import (
-    ContextOverflowError,
     Delta,
     Engine,
-    MediaLimitError,
     Message,
     Request,
     Sampling,
     SessionView,
 )
+from duplex.fitting import Budget, Fitter, prompt_tokens
 from duplex_adapters.joyvl import layouts
 from duplex_adapters.joyvl.layouts import Tick, count_tokens
 from duplex_adapters.joyvl.memory import Memory
@@ -36,10 +34,13 @@ class Prompter:
         self._layout = layout
         self._num_frames = num_frames
         self._chunk_frames = chunk_frames
-        self._context = engine.limits.context_tokens or _USUAL_CONTEXT_TOKENS
+        self._context = engine.profile.context_tokens or _USUAL_CONTEXT_TOKENS
         self._images = chunk_frames + num_frames + _FEWEST_IMAGES_TO_APPEND
-        if engine.limits.images is not None:
-            self._images = engine.limits.images
+        if engine.profile.images is not None:
+            self._images = engine.profile.images
+        self._fitter = Fitter(
+            Budget(self._context, self._images), fewest_media=1, fewest_tokens=_FEWEST_TOKENS
+        )
         self.memory = Memory(self._context // 4)
         self._summarizer = Summarizer(engine, self.memory, lambda: self._fitting(_SUMMARY_FRAMES))
 
@@ -56,37 +57,31 @@ class Prompter:
         if memory.frames_in_chunk >= self._chunk_frames or len(memory.chunk) >= 2 * self._chunk_frames:
             self._summarizer.roll_over(session)
 
-    async def run(
+    def run(
         self, session: SessionView, system: str, tick: Tick, sampling: Sampling, priority: int
     ) -> AsyncGenerator[Delta, None]:
         """A prompt that is too large, by estimate or by the model's refusal, ends the chunk early."""
-        while True:
-            answer_tokens = min(sampling.max_tokens, self._context // 4)
-            messages, answering = self._messages(system, tick), False
-            too_long = count_tokens(messages) + answer_tokens > self._context
-            if self.memory.chunk and (too_long or count_images(messages) > self._images):
-                self._summarizer.roll_over(session)
-                continue
-            request = Request(
-                messages, replace(sampling, max_tokens=answer_tokens), priority=priority, affinity=session.id
+
+        async def write(budget: Budget) -> tuple[Request, Budget]:
+            is_smaller = budget.tokens < self._context
+            self._context, self._images = min(self._context, budget.tokens), min(self._images, budget.media)
+            self.memory.tokens = self._context // 4
+            answer_tokens = self._context - prompt_tokens(self._context, sampling.max_tokens)
+            messages = self._messages(system, tick)
+            is_over = (
+                count_tokens(messages) + answer_tokens > self._context
+                or count_images(messages) > self._images
             )
-            try:
-                async with contextlib.aclosing(self._engine(request)) as deltas:
-                    async for delta in deltas:
-                        answering = True
-                        yield delta
-                return
-            except MediaLimitError:
-                if answering or count_images(messages) <= 1:
-                    raise
-                self._images = count_images(messages) - 1
-            except ContextOverflowError:
-                smaller = min(self._context, count_tokens(messages) + answer_tokens) * 7 // 8
-                if answering or smaller < _FEWEST_TOKENS:
-                    raise
-                self._context, self.memory.tokens = smaller, smaller // 4
-                if not self.memory.chunk:
-                    self._summarizer.roll_over(session)  # which fits the history to the smaller context
+            if (
+                is_over if self.memory.chunk else is_smaller
+            ):  # with no chunk, this fits the history to the context
+                self._summarizer.roll_over(session)
+                messages = self._messages(system, tick)
+            fitted = replace(sampling, max_tokens=sampling.max_tokens and answer_tokens)
+            request = Request(messages, fitted, priority=priority, affinity=session.id)
+            return request, Budget(count_tokens(messages) + answer_tokens, count_images(messages))
+
+        return self._fitter.answer(write, self._engine)
 
     def _messages(self, system: str, tick: Tick) -> list[Message]:
         memory, most = self.memory, self.frames_per_tick

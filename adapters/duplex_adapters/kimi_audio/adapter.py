@@ -44,6 +44,7 @@ class KimiAudioAdapter(AudioChatAdapter):
                 "vLLM's Kimi-Audio gives text only, so it cannot speak in its own voice: "
                 "leave the output as text, and --tts speaks it"
             )
+        self._has_runtime = isinstance(model, KimiRuntime)
         self._voice = model if isinstance(model, KimiRuntime) and output != "text" else None
         super().__init__(
             Port(model) if isinstance(model, Engine) else functools.partial(write, model),
@@ -58,4 +59,6 @@ class KimiAudioAdapter(AudioChatAdapter):
         return replace(super().capabilities(), audio_out=self._voice is not None)
 
     def _ask(self, request: Request) -> AsyncGenerator[OutputChunk, None]:
+        if self._has_runtime and not request.sampling.max_tokens:  # a runtime knows no context to stop at
+            request = replace(request, sampling=replace(request.sampling, max_tokens=self.context_tokens))
         return speak(self._voice, request) if self._voice else super()._ask(request)

@@ -19,7 +19,7 @@ _prefills: weakref.WeakKeyDictionary[Engine, tuple[asyncio.Lock, asyncio.Lock]] 
 class Port(Engine):
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self.limits = replace(engine.limits, clips=0 if engine.limits.clips == 0 else 1)
+        self.profile = replace(engine.profile, clips=0 if engine.profile.clips == 0 else 1)
         self._tokens: dict[str, list[int]] = {}
 
     async def __call__(self, request: Request) -> AsyncGenerator[Delta, None]:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from duplex.chat import Delta, Engine, Request
 from duplex.engines.content import media_of
+from duplex.engines.dialect import Quirks, reworded
 from duplex.engines.templates import load_chat_template
-from duplex.engines.tools import tools_into_text, with_tools_as_text
 from duplex.errors import ModelError, SetupError
 from duplex.media import Frame
 from duplex.runtime.extras import require
@@ -28,6 +28,7 @@ class TorchEngine(Engine):
 
     `chat_template` is Jinja, or its path or URL. `device` defaults to CUDA where there is one.
     `max_model_len` defaults to the model's own on a GPU, and to 2,048 on a CPU, where more slows every token.
+    `thinking` lets a model think before it answers.
     """
 
     def __init__(
@@ -37,12 +38,14 @@ class TorchEngine(Engine):
         chat_template: str | None = None,
         device: str | None = None,
         max_model_len: int | None = None,
+        thinking: bool = False,
     ) -> None:
         require("local", "running a chat model in this process", "torch", "transformers")
         self._name = model
         self._chat_template = chat_template
         self._device = device
         self._max_model_len = max_model_len
+        self._thinking = thinking
         self._model: Model | None = None
         self._frame_locks: weakref.WeakKeyDictionary[Frame, asyncio.Lock] = weakref.WeakKeyDictionary()
         self._alone = asyncio.Lock()
@@ -54,37 +57,39 @@ class TorchEngine(Engine):
         def load() -> "Model":
             from duplex.engines.torch.model import Model
 
-            return Model(self._name, template, self._device, self._max_model_len)
+            return Model(self._name, template, self._device, self._max_model_len, self._thinking)
 
         with failing_as(SetupError, f"cannot load the chat model '{self._name}'"):
             self._model = await CPU_LANE.run(load)
-        self.limits, self.works_ahead = self._model.limits, self._model.reuses_prefixes
+        self.profile, self.works_ahead = self._model.profile, self._model.reuses_prefixes
 
     async def aclose(self) -> None:
         """Lets go of the model, whose memory is freed once the requests under way have ended."""
         self._model = None
 
-    def __call__(self, request: Request) -> AsyncGenerator[Delta, None]:
+    async def __call__(self, request: Request) -> AsyncGenerator[Delta, None]:
         """Streams the answer. Closing the stream, or cancelling its reader, stops the work within a layer.
 
         Raises ContextOverflowError or MediaLimitError for too large a prompt, and otherwise ModelError.
         """
-        deltas = with_tools_as_text(self._answer, request)
+        if (model := self._model) is None:
+            raise ModelError("the engine is not running: use it inside `async with`")
+        deltas = model.dialect.ask(functools.partial(self._answer, model), request)
         # A model that takes one request at a time must not wait for a slow reader.
-        return deltas if self.works_ahead else run_ahead(deltas)
+        async with contextlib.aclosing(deltas if self.works_ahead else run_ahead(deltas)) as answer:
+            async for delta in answer:
+                yield delta
 
     async def prepare(self, request: Request) -> None:
         """Reads the frames and the prompt, behind other work. It fails or is cancelled as a request is."""
         if (model := self._model) is not None and model.reuses_prefixes:
-            request = replace(tools_into_text(request), priority=BACKGROUND_PRIORITY)
+            request = replace(reworded(request, model.dialect.quirks), priority=BACKGROUND_PRIORITY)
             with failing_as(ModelError, f"'{self._name}' failed"):
                 await self._encode_frames(model, request)
                 # Ahead of other frames: an unread prompt delays a turn, and an older frame does not.
                 await model.lane.run(lambda: model.read_new_part(request), BACKGROUND_PRIORITY - 1)
 
-    async def _answer(self, request: Request) -> AsyncGenerator[Delta, None]:
-        if (model := self._model) is None:
-            raise ModelError("the engine is not running: use it inside `async with`")
+    async def _answer(self, model: "Model", request: Request, _: Quirks) -> AsyncGenerator[Delta, None]:
         with failing_as(ModelError, f"'{self._name}' failed"):
             async with contextlib.nullcontext() if model.reuses_prefixes else self._alone:
                 await self._encode_frames(model, request)

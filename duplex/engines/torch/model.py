@@ -14,8 +14,9 @@ import torch
 import transformers
 from tokenizers.decoders import DecodeStream
 
-from duplex.chat import Delta, Limits, Request, Usage
+from duplex.chat import UNLIMITED, Delta, Profile, Request, Usage
 from duplex.engines.content import media_of
+from duplex.engines.dialect import in_process
 from duplex.engines.torch.clips import QWEN2_AUDIO, embed_clip
 from duplex.engines.torch.prefixes import PrefixCache
 from duplex.engines.torch.prompts import SMOL_VLM, Prompter
@@ -62,7 +63,9 @@ def can_reuse_prefixes(config: Any, *, takes_media: bool) -> bool:
 
 
 class Model:
-    def __init__(self, name: str, chat_template: str | None, device: str | None, max_len: int | None) -> None:
+    def __init__(
+        self, name: str, chat_template: str | None, device: str | None, max_len: int | None, thinking: bool
+    ) -> None:
         self._device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         if self._device.type not in ("cpu", "cuda"):
             raise SetupError(f"the torch engine runs on cpu or cuda, not {device}")
@@ -75,14 +78,23 @@ class Model:
         folder = fetch(name)
         config = transformers.AutoConfig.from_pretrained(folder)
         self._network = load_network(folder, config, self._device, self.lane.give_way)
-        self._prompter = Prompter(folder, config, chat_template)
+        self._prompter = Prompter(folder, config, chat_template, thinking)
+        self.dialect = in_process(name, self._prompter.sample, self._prompter.tokenizer)
         renamed = "cache" in inspect.signature(self._network.forward).parameters  # during transformers 5
         self._cache_keyword = "cache" if renamed else "past_key_values"
 
         own_context = getattr(config.get_text_config(), "max_position_embeddings", _CPU_CONTEXT_TOKENS)
         self._context = int(max_len or (min(own_context, _CPU_CONTEXT_TOKENS) if on_cpu else own_context))
-        images, clips = (None if kind in self._prompter.placeholders else 0 for kind in ("image", "audio"))
-        self.limits = Limits(context_tokens=self._context, images=images, clips=clips)
+        images, clips = (
+            UNLIMITED if kind in self._prompter.placeholders else 0 for kind in ("image", "audio")
+        )
+        self.profile = Profile(
+            context_tokens=self._context,
+            images=images,
+            clips=clips,
+            tools=False,
+            thinks=self._prompter.thinks,
+        )
         stops = self._network.generation_config.eos_token_id
         self._stops = {
             *(stops if isinstance(stops, list) else [stops]),
@@ -96,7 +108,7 @@ class Model:
         self._media_keys = itertools.count(-1, -1)
 
     def needs_encoding(self, frame: Frame) -> bool:
-        return self.reuses_prefixes and self.limits.images != 0 and frame not in self._frames
+        return self.reuses_prefixes and self.profile.images != 0 and frame not in self._frames
 
     @torch.inference_mode()
     def encode(self, frame: Frame) -> None:
@@ -115,7 +127,7 @@ class Model:
         """Each step does one pass through the network."""
         reading = self.read_new_part(request) if self.reuses_prefixes else self._read_whole(request)
         sampling, tokenizer, prompt_tokens = request.sampling, self._prompter.tokenizer, len(reading.ids)
-        room = min(sampling.max_tokens, self._context - prompt_tokens)
+        room = min(sampling.max_tokens or self._context, self._context - prompt_tokens)
         decoder = DecodeStream(skip_special_tokens=sampling.skip_special_tokens)
         for count in itertools.count(1):
             token = sample(reading.logits, reading.ids, prompt_tokens, sampling)

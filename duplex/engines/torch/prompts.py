@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import jinja2
 import transformers
 
 from duplex.chat import Message
 from duplex.engines.content import media_of, modality, to_template_parts, to_template_strings
+from duplex.engines.refusals import classify
+from duplex.engines.thoughts import mentions_thinking, thinking_switch
 from duplex.errors import MediaLimitError, ModelError, SetupError
 from duplex.media import SPEECH_RATE, Audio, Frame
 
@@ -16,7 +19,8 @@ SMOL_VLM = ("smolvlm", "idefics3")
 
 
 class Prompter:
-    def __init__(self, folder: Path, config: Any, chat_template: str | None) -> None:
+    def __init__(self, folder: Path, config: Any, chat_template: str | None, thinking: bool) -> None:
+        self._thinking = thinking
         self._processor = _load_processor(folder, config)
         self.tokenizer = getattr(self._processor, "tokenizer", self._processor)
         self._template = chat_template or self._processor.chat_template or self.tokenizer.chat_template
@@ -28,7 +32,8 @@ class Prompter:
             if self.tokenizer is not self._processor
             and (token := getattr(self._processor, f"{kind}_token", None))
         }
-        self.render([Message("user", "Hello")])  # a broken template fails now, not in a call
+        self.thinks = mentions_thinking(str(self._template))
+        self.sample = self.render([Message("user", "Hello")])  # a broken template fails now, not in a call
 
     def render(self, messages: Sequence[Message]) -> str:
         kinds = [modality(part) for part in media_of(messages)]
@@ -65,11 +70,11 @@ class Prompter:
         return "probe" in text and "'type'" not in text
 
     def _apply(self, messages: list[dict[str, Any]]) -> str:
-        return str(
-            self.tokenizer.apply_chat_template(
-                messages, chat_template=self._template, add_generation_prompt=True, tokenize=False
-            )
-        )
+        options = {"add_generation_prompt": True, "tokenize": False} | thinking_switch(self._thinking)
+        try:
+            return str(self.tokenizer.apply_chat_template(messages, chat_template=self._template, **options))
+        except jinja2.TemplateError as error:
+            raise classify(f"the chat template failed: {error}") from error
 
 
 def _load_processor(folder: Path, config: Any) -> Any:

@@ -23,9 +23,9 @@ from duplex import (
     literal,
 )
 from duplex.engines.content import media_of
+from duplex.fitting import Budget
 from duplex_adapters.cascade import CascadeAdapter
 from duplex_adapters.cascade.prompt import build_prompt, measure
-from duplex_adapters.fitting import Budget
 from tests.support.call import Call
 from tests.support.fakes import FakeModel
 from tests.support.virtual_time import in_virtual_time, now

@@ -1,7 +1,6 @@
 """A real server with stand-in models, and a record of what crosses its sockets."""
 
 import contextlib
-import functools
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.clips import load_clips
-from duplex.engines.tools import with_tools_as_text
 from duplex.media import SPEECH_RATE
 from duplex.server import create_app
 from duplex.speech import Recognizer
@@ -76,9 +74,7 @@ class Server:
 @contextlib.asynccontextmanager
 async def watched_server():
     server = Server()
-    app = create_app(
-        fake_models(functools.partial(with_tools_as_text, server.model), ClipRecognizer()), api_keys=[KEY]
-    )
+    app = create_app(fake_models(server.model, ClipRecognizer()), api_keys=[KEY])
 
     def note(message):
         if message.get("text"):

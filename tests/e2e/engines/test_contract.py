@@ -1,8 +1,13 @@
-"""What every engine must do. `make test` runs torch; `make test-vllm` runs vLLM, in process and at a URL."""
+"""What every engine must do.
+
+`make test` runs torch, `make test-vllm` vLLM in process and at a URL, and `make test-servers` Ollama and
+llama.cpp. Those two run a model that cannot see, and Ollama's tokens cannot be steered.
+"""
 
 import asyncio
 import contextlib
 import math
+from dataclasses import replace
 
 import pytest
 from PIL import Image
@@ -35,6 +40,7 @@ ARGUMENTS = {
     "mm_processor_kwargs": {"do_image_splitting": False},
 }
 FRANCE = [Message("user", "What is the capital of France?")]
+COUNTING = [Message("user", "Go on counting, up to 5000: " + ", ".join(map(str, range(1, 30))) + ",")]
 END_OF_UTTERANCE = 49279
 ENDLESS = Sampling(max_tokens=1900, logit_bias={END_OF_UTTERANCE: -100, 2: -100})
 
@@ -42,6 +48,28 @@ ENDLESS = Sampling(max_tokens=1900, logit_bias={END_OF_UTTERANCE: -100, 2: -100}
 @pytest.fixture(scope="module")
 def model():
     return VISION_MODEL
+
+
+ENGINES = [
+    pytest.param("in_torch", marks=pytest.mark.models),
+    pytest.param("in_vllm", marks=pytest.mark.vllm),
+    pytest.param("at_a_vllm_server", marks=pytest.mark.vllm),
+    pytest.param("at_llama_cpp", marks=pytest.mark.servers),
+    pytest.param("at_ollama", marks=pytest.mark.servers),
+]
+
+
+@pytest.fixture(scope="module", params=ENGINES)
+def running(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def steerable(engine):
+    """It runs the vision model, whose token ids and pictures the test counts on."""
+    if engine.profile.server in ("Ollama", "llama.cpp"):
+        pytest.skip("it runs the text model")
+    return engine
 
 
 async def run(engine, messages, **sampling):
@@ -56,17 +84,32 @@ async def test_it_streams_text_and_then_its_usage(engine):
     deltas = await run(engine, FRANCE, max_tokens=7)
     assert text_of(deltas).strip() == "The capital of France is Paris."
     assert [delta.usage for delta in deltas[:-1]] == [None] * (len(deltas) - 1)
-    assert deltas[-1].usage.prompt_tokens == 15
-    assert engine.limits.context_tokens == CONTEXT
+    assert deltas[-1].usage.prompt_tokens == {"Ollama": 16, "llama.cpp": 37}.get(engine.profile.server, 15)
 
 
+async def test_it_knows_what_its_model_can_do(engine):
+    profile = engine.profile
+    assert (profile.context_tokens, profile.tools, bool(profile.thinks)) == (CONTEXT, False, False)
+    assert profile.images is not None and bool(profile.images) == (profile.server in (None, "vLLM"))
+
+
+async def test_an_answer_has_no_limit_but_the_context(engine):
+    count = 0
+    async with contextlib.aclosing(engine(Request(COUNTING, replace(ENDLESS, max_tokens=None)))) as deltas:
+        async for delta in deltas:
+            if (count := count + bool(delta.text)) > 260:
+                break
+    assert count > 260
+
+
+@pytest.mark.usefixtures("steerable")
 async def test_it_stops_at_the_models_end_token(engine):
     deltas = await run(engine, FRANCE, logit_bias={END_OF_UTTERANCE: 100})
     assert (text_of(deltas), deltas[-1].usage.hit_max_tokens) == ("", False)
 
 
 async def test_it_stops_at_the_token_limit(engine):
-    deltas = await run(engine, FRANCE, max_tokens=20, logit_bias=ENDLESS.logit_bias)
+    deltas = await run(engine, COUNTING, max_tokens=20, logit_bias=ENDLESS.logit_bias)
     assert (deltas[-1].usage.output_tokens, deltas[-1].usage.hit_max_tokens) == (20, True)
     assert sum(bool(delta.text) for delta in deltas) > 1
 
@@ -78,12 +121,14 @@ async def test_it_scores_the_likely_tokens(engine):
     assert 0.5 < sum(map(math.exp, scores.values())) <= 1.001
 
 
+@pytest.mark.usefixtures("steerable")
 async def test_it_shows_special_tokens_only_when_asked(engine):
     special = {"max_tokens": 1, "logit_bias": {1: 100}}
     assert text_of(await run(engine, FRANCE, **special)) == ""
     assert text_of(await run(engine, FRANCE, **special, skip_special_tokens=False)) == "<|im_start|>"
 
 
+@pytest.mark.usefixtures("steerable")
 async def test_it_tells_apart_two_pictures_in_the_same_prompt(engine):
     for color in ("red", "blue"):
         question = [Frame(Image.new("RGB", (320, 240), color)), "What color is this?"]
@@ -94,10 +139,12 @@ async def test_it_reuses_a_prefix_without_changing_the_answer(engine):
     talk = [Message("user", "Here is a list of fruit. " + "Apples, pears and plums. " * 30)]
     talk += [Message("assistant", "Noted."), *FRANCE]
     first, again = await run(engine, talk), await run(engine, talk)
-    assert first[-1].usage.cached_tokens < 128 <= again[-1].usage.cached_tokens
+    if engine.profile.server != "Ollama":  # which does not tell
+        assert first[-1].usage.cached_tokens < 128 <= again[-1].usage.cached_tokens
     assert text_of(first) == text_of(again)
 
 
+@pytest.mark.usefixtures("steerable")
 async def test_it_samples_from_the_top_k(engine):
     assert text_of(await run(engine, FRANCE, temperature=2, top_k=1)) == text_of(await run(engine, FRANCE))
 
@@ -124,7 +171,7 @@ async def test_requests_at_once_do_not_mix(engine):
 @pytest.mark.parametrize("how", ["closing", "cancelling"])
 async def test_an_abandoned_request_is_aborted(running, how):
     async def read():
-        async with contextlib.aclosing(engine(Request(FRANCE, ENDLESS))) as deltas:
+        async with contextlib.aclosing(engine(Request(COUNTING, ENDLESS))) as deltas:
             async for _ in deltas:
                 if enough.is_set():
                     break
@@ -142,6 +189,8 @@ async def test_an_abandoned_request_is_aborted(running, how):
 
 
 async def test_it_refuses_too_long_a_prompt_and_goes_on(engine):
+    if engine.profile.server == "Ollama":
+        pytest.skip("it cuts the prompt, so the adapter keeps within the context that it states")
     with pytest.raises(ContextOverflowError):
         await run(engine, [Message("user", "word " * CONTEXT)])
     assert "Paris" in text_of(await run(engine, FRANCE))
@@ -152,6 +201,7 @@ async def test_it_refuses_media_that_the_model_cannot_take(engine):
         await run(engine, [Message("user", [Audio(tone(1, 16_000), 16_000), "What is this?"])])
 
 
+@pytest.mark.usefixtures("steerable")
 async def test_it_holds_a_spoken_call_with_more_pictures_than_a_prompt_takes(engine, picture):
     async def borrowed(request):  # so that the server does not close the shared engine
         async with contextlib.aclosing(engine(request)) as deltas:

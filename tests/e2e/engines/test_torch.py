@@ -26,7 +26,7 @@ async def test_a_text_model_answers_as_it_does_in_stock_transformers(picture):
     (result,) = stock([{"role": "user", "content": question}], max_new_tokens=12, do_sample=False)
     async with TorchEngine(TEXT_MODEL, device="cpu") as engine:
         assert (await run(engine, question))[0] == result["generated_text"][-1]["content"]
-        assert engine.limits.images == 0
+        assert engine.profile.images == 0
         with pytest.raises(MediaLimitError):
             await run(engine, picture, question)
 

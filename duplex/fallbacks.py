@@ -1,0 +1,246 @@
+"""A second model behind the first, which is asked within the same turn."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from dataclasses import replace
+from typing import Generic, TypeVar
+
+from duplex.chat import Delta, Engine, Message, Request
+from duplex.errors import ContextOverflowError, MediaLimitError, ModelError, SetupError
+from duplex.logs import log_failure
+from duplex.media import SPEECH_RATE, Audio, Frame
+from duplex.media.audio import Samples, join
+from duplex.runtime.resource import Resource
+from duplex.speech import Recognition, Recognizer, Synthesizer, Transcript, Voice
+
+logger = logging.getLogger(__name__)
+
+PATIENCE_S = 3.0  # then both are at work, and the first to answer is taken
+_REST_S = 30.0  # for a model that lost, so that each clause does not wait for it again
+_MISTAKES = ("http_401", "http_403", "http_404")
+
+R = TypeVar("R", bound=Resource)
+T = TypeVar("T")
+
+
+class _Pair(Resource, Generic[R]):
+    """It starts if either server is up. One that was down is started when it is next asked."""
+
+    _role: str
+
+    def __init__(self, main: R, fallback: R) -> None:
+        self.main, self.fallback = main, fallback
+        self._unstarted: list[R] = []
+        self._rests_until = 0.0
+
+    @property
+    def trouble(self) -> str | None:
+        return self.fallback.trouble and self.main.trouble
+
+    async def start(self) -> None:
+        for part in (self.main, self.fallback):
+            try:
+                await part.start()
+            except SetupError as error:
+                is_down = isinstance(error.__cause__, ModelError) and error.__cause__.code not in _MISTAKES
+                if self._unstarted or not is_down:
+                    raise
+                logger.warning("Starting with one %s, as %s", self._role, error)
+                self._unstarted.append(part)
+        self._describe(self.fallback if self.main in self._unstarted else self.main)
+
+    async def aclose(self) -> None:
+        try:
+            await self.main.aclose()
+        finally:
+            await self.fallback.aclose()
+
+    def _describe(self, part: R) -> None:
+        """Takes on what is known of the model that callers will mostly meet."""
+
+    def _other(self, part: R) -> R:
+        return self.fallback if part is self.main else self.main
+
+    def _in_order(self) -> tuple[R, R]:
+        is_resting = asyncio.get_running_loop().time() < self._rests_until
+        return (self.fallback, self.main) if is_resting else (self.main, self.fallback)
+
+    async def _either(
+        self,
+        ask: Callable[[R], AsyncGenerator[T, None]],
+        is_answer: Callable[[T], object],
+        patience: float | None = PATIENCE_S,
+    ) -> AsyncGenerator[T, None]:
+        """The stream of whichever model answers first. An answer that has begun is never asked for again."""
+        first, second = self._in_order()
+        async with contextlib.AsyncExitStack() as stack:
+            streams = {
+                part: await stack.enter_async_context(contextlib.aclosing(ask(part)))
+                for part in (first, second)
+            }
+
+            async def begin(part: R) -> tuple[list[T], bool]:
+                if part in self._unstarted:
+                    await part.start()
+                    self._unstarted = []
+                    self._describe(self.main)
+                head = []
+                async for step in streams[part]:
+                    head.append(step)
+                    if is_answer(step):
+                        return head, True
+                return head, False
+
+            winner, head = await self._race(first, second, begin, patience)
+            await streams[self._other(winner)].aclose()
+            for step in head:
+                yield step
+            async for step in streams[winner]:
+                yield step
+
+    async def _race(
+        self,
+        first: R,
+        second: R,
+        begin: Callable[[R], Awaitable[tuple[list[T], bool]]],
+        patience: float | None,
+    ) -> tuple[R, list[T]]:
+        tasks = {first: asyncio.ensure_future(begin(first))}
+
+        def has_answered(part: R) -> bool:
+            task = tasks.get(part)
+            return bool(task and task.done() and not task.exception() and task.result()[1])
+
+        def is_too_large(part: R) -> bool:
+            return tasks[part].done() and isinstance(
+                tasks[part].exception(), ContextOverflowError | MediaLimitError
+            )
+
+        try:
+            await asyncio.wait(tasks.values(), timeout=patience)
+            if not (has_answered(first) or is_too_large(first)):
+                tasks[second] = asyncio.ensure_future(begin(second))
+                while not any(map(has_answered, tasks)) and (
+                    running := [t for t in tasks.values() if not t.done()]
+                ):
+                    await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+            if (
+                second not in tasks
+                or has_answered(first)
+                or not (has_answered(second) or is_too_large(second))
+            ):
+                return first, tasks[first].result()[0]
+            self._note_loss(first, tasks[first].exception() if tasks[first].done() else None)
+            return second, tasks[second].result()[0]
+        finally:
+            for task in tasks.values():
+                task.cancel()
+            await asyncio.gather(*tasks.values(), return_exceptions=True)
+
+    def _note_loss(self, part: R, error: BaseException | None) -> None:
+        self._rests_until = asyncio.get_running_loop().time() + _REST_S if part is self.main else 0.0
+        cause = error if isinstance(error, Exception) else ModelError("it gave no answer in time")
+        log_failure(
+            logger, f"the {'fallback' if part is self.main else 'main'} {self._role} takes over", cause
+        )
+
+
+class FallbackEngine(_Pair[Engine], Engine):
+    _role = "chat model"
+
+    def __call__(self, request: Request) -> AsyncGenerator[Delta, None]:
+        def ask(engine: Engine) -> AsyncGenerator[Delta, None]:
+            # A refusal would teach the call to leave out pictures, even once the other model is back.
+            is_blind = engine.profile.images == 0 and not request.priority
+            return engine(_without_pictures(request) if is_blind else request)
+
+        # Nobody is waiting for a look, and it may be slow only because it gives way to replies.
+        patience = None if request.priority > 0 else PATIENCE_S
+        return self._either(ask, lambda delta: delta.text.strip() or delta.call, patience)
+
+    async def prepare(self, request: Request) -> None:
+        await self._in_order()[0].prepare(request)
+
+    async def tokenize(self, text: str) -> list[int]:
+        async def ask(engine: Engine) -> AsyncGenerator[list[int], None]:
+            yield await engine.tokenize(text)
+
+        return await _only(self._either(ask, lambda _: True))
+
+    def _describe(self, part: Engine) -> None:
+        self.profile, self.works_ahead = part.profile, part.works_ahead
+
+
+class FallbackRecognizer(_Pair[Recognizer], Recognizer):
+    _role = "recognizer"
+
+    async def transcribe(self, audio: Audio, language: str | None) -> str:
+        return await self.ask_either(lambda stt: stt.transcribe(audio, language))
+
+    def stream(self, language: str | None, on_partial: Callable[[str], None]) -> Recognition:
+        stt = self._in_order()[0]
+        if stt in self._unstarted:
+            return super().stream(language, on_partial)
+        return _Backed(self, stt, stt.stream(language, on_partial), language)
+
+    async def ask_either(self, ask: Callable[[Recognizer], Awaitable[T]]) -> T:
+        async def once(stt: Recognizer) -> AsyncGenerator[T, None]:
+            yield await ask(stt)
+
+        return await _only(self._either(once, lambda _: True))
+
+
+class _Backed(Recognition):
+    """One recognizer's stream, with its sound kept for the other."""
+
+    def __init__(
+        self, pair: FallbackRecognizer, owner: Recognizer, stream: Recognition, language: str | None
+    ) -> None:
+        self._pair, self._owner, self._stream, self._language = pair, owner, stream, language
+        self._sound: list[Samples] = []
+        self.is_cheap = stream.is_cheap
+
+    def push(self, audio: Audio) -> None:
+        self._sound.append(audio.samples)
+        self._stream.push(audio)
+
+    async def flush(self) -> Transcript:
+        async def ask(stt: Recognizer) -> Transcript:
+            if stt is self._owner:
+                return await self._stream.flush()
+            return Transcript(await stt.transcribe(Audio(join(self._sound), SPEECH_RATE), self._language))
+
+        return await self._pair.ask_either(ask)
+
+    def close(self) -> None:
+        self._stream.close()
+
+
+class FallbackSynthesizer(_Pair[Synthesizer], Synthesizer):
+    _role = "voice"
+
+    def synthesize(self, text: str, voice: Voice) -> AsyncGenerator[Audio, None]:
+        return self._either(lambda tts: tts.synthesize(text, voice), lambda audio: audio.seconds)
+
+    def _describe(self, part: Synthesizer) -> None:
+        self.language = part.language
+
+
+async def _only(stream: AsyncGenerator[T, None]) -> T:
+    async with contextlib.aclosing(stream):
+        return await anext(stream)
+
+
+def _without_pictures(request: Request) -> Request:
+    messages = [
+        Message(
+            each.role,
+            [p for p in each.parts if not isinstance(p, Frame)],
+            calls=each.calls,
+            call_id=each.call_id,
+        )
+        for each in request.messages
+    ]
+    return replace(request, messages=messages)
