@@ -70,6 +70,7 @@ class DuplexApp(Starlette, Resource):
             Route("/v1/realtime/calls/{call_id}/hangup", self._hang_up, methods=["POST"]),
             Route("/v1/realtime/client_secrets", self._give_secret, methods=["POST"]),
             Route("/ice-servers", self._ice_servers),
+            Route("/voices", self._voices),
             *page_routes(),
         ]
         super().__init__(
@@ -166,6 +167,11 @@ class DuplexApp(Starlette, Resource):
     async def _ice_servers(self, request: Request) -> Response:
         self._access.admit(request)
         return JSONResponse(describe_ice_servers(self._webrtc), headers=_NOT_CACHED)
+
+    async def _voices(self, request: Request) -> Response:
+        self._access.admit(request)
+        voices = [{"name": name, "language": language} for name, language in self._models.voices.items()]
+        return JSONResponse(voices, headers=_NOT_CACHED)
 
     async def _admit(self, protocol: type[Protocol[Any]], client: HTTPConnection) -> Caller:
         token, settings = resume_token_of(client), ""

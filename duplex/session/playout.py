@@ -3,12 +3,14 @@
 import asyncio
 import bisect
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from duplex.conversation import AgentSpeech
 from duplex.media import Audio
 from duplex.media.audio import Resampler, Samples
+from duplex.speech.rewrites import Rewrite
 from duplex.speech.timing import word_marks
 
 # The producer waits past these, which bounds both memory and the work lost to an interruption.
@@ -35,6 +37,7 @@ class Playout:
         self._told = 0
         self._marks: list[tuple[float, int]] = []
         self._open: tuple[float, int] | None = None  # where the unfinished piece starts, in sound and text
+        self._rewrites: Sequence[Rewrite] = ()  # of that piece
         self._taken = asyncio.Event()
         self._gain = self.volume = 1.0  # at 0 the sound fades out, and then waits
 
@@ -52,8 +55,11 @@ class Playout:
     def unheard(self) -> str:
         return self._text[self._told :]
 
-    def begin(self, text: str) -> None:
-        self._open = (self._sent + self.seconds_ahead, len(self._text))
+    def begin(self, text: str, rewrites: Sequence[Rewrite] = ()) -> None:
+        """`rewrites` are the parts of `text` that its sound says in other words."""
+        if self._open:
+            self._drop_unvoiced_words(self._open[1])
+        self._open, self._rewrites = (self._sent + self.seconds_ahead, len(self._text)), rewrites
         self._text += text
         self._mark_open_piece(None)
 
@@ -108,11 +114,19 @@ class Playout:
         self._gain = self.volume if abs(gains[-1] - self.volume) < 1e-6 else float(gains[-1])
         return np.asarray(samples * gains, np.float32)
 
+    def _drop_unvoiced_words(self, offset: int) -> None:
+        """The voice failed in the last piece, whose words must not be heard in the next one's sound."""
+        kept = max(offset, self._told)
+        while (
+            self._marks and self._marks[-1][1] > kept and self._marks[-1][0] > self._sent + self.seconds_ahead
+        ):
+            self._marks.pop()
+        self._text = self._text[: max(kept, self._marks[-1][1] if self._marks else 0)]
+
     def _mark_open_piece(self, seconds: float | None) -> None:
         assert self._open
         at, offset = self._open
         while self._marks and self._marks[-1][1] > offset:
             self._marks.pop()
-        self._marks += [
-            (at + middle, offset + end) for middle, end in word_marks(self._text[offset:], seconds)
-        ]
+        marks = word_marks(self._text[offset:], seconds, self._rewrites)
+        self._marks += [(at + middle, offset + end) for middle, end in marks]

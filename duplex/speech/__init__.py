@@ -3,6 +3,7 @@
 from duplex.speech.base import Recognition, Recognizer, Synthesizer, Transcript, Voice
 from duplex.speech.choose import DEFAULT_STT, DEFAULT_TTS, recognizer_for, synthesizer_for
 from duplex.speech.http import HttpRecognizer, HttpSynthesizer
+from duplex.speech.kokoro import KokoroSynthesizer
 from duplex.speech.parakeet import ParakeetRecognizer
 from duplex.speech.piper import PiperSynthesizer
 from duplex.speech.realtime import RealtimeRecognizer
@@ -13,6 +14,7 @@ __all__ = [
     "DEFAULT_TTS",
     "HttpRecognizer",
     "HttpSynthesizer",
+    "KokoroSynthesizer",
     "ParakeetRecognizer",
     "PiperSynthesizer",
     "RealtimeRecognizer",

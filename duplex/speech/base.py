@@ -2,8 +2,9 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 
 from duplex.media import SPEECH_RATE, Audio
 from duplex.media.audio import Samples, join
@@ -90,7 +91,9 @@ def primary_language(tag: str) -> str:
 class Synthesizer(Resource, ABC):
     """Text to speech."""
 
-    language: str | None = None  # of its own voice, once it has started
+    # Both are known once it has started.
+    language: str | None = None  # of its voices, if they all speak the same one
+    voices: Mapping[str, str | None] = MappingProxyType({})  # names and their languages, its own voice first
 
     @abstractmethod
     def synthesize(self, text: str, voice: Voice) -> AsyncGenerator[Audio, None]:

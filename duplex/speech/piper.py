@@ -1,9 +1,10 @@
-"""A Piper voice in this process."""
+"""Piper's voices in this process."""
 
 import functools
 import json
 import re
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,8 +16,12 @@ from duplex.media.audio import join
 from duplex.runtime.extras import require
 from duplex.runtime.failures import failing_as
 from duplex.runtime.hub import fetch
-from duplex.runtime.lanes import CPU_LANE, SPEECH_PRIORITY, model_threads
-from duplex.speech.base import Synthesizer, Voice
+from duplex.runtime.lanes import CPU_LANE, SPEECH_PRIORITY
+from duplex.speech.base import Synthesizer, Voice, primary_language
+from duplex.speech.espeak import espeak_voice
+from duplex.speech.installed import choose_voice, names_in, only_language
+from duplex.speech.language import rules_for
+from duplex.speech.onnx_session import open_session
 
 if TYPE_CHECKING:
     from piper import PiperVoice
@@ -27,21 +32,43 @@ _VOLUME = 0.8  # Piper fills the whole range, which would clip when resampled
 
 
 class PiperSynthesizer(Synthesizer):
-    """`model` is a hub id or a folder that holds `voice`, or an .onnx file. Every call gets that voice."""
+    """`model` is a hub id or a folder that holds `voice`, or an .onnx file.
+
+    `voice` is a name, or several with commas. A call gets the first, unless it asks for another of them.
+    """
 
     def __init__(self, model: str, *, voice: str | None = None) -> None:
         require("local", "running a Piper voice in this process", "piper")
-        self._source = (model, voice)
+        self._model = model
+        names = [] if model.endswith(".onnx") else names_in(voice)
+        self._wanted: Sequence[str | None] = [*names] or [None]
+        self._pipers: dict[str, PiperVoice] = {}
 
     async def start(self) -> None:
-        piper = await CPU_LANE.run(lambda: _load(*self._source))
-        self.language = piper.config.espeak_voice.split("-")[0]
+        self._pipers = await CPU_LANE.run(lambda: dict(_load(self._model, name) for name in self._wanted))
+        self.voices = {name: _language_of(piper) for name, piper in self._pipers.items()}
+        self.language = only_language(self.voices)
 
     async def synthesize(self, text: str, voice: Voice) -> AsyncGenerator[Audio, None]:
-        model, name = self._source
-        with failing_as(ModelError, f"'{model}' failed"):
-            audio = await CPU_LANE.run(lambda: _speak(_load(model, name), text, voice.speed), SPEECH_PRIORITY)
+        with failing_as(ModelError, f"'{self._model}' failed"):
+            if not self._pipers:
+                await self.start()
+            piper = _reading(self._pipers[choose_voice(self.voices, voice)], text, voice.language)
+            audio = await CPU_LANE.run(lambda: _speak(piper, text, voice.speed), SPEECH_PRIORITY)
         yield audio
+
+
+def _language_of(piper: "PiperVoice") -> str:
+    code = primary_language(piper.config.espeak_voice)
+    return {"cmn": "zh", "nb": "no"}.get(code, code)
+
+
+def _reading(piper: "PiperVoice", text: str, language: str | None) -> "PiperVoice":
+    """A language with no voice of its own is read by its own rules, though with this voice's accent."""
+    own = _language_of(piper)
+    if (rules := rules_for(text, language, own)) == own:
+        return piper
+    return replace(piper, config=replace(piper.config, espeak_voice=espeak_voice(rules)))
 
 
 def _speak(piper: "PiperVoice", text: str, speed: float) -> Audio:
@@ -56,21 +83,15 @@ def _speak(piper: "PiperVoice", text: str, speed: float) -> Audio:
 
 
 @functools.cache
-def _load(model: str, voice: str | None) -> "PiperVoice":
-    import onnxruntime
+def _load(model: str, voice: str | None) -> tuple[str, "PiperVoice"]:
     from piper import PiperConfig, PiperVoice
 
     file = _find(model, voice)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = model_threads()
-    options.enable_cpu_mem_arena = False  # it would keep the longest clause's memory for good
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to the next model
     with failing_as(SetupError, f"cannot load '{file.name}' as a Piper voice"):
         config = PiperConfig.from_dict(json.loads(Path(f"{file}.json").read_text(encoding="utf-8")))
-        session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
-        piper = PiperVoice(config=config, session=session)
+        piper = PiperVoice(config=config, session=open_session(file))
         _speak(piper, "Ready.", 1.0)
-    return piper
+    return file.stem, piper
 
 
 def _find(model: str, voice: str | None) -> Path:

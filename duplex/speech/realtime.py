@@ -17,7 +17,7 @@ from duplex.media import SPEECH_RATE, Audio
 from duplex.media.audio import Resampler
 from duplex.runtime import bodies
 from duplex.runtime.endpoint import DEFAULT_TIMEOUT_S, RealtimeEndpoint, setup_error
-from duplex.speech.base import Recognition, Recognizer, Transcript
+from duplex.speech.base import Recognition, Recognizer, Transcript, primary_language
 
 logger = logging.getLogger(__name__)
 
@@ -99,7 +99,7 @@ class RealtimeRecognizer(Recognizer):
         turn = _Turn(
             self._endpoint,
             lambda: self._endpoint.connect(self._query),
-            lambda greeting: _dialect_of(greeting, self._model, language),
+            lambda greeting: _dialect_of(greeting, self._model, language and primary_language(language)),
             on_partial,
         )
         self._turns.add(turn.work)

@@ -170,7 +170,7 @@ class Settings:
     def _voice(self, update: schema.ReplySettings) -> Voice:
         output, voice = _output(update), self.config.voice
         name = output.voice.id if isinstance(output.voice, schema.VoiceId) else output.voice
-        return Voice(name or voice.name, output.speed or voice.speed)
+        return replace(voice, name=name or voice.name, speed=output.speed or voice.speed)
 
 
 def _either(given: T | None, current: T) -> T:

@@ -41,7 +41,7 @@ export async function refusalIn(response) {
   return refusal(body?.error ?? { message: `the server answered ${response.status}` });
 }
 
-async function ask(method, path, bearer) {
+export async function ask(method, path, bearer) {
   const response = await fetch(path, { method, headers: authorization(bearer), signal: AbortSignal.timeout(ANSWER_MS) });
   if (!response.ok) throw await refusalIn(response);
   return response.json();

@@ -41,6 +41,10 @@ export class Call {
     return this.#microphone?.readyState === "live";
   }
 
+  get secret() {
+    return this.#pass.secret;
+  }
+
   /** Throws if it cannot connect. A call that was begun by typing asks for no device. */
   async start(withDevices) {
     // Any key is asked for before a device opens. The pass is taken later, as models may load for long.

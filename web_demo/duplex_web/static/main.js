@@ -9,6 +9,7 @@ import { modelsReady } from "./server.js";
 import { canChooseSpeaker, chooseSpeaker } from "./sound.js";
 import { STEP_MS, Timeline } from "./timeline.js";
 import { VideoSource } from "./video.js";
+import { VoicePicker } from "./voice-picker.js";
 import { Watch } from "./watch.js";
 
 const [callButton, mute, message, instructions, connection] = ["call", "mute", "message", "instructions", "connection"].map(
@@ -16,6 +17,7 @@ const [callButton, mute, message, instructions, connection] = ["call", "mute", "
 );
 const timeline = new Timeline();
 const watch = new Watch();
+const voices = new VoicePicker();
 const video = new VideoSource((track) => call?.setVideo(track));
 const isMuted = () => mute.ariaPressed === "true";
 
@@ -65,6 +67,7 @@ function begin(session) {
   serversInstructions = session.instructions ?? "";
   if (instructions.value.trim()) sendInstructions();
   watch.begin((event) => call.send(event));
+  voices.begin(session, (event) => call.send(event), call.secret);
   sendUnsent();
 }
 
@@ -77,6 +80,7 @@ function hangUp(problem) {
   call = null;
   captions.end();
   watch.end();
+  voices.end();
   callButton.textContent = "Start";
   connection.textContent = "Not connected";
   showFloor("off");
@@ -133,6 +137,7 @@ listDevices();
 try {
   checkOrigin();
   await modelsReady();
+  await voices.list("");
 } catch (error) {
   notify("call", error.message);
 }
