@@ -1,4 +1,5 @@
 # The gateway. EXTRAS=local adds the embedded models' code; with EXTRAS= every model must be at a URL.
+# EXTRAS=local-kokoro leaves out Piper, which is under the GPL: see docs/voices.md.
 FROM python:3.11-slim
 
 ARG EXTRAS=local

@@ -31,6 +31,20 @@ def split(chunks):
         ("Is 2 * 3 six?", ["Is 2 × 3 six?"]),
         *((f"{mark}Well done!{mark} Go on.", ["Well done!", " Go on."]) for mark in ("*", "**", "_", "`")),
         ("", []),
+        ("See https://example.com/help/faq.", ["See example.com/help/faq."]),
+        ("Write to john.lee_4@example.org.", ["Write to john.lee_4@example.org."]),
+        ("Mail **a\\_b@c.de** or [<x_y@c.de>](mailto:x_y@c.de).", ["Mail a_b@c.de or x_y@c.de."]),
+        ("Dial * and then 2.", ["Dial * and then 2."]),
+        ("Press 9 * or *67 or `*` or (*).", ["Press 9 * or *67 or * or (*)."]),
+        ("It has *5 stars* and *2*.", ["It has 5 stars and 2."]),
+        ("*smiles* Hello. [Laughs softly] Yes. (sighs) No.", ["Hello.", " Yes.", " No."]),
+        ("*Clears throat*. Well *sighs* fine. *lacht*", ["Well fine."]),
+        ("She *smiles* a *lot* (taking turns) [sic].", ["She smiles a lot (taking turns) sic."]),
+        ("*Jaws* is on. [see here](http://a.b) now.", ["Jaws is on.", " see here now."]),
+        ("It is number 8. Sit down.", ["It is number 8.", " Sit down."]),
+        ("Steps: 1. Sit.\n2. Wait.", ["Steps: 1. Sit.", " 2. Wait."]),
+        ("Er kommt am 3. Mai.", ["Er kommt am 3. Mai."]),
+        ("It opens on Jan. 5, 2025 at 9:30a.m. sharp.", ["It opens on Jan. 5, 2025 at 9:30a.m. sharp."]),
     ],
 )
 def test_pieces_are_the_same_however_the_text_arrives(text, pieces):
@@ -50,6 +64,30 @@ def test_no_word_is_lost_and_no_piece_is_long_for_any_text_and_chunking():
         pieces = split(text[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True))
         assert "".join(pieces).split() == " ".join(spoken.get(w, w).strip("*_`") for w in words).split(), seed
         assert all(len(piece) < 200 for piece in pieces), seed
+
+
+def test_a_sentence_that_ends_in_a_number_is_given_out_at_its_space():
+    assert ClauseSplitter().feed("Your seat is number 8. ") == ["Your seat is number 8."]
+    assert ClauseSplitter("da").feed("Vi ses 8. ") == []
+
+
+@pytest.mark.parametrize(
+    "whole", ["$5 million", "3:30 p.m.", "+1 (415) 555 0132", "March 3rd 2025", "USD 40"]
+)
+def test_a_hurried_clause_does_not_end_inside_a_quantity(whole):
+    splitter, pieces = ClauseSplitter(), []
+    for word in f"Well it was then {whole} or so".split():
+        pieces += splitter.feed(f"{word} ") or splitter.hurry()
+    assert any(whole in piece for piece in pieces + splitter.flush())
+
+
+def test_any_marks_give_the_same_pieces_however_they_arrive_and_keep_the_words_outside_them():
+    parts = [*"*[]()_`@#\\.\n    ", "**", "smiles", "Dial", "8", "a@b.de", "http://a.b/c"]
+    for seed in range(500):
+        chance = random.Random(seed)
+        text = f"Go on. {''.join(chance.choices(parts, k=chance.randrange(20)))}\nThe end."
+        assert split(text) == split([text]), text
+        assert split(text)[-1].endswith("The end."), text
 
 
 def test_text_with_no_spaces_or_stops_is_still_cut():

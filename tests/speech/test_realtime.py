@@ -46,7 +46,7 @@ async def turn(stt, partials):
 
 
 async def test_a_clip_is_transcribed_in_the_language_asked_for(server, stt):
-    assert await stt.transcribe(spoken("two", 0.61), "de") == "two two two"
+    assert await stt.transcribe(spoken("two", 0.61), "de-AT") == "two two two"
     expected = {Vllm: server.model, Speaches: '"language": "de"', OpenAi: '"languages": ["de"]'}
     assert expected[type(server)] in json.dumps(server.settings[-1])
     assert (

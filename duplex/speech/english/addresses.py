@@ -24,6 +24,8 @@ _STREETS = {
     "Cir": "Circle",
     "Hwy": "Highway",
     "Pkwy": "Parkway",
+    "Expy": "Expressway",
+    "Fwy": "Freeway",
 }
 _COMPASS = {"N": "North", "S": "South", "E": "East", "W": "West"}
 _STATES = dict(
@@ -39,7 +41,7 @@ _STATES = dict(
 )
 _ALSO_WORDS = ("OK", "ID", "IN", "OR", "ME", "HI", "OH", "MD", "MS", "MA", "PA", "LA", "CT")
 
-_STREET = rf"(?:{'|'.join(_STREETS.values())}|Way|Broadway|(?:{'|'.join(_STREETS)})\b\.?)"
+_STREET = rf"(?:{'|'.join(_STREETS.values())}|Way|Broadway|(?i:{'|'.join(_STREETS)})\b\.?)"
 _POINT = r"(?:[NS][EW]?|[EW])\b"
 _NAME = r"(?:[A-Z][a-z'’]{1,20}|\d{1,3}(?:st|nd|rd|th))"
 
@@ -61,7 +63,7 @@ def _compass(written: str) -> str:
 
 
 def _street(match: Match) -> str | None:
-    kind = match["kind"].rstrip(".")
+    kind = match["kind"].rstrip(".").title()
     is_title = kind in ("St", "Dr") and re.match(" [A-Z][a-z]", match.string[match.end() : match.end() + 3])
     if not match["house"] and (is_title or not follows(match, "on|at|to|of|and|off|down|along|near|onto|is")):
         return None

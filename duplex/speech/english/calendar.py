@@ -8,7 +8,9 @@ from duplex.speech.english.rules import END, START, TO, Match, follows, full_sto
 _MONTHS = "January February March April May June July August September October November December".split()
 _DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday".split()
 
-MONTH = rf"(?:{'|'.join(_MONTHS)}|(?:Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec)\b\.?)"
+# In small letters, "may" and "march" are more often verbs.
+_SMALL = "|".join(month.lower() for month in _MONTHS if month not in ("March", "May"))
+MONTH = rf"(?:{'|'.join(_MONTHS)}|{_SMALL}|(?:Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec)\b\.?)"
 _WEEKDAY = rf"(?:{'|'.join(_DAYS)}|Mon|Tues?|Wed|Thu(?:rs?)?|Fri|Sat|Sun)"
 _DAY = r"(?:3[01]|[12]\d|0?[1-9])"
 _TH = "(?:st|nd|rd|th)?"
@@ -22,7 +24,7 @@ _COUNTED = r"people|men|women|children|feet|(?!(?:was|is|has|as|this|his|its)\b)
 
 
 def _in_full(short: str, names: list[str]) -> str:
-    return next(name for name in names if name.startswith(short[:3]))
+    return next(name for name in names if name.startswith(short[:3].title()))
 
 
 def _days(match: Match, article: str) -> str:
@@ -87,7 +89,7 @@ def _years(match: Match) -> str | None:
 
 def _decade(match: Match) -> str:
     words = year(match[1]) if len(match[1]) == 4 else cardinal(match[1])
-    return re.sub("y$", "ie", words) + "s"
+    return re.sub("y$", "ie", words) + ("s to" if match[2] else "s")
 
 
 def _year(match: Match) -> str | None:
@@ -121,7 +123,7 @@ DATES = (
 )
 TIMES = (rule(rf"{START}(?:(?P<first>{_TIME}|{_CLOCK}(?=[-–]\d)){TO})?(?P<last>{_TIME})", _time),)
 YEARS = (
-    rule(rf"{START}(?<!-)({_YEAR}) ?[-–/] ?({_YEAR}|\d\d)(?!-\d){END}", _years),
-    rule(rf"['’]?{START}((?:1\d|20)\d0|[1-9]0)['’]?s\b", _decade),
+    rule(rf"{START}(?<!-)({_YEAR})(?: ?[-–] ?|/)({_YEAR}|\d\d)(?!-\d){END}", _years),
+    rule(rf"['’]?{START}((?:1\d|20)\d0|[1-9]0)['’]?s\b([-–](?=\d))?", _decade),
     rule(rf"{START}(?<!\d-){_YEAR}(?!-\d){END}", _year),
 )

@@ -42,6 +42,12 @@ def _telephone(match: Match) -> str | None:
     return "plus " * (written[0] == "+") + ", ".join(said)
 
 
+def _vanity_number(match: Match) -> str:
+    area = cardinal(match[1]) if match[1] in _TOLL_FREE else spelled(match[1])
+    parts = (spelled(part) if part.isdigit() else part.capitalize() for part in match[2].split("-"))
+    return f"one, {area}, {' '.join(parts)}"
+
+
 def _announced(match: Match) -> str | None:
     written = match[0]
     if written.isdigit() and follows(match, _NUMBERED):
@@ -69,6 +75,7 @@ def _mixed(match: Match) -> str | None:
 
 
 TELEPHONES = (
+    rule(rf"{START}1-(8\d\d)-([A-Z\d-]{{7,14}})\b(?<!\d)", _vanity_number),
     rule(
         rf"{START}(?<!\w-)\+?(?:\d{{1,3}}[ -]?)?(?:\(\d{{1,5}}\)[ -]?)?"
         rf"\d{{1,15}}(?:[ .\u2011-]\d{{2,8}}){{0,6}}(?!-\w){END}",

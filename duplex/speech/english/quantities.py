@@ -37,15 +37,17 @@ _UNITS = {
     °F ℉ ºF = degree~ Fahrenheit; °N = degree~ north; °S = degree~ south; °E = degree~ east
     °W = degree~ west; nm = nanometer~; µm μm = micrometer~; mm = millimeter~; cm = centimeter~
     m = meter~; km = kilometer~; in = inch/inches; ft = foot/feet; yd yds = yard~; mi = mile~
-    ha = hectare~; µg μg mcg = microgram~; mg = milligram~; g = gram~; kg kgs = kilogram~; oz = ounce~
-    lb lbs = pound~; ml mL = milliliter~; dl dL = deciliter~; l L = liter~; gal = gallon~; qt = quart~
+    ha = hectare~; µg μg mcg = microgram~; mg = milligram~; g = gram~; kg kgs Kg KG = kilogram~
+    oz = ounce~; d = day~; lb lbs = pound~; ml mL = milliliter~; dl dL = deciliter~; l L = liter~
+    cc = C C; gal = gallon~; qt = quart~
     tsp = teaspoon~; tbsp Tbsp = tablespoon~; ms = millisecond~; s sec secs = second~
     min mins = minute~; h hr hrs = hour~; wk wks = week~; mo = month~; yr yrs = year~
     mph MPH = mile~ per hour; kph kmh = kilometer~ per hour; mpg = mile~ per gallon
     rpm RPM = revolution~ per minute; bpm BPM = beat~ per minute; fps = frame~ per second
     Hz = hertz; kHz = kilohertz; MHz = megahertz; GHz = gigahertz; dB = decibel~
     kB KB = kilobyte~; MB = megabyte~; GB = gigabyte~; TB = terabyte~; MP = megapixel~; px = pixel~
-    kbps Kbps = kilobit~ per second; Mbps = megabit~ per second; Gbps = gigabit~ per second
+    kbps Kbps = kilobit~ per second; Mbps mbps = megabit~ per second
+    Gbps gbps = gigabit~ per second
     V = volt~; kV = kilovolt~; mA = milliamp~; mAh = milliamp hour~; W = watt~; kW = kilowatt~
     MW = megawatt~; GW = gigawatt~; Wh = watt hour~; kWh = kilowatt hour~; MWh = megawatt hour~
     hp = horsepower; cal = calorie~; kcal = kilocalorie~; kJ = kilojoule~; kPa = kilopascal~
@@ -66,7 +68,7 @@ def _any_of(names: list[str]) -> str:
 
 _MINUS = r"(?P<minus>(?<![^\s(])[-−])?"
 _SIGN = f"(?:{_any_of(list(_CURRENCIES))})"
-_SCALE = r"(?: (?:thousand|million|billion|trillion|lakh|crore)|[kKmMbBT]|bn|mn)\b"
+_SCALE = r"(?: (?:thousand|million|billion|trillion|lakh|crore)| ?(?:[kKmMbB]|bn|mn)|T)\b"
 _UNIT = f"(?:{_any_of(list(_UNITS))})"
 _PER = r"(?: ?/ ?(?P<per>[A-Za-z]{1,12})\b)?"
 _FRACTION = rf"(?:\d{{1,3}} )?\d{{1,2}}/\d{{1,3}}|(?:\d{{1,3}} ?)?[{''.join(_GLYPHS)}]"
@@ -96,7 +98,11 @@ def _per(match: Match) -> str:
 
 
 def _scaled(amount: str, scale: str | None) -> str:
-    return f"{cardinal(amount)} {_SCALES.get(scale.lower(), scale.strip())}" if scale else cardinal(amount)
+    return (
+        f"{cardinal(amount)} {_SCALES.get(scale.strip().lower(), scale.strip())}"
+        if scale
+        else cardinal(amount)
+    )
 
 
 def _sum(amount: str, scale: str | None, names: list[str], is_adjective: bool) -> str:
@@ -145,19 +151,24 @@ def _measure(match: Match) -> str | None:
     if is_plain and (
         (unit == "in" and is_spaced and not match["stop"])  # "3 in a row"
         or (unit == "s" and not is_spaced and re.fullmatch(r"\d*0", last))  # "the 90s"
+        or (unit == "d" and not is_spaced)  # "a 3d film"
         or (unit in ("L", "V", "W") and follows(match, "seat|row|gate|room|flat|unit|apartment"))
     ):
         return None
     amounts = [_amount(amount) for amount in (match["first"], last) if amount]
     if None in amounts:
         return None
+    scale = match["scale"] or ""
     is_part = not re.fullmatch(NUMBER, last) and " and " not in str(amounts[-1])
     is_one = (
-        is_part or (last == "1" and not match["first"]) or match["gap"] == "-" or _describes_a_noun(match)
+        is_part
+        or (last == "1" and not (match["first"] or scale))
+        or match["gap"] == "-"
+        or _describes_a_noun(match)
     )
     shape = "" if not power else "cubic " if power[0] in "³3c" else "square "
     name = f"{'fluid ' * bool(match['fluid'])}{shape}{_named(_UNITS[unit], is_one)}"
-    return f"{_minus(match)}{' to '.join(map(str, amounts))} {name}{_per(match)}{full_stop(match)}"
+    return f"{_minus(match)}{' to '.join(map(str, amounts))}{scale} {name}{_per(match)}{full_stop(match)}"
 
 
 def _height(match: Match) -> str:
@@ -207,13 +218,15 @@ MONEY = (
 MEASURES = (
     rule(rf"{START}([1-8])['′’] ?(\d\d?)(?:[\"″”]|'')?{END}", _height),
     rule(
-        rf"{_MINUS}{START}(?:(?P<first>{_AMOUNT}){TO})?(?P<last>{_AMOUNT})(?P<gap>[ \u00a0\u202f-]?)"
+        rf"{_MINUS}{START}(?:(?P<first>{_AMOUNT}){TO})?(?P<last>{_AMOUNT})"
+        r"(?P<scale> (?:thousand|million|billion|trillion))?(?P<gap>[ \u00a0\u202f-]?)"
         rf"(?P<shape>(?:sq|cu)\.? ?)?(?P<fluid>fl\.? ?)?(?P<unit>° [CF]|{_UNIT})"
         rf"(?P<power>[²³]|(?<=[mt])[23])?(?![\w'’À-ɏ]|-\d|\.\w){_PER}(?P<stop>\.(?= [a-z]))?",
         _measure,
     ),
 )
 NOTATIONS = (
+    rule(rf"{START}(?<!/)(\d\d?/\d\d?)(?i:rd|th)[sS]?\b", lambda match: _fraction(match[1])),
     rule(
         rf"{START}(\d{{1,3}}(?:,\d{{3}}){{1,3}}|\d{{1,9}})(?i:st|nd|rd|th)\b",
         lambda match: ordinal(int(match[1].replace(",", ""))),

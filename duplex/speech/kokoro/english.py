@@ -76,6 +76,8 @@ class English:
     def _word(self, word: str, roles: tuple[str, ...]) -> str:
         if len(word) == 1 or word in _INITIALS:
             return self._spelled(word)
+        if re.fullmatch("[A-Z]{2,}s", word):
+            return self._with_ending(self._word(word[:-1], ()), "s")
         is_short_capitals = word.isupper() and len(word) <= 3
         if known := self._listed(word, roles) or (not is_short_capitals and self._unlisted(word, roles)):
             return known
@@ -98,8 +100,8 @@ class English:
         is_name = word[0].isupper() and not word[:2].isupper()
         if is_name and (name := self._names.look_up(word)):
             return name
-        if word.endswith("'s") or re.fullmatch("[A-Z]{2,}s", word):
-            return self._with_ending(self._word(word[:-1].rstrip("'"), roles), "s")
+        if word.endswith("'s"):
+            return self._with_ending(self._word(word[:-2], roles), "s")
         if match := re.fullmatch(r"(.{2,}?)(?:(?<!s)s|ed|ing)", word):
             stem, ending = match[1], word[len(match[1]) :]
             stems = [stem, re.sub("ie$", "y", stem), stem.removesuffix("e")]

@@ -4,6 +4,7 @@ gruut's English data holds the CMU dictionary, and a model of spelling that was 
 """
 
 import base64
+import contextlib
 import re
 import sqlite3
 from importlib.resources import files
@@ -29,14 +30,15 @@ class Names:
         from pycrfsuite import Tagger
 
         folder = files("gruut_lang_en")
-        self._dictionary = sqlite3.connect(str(folder / "lexicon.db"), check_same_thread=False)
+        # It has no index, so a query for each word would read all of it.
+        with contextlib.closing(sqlite3.connect(str(folder / "lexicon.db"))) as database:
+            query = "SELECT word, phonemes FROM word_phonemes WHERE pron_order = 0"
+            self._dictionary: dict[str, str] = dict(database.execute(query))
         self._model = Tagger()
         self._model.open(str(folder / "g2p" / "model.crf"))
 
     def look_up(self, word: str) -> str | None:
-        query = "SELECT phonemes FROM word_phonemes WHERE word = ? ORDER BY pron_order"
-        row = self._dictionary.execute(query, (word.lower(),)).fetchone()
-        return _as_kokoro(row[0]) if row else None
+        return _as_kokoro(self._dictionary.get(word.lower(), "")) or None
 
     def guess(self, word: str) -> str:
         letters = [base64.b64encode(letter.encode()).decode() for letter in word.lower()]

@@ -28,7 +28,12 @@ def phonemize(text: str, language: str, is_british: bool) -> str:
 
 @functools.cache
 def _english(dialect: str) -> English:
-    return English(dialect, Names())
+    return English(dialect, _names())
+
+
+@functools.cache
+def _names() -> Names:
+    return Names()
 
 
 @functools.cache
