@@ -30,7 +30,7 @@ def choose_voice(voices: Mapping[str, str | None], voice: Voice) -> str:
     """The one that was asked for, or else the first; unless only another speaks the language of the words."""
     name = voice.name if voice.name and voice.name in voices else next(iter(voices))
     language = voice.language and primary_language(voice.language)
-    if not language or voices[name] == language:
+    if not language or voices[name] == language or (name == voice.name and voices[name] is None):
         return name
     return next((other for other, spoken in voices.items() if spoken == language), name)
 

@@ -5,7 +5,7 @@ import pytest
 from duplex.speech import Voice
 from duplex.speech.installed import choose_voice, language_in_name, names_in
 
-VOICES = {"amy": "en", "joe": "en", "eva": "de"}
+VOICES = {"amy": "en", "joe": "en", "eva": "de", "kim": None}
 
 
 @pytest.mark.parametrize(
@@ -14,6 +14,7 @@ VOICES = {"amy": "en", "joe": "en", "eva": "de"}
         (Voice(), "amy"),
         (Voice("joe", language="en-GB"), "joe"),
         (Voice("marin"), "amy"),
+        (Voice("kim", language="en"), "kim"),
         (Voice("joe", language="de-DE"), "eva"),
         (Voice("eva", language="en"), "amy"),
         (Voice("joe", language="fr"), "joe"),
