@@ -225,7 +225,7 @@ class FallbackSynthesizer(_Pair[Synthesizer], Synthesizer):
         return self._either(lambda tts: tts.synthesize(text, voice), lambda audio: audio.seconds)
 
     def _describe(self, part: Synthesizer) -> None:
-        self.language = part.language
+        self.language, self.voices = part.language, part.voices
 
 
 async def _only(stream: AsyncGenerator[T, None]) -> T:

@@ -95,6 +95,7 @@ class Models(Resource):
         self._cleanup = contextlib.AsyncExitStack()
         self._make_session: Callable[[SessionConfig], DuplexSession] | None = None
         self._parts: list[Resource] = []
+        self.voices: Mapping[str, str | None] = {}  # and their languages, once it has started
 
     @property
     def trouble(self) -> str | None:
@@ -133,7 +134,7 @@ class Models(Resource):
         for _, part in sorted(parts, key=lambda part: part[0] in (None, DEFAULT_STT, DEFAULT_TTS)):
             if part:
                 await self._cleanup.enter_async_context(part)
-        self.config = with_language_of(tts, stt, self.config)
+        self.config, self.voices = with_language_of(tts, stt, self.config), tts.voices if tts else {}
         self._parts = [part for _, part in parts if isinstance(part, Resource)]
         # A server's own limit comes first, since its error says which server it was.
         limit = self.timeout + _GRACE_S + PATIENCE_S * any((fallbacks.llm, fallbacks.stt, fallbacks.tts))

@@ -8,6 +8,7 @@ from dataclasses import replace
 from duplex.adapter import OutputChunk
 from duplex.chat import ToolCall, Usage
 from duplex.errors import ModelError
+from duplex.runtime.streams import within
 from duplex.session.chunks import call_in
 from duplex.session.playout import Playout
 from duplex.session.stopwatch import Stopwatch
@@ -37,11 +38,19 @@ class Producer:
         stopwatch: Stopwatch,
         on_output: Callable[[], None],
         on_call: Callable[[ToolCall], None],
+        timeout: float,
     ) -> None:
         self._playout, self._stopwatch = playout, stopwatch
         self._on_output, self._on_call = on_output, on_call
         self.usage = self._earlier = Usage()
+        self._timeout = timeout
         self._said = ""  # the last of it
+        self._has_text = False
+
+    @property
+    def found_nothing_to_say(self) -> bool:
+        """It was given text to speak, and that held no words."""
+        return self._has_text and not self._said
 
     def begin_round(self, separator: str) -> None:
         """The model is asked again, and goes on from what it has said."""
@@ -76,6 +85,7 @@ class Producer:
                 self._note(chunk)
                 if not chunk.text:
                     continue
+                self._has_text = True
                 await stall.stop()
                 clause_began = clock() if clause_began is None else clause_began
                 pieces = splitter.feed(chunk.text)
@@ -90,18 +100,26 @@ class Producer:
 
     async def _say(self, piece: str, synthesizer: Synthesizer, voice: Voice) -> None:
         self._stopwatch.lap("first_clause")
-        before, self._said = self._said, (self._said + piece)[-_REMEMBERED_CHARACTERS:]
-        language = language_of(self._said, voice.language) or assumed_language(synthesizer, voice)
-        rewrites = normalize(piece, before) if language == "en" else []
+        said = (self._said + piece)[-_REMEMBERED_CHARACTERS:]
+        language = language_of(said, voice.language) or assumed_language(synthesizer, voice)
+        rewrites = normalize(piece, self._said) if language == "en" else []
+        is_voiced = has_words(spoken := spoken_form(piece, rewrites))
+        if not (is_voiced or self._said):
+            return
+        self._said = said
         self._playout.begin(piece, rewrites)
-        if has_words(spoken := spoken_form(piece, rewrites)):
+        if is_voiced:
             await self._synthesize(spoken, synthesizer, replace(voice, language=language))
         self._playout.end()
         await self._offer()
 
     async def _synthesize(self, text: str, synthesizer: Synthesizer, voice: Voice) -> None:
         has_sound = False
-        async with contextlib.aclosing(synthesizer.synthesize(text, voice)) as sounds:
+        stalled = ModelError(f"the voice sent nothing for {self._timeout:g} s")
+        sounds = within(
+            self._timeout, synthesizer.synthesize(text, voice), lambda audio: audio.seconds, stalled
+        )
+        async with contextlib.aclosing(sounds):
             async for audio in sounds:
                 if self._playout.seconds_ahead > _LONGEST_CLAUSE_S:
                     raise ModelError(f"the voice made over {_LONGEST_CLAUSE_S} s of sound for one clause")

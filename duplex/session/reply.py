@@ -78,7 +78,7 @@ class Reply:
         self._voice = options.voice or config.voice
         self._config = config
         self._playout = Playout(config.output_rate, config.lead)
-        self._producer = Producer(self._playout, stopwatch, on_output, tools.waiting.append)
+        self._producer = Producer(self._playout, stopwatch, on_output, tools.waiting.append, config.timeout)
         self._follows: list[Item] = []  # what it answers, and then its tools' calls and results
         self._is_writing = True
         self._produced = False
@@ -88,7 +88,8 @@ class Reply:
 
     async def produce(self, adapter: DuplexAdapter, view: SessionView) -> None:
         self._follows = list(view.items)
-        self._voice = voice_for(self._voice, self._config.language, view.items)
+        if self._synthesizer:
+            self._voice = voice_for(self._voice, self._config.language, view.items)
         notices = Notices(self._synthesizer, self._voice, self._config.apology)
         is_awaited = self.spoken and not (self.remark and self.remark.result is None)  # an alert is not
         holding = view.spawn(self._hold_the_line(notices)) if is_awaited else None
@@ -100,6 +101,8 @@ class Reply:
             elif self.remark or self.request or adapter.should_respond(view):
                 self.asked_adapter = True
                 await self._converse(adapter, view)
+                if self._producer.found_nothing_to_say and not (self.tools.runs or self.tools.for_client):
+                    raise EmptyAnswerError("the model's answer has no words to speak")
         except Exception as error:
             self._error = error  # reported at the end, after what is ready has been played
         finally:

@@ -23,6 +23,7 @@ from duplex.session.driver import Driver
 from duplex.session.history import History
 from duplex.session.log import EventLog
 from duplex.speech import DEFAULT_STT, DEFAULT_TTS, Recognizer, Synthesizer, recognizer_for, synthesizer_for
+from duplex.speech.language import load_identifier
 from duplex.tools import Toolset
 from duplex.turns import vad
 
@@ -71,6 +72,8 @@ class DuplexSession:
                 toolsets.append(await stack.enter_async_context(bridge.open(self.id)))
             if not vad.load_model.cache_info().currsize:
                 await MEDIA_LANE.run(vad.load_model)
+            if tts and not load_identifier.cache_info().currsize:
+                await MEDIA_LANE.run(load_identifier)
             self._open = contextvars.copy_context().run(self._drive, stt, tts, toolsets)
             stack.push_async_callback(self._open.aclose)
             self._cleanup = stack.pop_all()

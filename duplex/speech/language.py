@@ -28,7 +28,7 @@ def language_of(text: str, expected: str | None) -> str | None:
     """
     words = text[-_MOST_CHARACTERS:].split()
     prose = " ".join(word for word in words if not _NOT_PROSE.search(word))
-    chances: dict[str, float] = dict(_identifier().rank(prose))
+    chances: dict[str, float] = dict(load_identifier().rank(prose))
     best = max(chances, key=chances.__getitem__)
     expected = primary_language(expected) if expected else None
     is_enough = len(words) >= (_WORDS_TO_LEAVE if expected else _WORDS_TO_GUESS)
@@ -50,7 +50,7 @@ def rules_for(text: str, language: str | None, own: str) -> str:
 
 
 @functools.cache
-def _identifier() -> Any:
+def load_identifier() -> Any:
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
     identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

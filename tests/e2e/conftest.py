@@ -71,7 +71,7 @@ def ollama(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def llama_cpp(ollama, tmp_path_factory):
-    with running.llama_cpp(tmp_path_factory.mktemp("llama"), ollama.small_gguf, running.CONTEXT) as server:
+    with running.llama_cpp(tmp_path_factory.mktemp("llama"), ollama.small_gguf, running.CONTEXT, 1) as server:
         yield server
 
 

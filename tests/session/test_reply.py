@@ -95,8 +95,8 @@ async def test_no_clause_ends_inside_a_number_or_after_a_title(step):
     async with Call(FakeModel(answer, pieces=".", step=step)) as call:
         call.session.push_text("What happened?")
         await call.until(events.ReplyEnded)
-    assert " ".join(call.tts.texts) == answer
-    for unit in ("Dr. Lee", "$1,000.50", "3 p.m.", "37,0 °C"):
+    assert call.history[-1] == ("assistant", answer)
+    for unit in ("Doctor Lee", "one thousand dollars and fifty cents", "three PM", "37,0 °C"):
         assert any(unit in text for text in call.tts.texts)
 
 

@@ -78,7 +78,7 @@ class FakeVoice(Synthesizer):
 
     @staticmethod
     def seconds(text):
-        return 0.2 * len(re.findall(r"[aeiouy]+|\d|[\u4e00-\u9fff]", text.lower()))
+        return 0.2 * max(1, len(re.findall(r"[aeiouy]+|\d|[\u4e00-\u9fff]", text.lower())))
 
     async def synthesize(self, text, voice):
         self.texts.append(text)

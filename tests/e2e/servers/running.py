@@ -72,9 +72,18 @@ def ollama(folder, context=None):
     return _running([INSTALLED / "ollama/bin/ollama", "serve"], address, folder, variables)
 
 
-def llama_cpp(folder, gguf, context):
+def llama_cpp(folder, gguf, context, threads):
     address = _free_address()
-    flags = ["--model", gguf, "--port", address.partition(":")[2], "--ctx-size", str(context)]
+    flags = [
+        "--model",
+        gguf,
+        "--port",
+        address.partition(":")[2],
+        "--ctx-size",
+        str(context),
+        "--threads",
+        str(threads),
+    ]
     return _running([INSTALLED / "llama.cpp/bin/llama-server", *flags], address, folder, {})
 
 

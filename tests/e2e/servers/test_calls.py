@@ -10,11 +10,8 @@ from duplex import Models
 from duplex.client import RealtimeClient
 from duplex.server.run import serving
 from tests.e2e.servers.running import CONTEXT
-from tests.support.hosting import eventually
 
 pytestmark = pytest.mark.servers
-
-ABORTED = ("aborting completion request due to client closing", "cancel task")
 
 
 @pytest.fixture(params=["ollama", "llama_cpp"])
@@ -42,9 +39,6 @@ async def test_a_spoken_question_is_answered_with_the_camera_on_though_the_model
 
 
 async def test_an_interruption_aborts_the_request(server):
-    def aborts():
-        return sum(map(server.log.count, ABORTED))
-
     async with calling(server, stt=None) as client:
         await client.update_session(instructions="You count without end.")
         await client.send_text("Go on counting, up to 5000: " + ", ".join(map(str, range(1, 30))) + ",")
@@ -52,10 +46,12 @@ async def test_an_interruption_aborts_the_request(server):
         async for event in client:
             if event["type"] == "response.output_audio.delta":
                 break
-        before = aborts()
+        assert await server.is_busy()
         await client.send_text("Never mind.")
         assert (await client.reply()).status == "cancelled"
-        await eventually(lambda: aborts() > before)
+        async with asyncio.timeout(15):  # left alone, it would count to the end of its context
+            while await server.is_busy():
+                pass
 
 
 async def test_a_call_goes_on_past_the_context_and_no_prompt_is_cut_by_the_server(server):

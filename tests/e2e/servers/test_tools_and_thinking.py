@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from duplex import DuplexSession, Models, events
+from duplex.runtime.lanes import model_threads
 from duplex_bridges import FunctionBridge
 from tests.e2e.servers import running
 
@@ -25,7 +26,7 @@ def llm_on(runner, model, folder):
     if runner == "torch":
         yield CHECKPOINTS[model]
     elif runner == "llama_cpp":
-        with running.llama_cpp(folder, GGUFS / f"{model}.gguf", 4096) as server:
+        with running.llama_cpp(folder, GGUFS / f"{model}.gguf", 4096, model_threads()) as server:
             yield server.url
     else:
         with running.ollama(folder) as server:
