@@ -16,7 +16,7 @@ from duplex_adapters.qwen2_audio import Qwen2AudioAdapter
     ],
 )
 async def test_a_model_that_is_named_is_never_replaced(adapter, named, chosen, monkeypatch):
-    monkeypatch.setattr("duplex.models.TorchEngine", lambda name, chat_template: name)
+    monkeypatch.setattr("duplex.models.TorchEngine", lambda name, **_: name)
     models = Models(adapter=adapter, llm=named, engine="torch")
     assert await choose_engine(models, choose_adapter(models)) == chosen
 

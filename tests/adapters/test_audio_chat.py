@@ -51,7 +51,7 @@ def hearing_model(most_clips=99, most_tokens=10**6):
         if len(clips) > most_clips:
             raise MediaLimitError(f"At most {most_clips} audio(s) may be provided in one prompt.")
         tokens = sum(len(m.text) // 4 for m in request.messages) + sum(25 * clip.seconds for clip in clips)
-        if tokens + request.sampling.max_tokens > most_tokens:
+        if tokens + (request.sampling.max_tokens or 256) > most_tokens:
             raise ContextOverflowError("too long")
         return f"<{pitch(clips[0]):.0f} Hz>" if is_dictation(request) else "Fine."
 
@@ -427,5 +427,5 @@ async def test_a_long_answer_that_is_refused_costs_the_prompt_nothing():
     adapter = Qwen2AudioAdapter(model := hearing_model(most_tokens=4096))
     async with DuplexSession(adapter, stt=None, tts=None, config=config) as session:
         await ask(session, "Well?")
-    assert [request.sampling.max_tokens for request in model.requests] == [4096, 256]
+    assert [request.sampling.max_tokens for request in model.requests] == [4096, None]
     assert model.last_prompt[0] == ("system", config.instructions)

@@ -191,6 +191,8 @@ def test_the_settings_of_a_ray_program_are_valid(block, monkeypatch):
 
 OTHER_PROGRAMS_FLAGS = {
     "docker": "--build-arg --tag",
+    "llama.cpp": "--ctx-size --model --outfile --port",
+    "ollama": "--file",
     "ray": "--address --head",
     "uvicorn": "--ws-max-size --ws-ping-interval",
     "vllm": """--data-parallel-size --enable-auto-tool-choice --enable-prompt-tokens-details

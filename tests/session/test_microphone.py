@@ -187,9 +187,9 @@ async def test_a_failed_recognition_is_reported_and_the_next_turn_is_answered():
         await call.say("turn_00")
         assert str((await call.until(events.Transcribed)).error) == "it is down"
         call.stt.otherwise = ""
-        await asyncio.sleep(1)
-        await call.say("turn_01")
         await call.until(events.ReplyEnded)
+        await call.say("turn_01")
+        await call.until(events.ReplyEnded, 2)
     assert len(call.of(events.Failure)) == 1
     assert call.model.last_prompt[1:] == [("user", load_clips()["turn_01"].text)]
 

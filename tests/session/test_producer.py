@@ -63,7 +63,7 @@ async def stream(*steps):
 
 def new_producer():
     playout = Playout(24_000, lead=60)
-    return Producer(playout, Stopwatch(), lambda: None, lambda call: None), playout
+    return Producer(playout, Stopwatch(), lambda: None, lambda call: None, 60), playout
 
 
 def played(playout):
@@ -114,7 +114,7 @@ async def test_a_clause_with_no_sound_fails_the_reply_and_is_not_heard(how):
     ended = await reply_to("Hello?", "This is said. This is lost. So is this.", Failing(how))
     assert (ended.status, ended.item.text) == ("failed", "This is said.")
     assert isinstance(ended.error, ModelError)
-    assert (await reply_to("Hello?", "All is lost.", Failing(how))).item is None
+    assert (await reply_to("Hello?", "All is lost.", Failing(how))).item.text == ""
 
 
 @in_virtual_time

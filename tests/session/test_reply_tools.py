@@ -155,8 +155,8 @@ async def test_two_like_calls_in_one_reply_both_run(seconds):
     async with Call(calling("weather", "weather"), bridge=weather_taking(seconds, runs := [])) as call:
         call.session.push_text("Call.")
         await asyncio.sleep(10)
-    calls = [item.call.id for item in call.session.items if item.call]
-    assert len(runs) == 2 and calls == [item.result.call_id for item in call.session.items if item.result]
+    calls = sorted(item.call.id for item in call.session.items if item.call)  # the two end at one moment
+    assert len(runs) == 2 and calls == sorted(item.result.call_id for item in call.session.items if item.result)
 
 
 @pytest.mark.parametrize("name", ["weather", "delegate"])

@@ -75,7 +75,8 @@ async def test_the_turn_is_answered_again_each_time(adapter, lost_after):
             assert replies(call) == ["Hello to you.", STORY]
         call.session.request_reply()
         await asyncio.sleep(20)
-    assert replies(call) == ["Hello to you.", STORY] and not call.of(events.Failure)
+    assert replies(call) == ["Hello to you.", STORY]
+    assert {failure.error.code for failure in call.of(events.Failure)} <= {"empty_answer"}  # of the last
 
 
 @pytest.mark.parametrize("layout", ["append", "sampled"])

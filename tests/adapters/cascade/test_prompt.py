@@ -156,7 +156,7 @@ async def test_a_model_that_refuses_every_prompt_fails_the_reply():
 @in_virtual_time
 async def test_a_long_answer_may_be_asked_for_and_costs_the_prompt_nothing(known_context):
     def answer(request):
-        if len(request.messages[0].text) // 4 + request.sampling.max_tokens > 4096:
+        if len(request.messages[0].text) // 4 + (request.sampling.max_tokens or 1) > 4096:
             raise ContextOverflowError("too long")
         return "Yes."
 

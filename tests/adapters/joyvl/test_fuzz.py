@@ -79,4 +79,4 @@ async def test_no_marker_or_question_reaches_the_voice(seed, picture):
     told = [event.text for event in log if isinstance(event, events.Alert)]
     told += [event.item.text for event in log if isinstance(event, events.ReplyEnded) and event.item]
     assert voice.texts and not hidden_in("\n".join([*voice.texts, *told]))
-    assert not [event for event in log if isinstance(event, events.Failure)]
+    assert {event.error.code for event in log if isinstance(event, events.Failure)} <= {"empty_answer"}

@@ -66,7 +66,7 @@ async def test_session_updates_merge():
         assert session["audio"]["input"]["turn_detection"]["silence_duration_ms"] == 350
         await wire.ask(max_output_tokens="inf")
         await wire.until("response.done")
-        assert wire.model.requests[0].sampling.max_tokens > 50
+        assert wire.model.requests[0].sampling.max_tokens is None
         assert (await wire.update(audio=MANUAL))["audio"]["input"]["turn_detection"] is None
 
 

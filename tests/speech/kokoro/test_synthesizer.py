@@ -39,6 +39,7 @@ async def say(tts, text, voice):
 
 
 @pytest.mark.models
+@pytest.mark.sound
 async def test_it_is_understood_in_english_and_in_the_language_of_another_voice(folder):
     async with (
         synthesizer_for(folder, voice="af_heart,ef_dora") as tts,
@@ -51,6 +52,7 @@ async def test_it_is_understood_in_english_and_in_the_language_of_another_voice(
 
 
 @pytest.mark.models
+@pytest.mark.sound
 async def test_a_call_chooses_any_english_voice_and_an_unknown_name_gets_the_first(folder):
     async with synthesizer_for(folder) as tts:
         assert (list(tts.voices), tts.language) == (["af_heart", "af_bella", "bm_george"], "en")
