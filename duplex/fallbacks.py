@@ -5,10 +5,11 @@ import contextlib
 import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import replace
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from duplex.chat import Delta, Engine, Message, Request
+from duplex.chat import UNLIMITED, Delta, Engine, Message, Request
 from duplex.errors import ContextOverflowError, MediaLimitError, ModelError, SetupError
+from duplex.fitting import Budget, Fitter
 from duplex.logs import log_failure
 from duplex.media import SPEECH_RATE, Audio, Frame
 from duplex.media.audio import Samples, join
@@ -20,6 +21,9 @@ logger = logging.getLogger(__name__)
 PATIENCE_S = 3.0  # then both are at work, and the first to answer is taken
 _REST_S = 30.0  # for a model that lost, so that each clause does not wait for it again
 _MISTAKES = ("http_401", "http_403", "http_404")
+_REFUSALS = ("http_400", "http_422")
+_TOO_LARGE = (ContextOverflowError, MediaLimitError)
+_CHARACTERS_A_TOKEN = 3
 
 R = TypeVar("R", bound=Resource)
 T = TypeVar("T")
@@ -44,7 +48,7 @@ class _Pair(Resource, Generic[R]):
             try:
                 await part.start()
             except SetupError as error:
-                is_down = isinstance(error.__cause__, ModelError) and error.__cause__.code not in _MISTAKES
+                is_down = isinstance(error.__cause__, ModelError) and _status_of(error) not in _MISTAKES
                 if self._unstarted or not is_down:
                     raise
                 logger.warning("Starting with one %s, as %s", self._role, error)
@@ -113,51 +117,62 @@ class _Pair(Resource, Generic[R]):
             task = tasks.get(part)
             return bool(task and task.done() and not task.exception() and task.result()[1])
 
-        def is_too_large(part: R) -> bool:
-            return tasks[part].done() and isinstance(
-                tasks[part].exception(), ContextOverflowError | MediaLimitError
-            )
-
         try:
             await asyncio.wait(tasks.values(), timeout=patience)
-            if not (has_answered(first) or is_too_large(first)):
+            error = tasks[first].exception() if tasks[first].done() else None
+            # It is for the adapter to fit its prompt to the main model.
+            if not (has_answered(first) or (first is self.main and isinstance(error, _TOO_LARGE))):
                 tasks[second] = asyncio.ensure_future(begin(second))
-                while not any(map(has_answered, tasks)) and (
-                    running := [t for t in tasks.values() if not t.done()]
-                ):
-                    await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
-            if (
-                second not in tasks
-                or has_answered(first)
-                or not (has_answered(second) or is_too_large(second))
-            ):
-                return first, tasks[first].result()[0]
-            self._note_loss(first, tasks[first].exception() if tasks[first].done() else None)
-            return second, tasks[second].result()[0]
+            while not any(map(has_answered, tasks)) and not all(task.done() for task in tasks.values()):
+                running = [task for task in tasks.values() if not task.done()]
+                await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+            winner = next(filter(has_answered, tasks), self.main)
+            if winner is second and has_answered(second):
+                self._note_loss(first, tasks[first])
+            return winner, tasks[winner].result()[0]
         finally:
             for task in tasks.values():
                 task.cancel()
             await asyncio.gather(*tasks.values(), return_exceptions=True)
 
-    def _note_loss(self, part: R, error: BaseException | None) -> None:
-        self._rests_until = asyncio.get_running_loop().time() + _REST_S if part is self.main else 0.0
-        cause = error if isinstance(error, Exception) else ModelError("it gave no answer in time")
+    def _note_loss(self, part: R, task: asyncio.Task[Any]) -> None:
+        """A model rests after an outage, and not for one request that it refused or left blank."""
+        error = task.exception() if task.done() else ModelError("it gave no answer in time")
+        is_out = error is not None and _status_of(error) not in _REFUSALS
+        self._rests_until = (
+            asyncio.get_running_loop().time() + _REST_S if is_out and part is self.main else 0.0
+        )
+        cause = error if isinstance(error, Exception) else ModelError("it answered with nothing")
         log_failure(
             logger, f"the {'fallback' if part is self.main else 'main'} {self._role} takes over", cause
         )
 
 
 class FallbackEngine(_Pair[Engine], Engine):
+    """`patience` is how many seconds the main model has to begin, with its thoughts."""
+
     _role = "chat model"
 
+    def __init__(self, main: Engine, fallback: Engine, patience: float = PATIENCE_S) -> None:
+        super().__init__(main, fallback)
+        self._patience = patience
+        # The fallback's limits stay here. A call that learned them would keep to them after the outage.
+        self._fitter = Fitter(Budget(UNLIMITED, UNLIMITED), fewest_media=0)
+
     def __call__(self, request: Request) -> AsyncGenerator[Delta, None]:
+        async def write(budget: Budget) -> tuple[Request, Budget]:
+            return _newest_part(request, budget)
+
         def ask(engine: Engine) -> AsyncGenerator[Delta, None]:
-            # A refusal would teach the call to leave out pictures, even once the other model is back.
-            is_blind = engine.profile.images == 0 and not request.priority
-            return engine(_without_pictures(request) if is_blind else request)
+            is_reply = not (request.priority or request.tokens)
+            return (
+                self._fitter.answer(write, engine)
+                if is_reply and engine is self.fallback
+                else engine(request)
+            )
 
         # Nobody is waiting for a look, and it may be slow only because it gives way to replies.
-        patience = None if request.priority > 0 else PATIENCE_S
+        patience = None if request.priority > 0 else self._patience
         return self._either(ask, lambda delta: delta.text.strip() or delta.call, patience)
 
     async def prepare(self, request: Request) -> None:
@@ -233,14 +248,26 @@ async def _only(stream: AsyncGenerator[T, None]) -> T:
         return await anext(stream)
 
 
-def _without_pictures(request: Request) -> Request:
-    messages = [
-        Message(
-            each.role,
-            [p for p in each.parts if not isinstance(p, Frame)],
-            calls=each.calls,
-            call_id=each.call_id,
-        )
-        for each in request.messages
-    ]
-    return replace(request, messages=messages)
+def _status_of(error: BaseException) -> str | None:
+    codes = (each.code for each in (error, error.__cause__) if isinstance(each, ModelError))
+    return next((code for code in codes if code.startswith("http_")), None)
+
+
+def _newest_part(request: Request, budget: Budget) -> tuple[Request, Budget]:
+    """The request without its oldest turns and pictures, and its size."""
+    messages = list(request.messages)
+
+    def tokens() -> int:
+        return sum(len(message.text) for message in messages) // _CHARACTERS_A_TOKEN
+
+    while (
+        len(turns := [n for n, each in enumerate(messages) if each.role == "user"]) > 1
+        and tokens() > budget.tokens
+    ):
+        del messages[turns[0] : turns[1]]
+    frames = [part for message in messages for part in message.parts if isinstance(part, Frame)]
+    kept = frames[max(0, len(frames) - budget.media) :]
+    for index, each in enumerate(messages):
+        parts = [part for part in each.parts if not isinstance(part, Frame) or part in kept]
+        messages[index] = Message(each.role, parts, calls=each.calls, call_id=each.call_id)
+    return replace(request, messages=messages), Budget(tokens(), len(kept))

@@ -120,8 +120,9 @@ class Models(Resource):
         factory = choose_adapter(self)
         engine = await choose_engine(self, factory)
         stt, tts, fallbacks = choose_recognizer(self), choose_synthesizer(self), self.fallbacks
+        patience = max(PATIENCE_S, self.timeout / 2) if self.thinking else PATIENCE_S
         if fallbacks.llm:
-            engine = FallbackEngine(engine, await choose_engine(fallbacks, factory))
+            engine = FallbackEngine(engine, await choose_engine(fallbacks, factory), patience)
         if stt and (other_stt := choose_recognizer(fallbacks)):
             stt = FallbackRecognizer(stt, other_stt)
         if tts and (other_tts := choose_synthesizer(fallbacks)):
@@ -137,7 +138,7 @@ class Models(Resource):
         self.config, self.voices = with_language_of(tts, stt, self.config), tts.voices if tts else {}
         self._parts = [part for _, part in parts if isinstance(part, Resource)]
         # A server's own limit comes first, since its error says which server it was.
-        limit = self.timeout + _GRACE_S + PATIENCE_S * any((fallbacks.llm, fallbacks.stt, fallbacks.tts))
+        limit = self.timeout + _GRACE_S + patience * any((fallbacks.llm, fallbacks.stt, fallbacks.tts))
         self._make_session = lambda config: DuplexSession(
             make_adapter(),
             stt=stt,

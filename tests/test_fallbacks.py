@@ -9,15 +9,16 @@ import pytest
 
 from duplex import (
     ContextOverflowError,
+    MediaLimitError,
     Message,
     ModelError,
     Models,
-    Profile,
     Request,
     SetupError,
     as_engine,
     events,
 )
+from duplex.engines.content import media_of
 from duplex.fallbacks import FallbackEngine, FallbackRecognizer, FallbackSynthesizer
 from tests.support.call import Call
 from tests.support.fakes import FakeModel, FakeRecognizer, FakeVoice
@@ -68,7 +69,7 @@ async def test_a_turn_is_answered_whole_and_with_no_error(part, stalls):
 
 @in_virtual_time
 async def test_the_main_model_rests_and_then_comes_back():
-    main = FakeModel("")
+    main = FakeModel(down)
     engine = pair(main, FakeModel("Fallback."))
     assert await answer(engine) == "Fallback."
     main.answer = "Main."
@@ -87,12 +88,39 @@ async def test_a_prompt_that_is_too_long_is_for_the_adapter_to_shrink():
     assert not fallback.requests
 
 
+@pytest.mark.parametrize("code", ["http_400", None])
 @in_virtual_time
-async def test_a_fallback_that_cannot_see_gets_the_words_alone(picture):
-    engine = pair(FakeModel(down), fallback := FakeModel())
-    engine.fallback.profile = Profile(images=0)
-    await answer(engine, Request([Message("user", [picture, "Hello"])]))
-    assert fallback.requests[0].messages[0].parts == ("Hello",)
+async def test_one_request_that_is_refused_or_left_blank_does_not_rest_the_model(code):
+    def fail(_):
+        if code:
+            raise ModelError("bad schema", code=code)
+        return ""
+
+    engine = pair(main := FakeModel(fail), FakeModel("Fallback."))
+    assert await answer(engine) == "Fallback."
+    main.answer = "Main."
+    assert await answer(engine) == "Main."
+
+
+@in_virtual_time
+async def test_a_small_blind_fallback_gets_the_newest_words_and_the_call_keeps_the_rest(picture):
+    def small(request):
+        if media_of(request.messages):
+            raise MediaLimitError("no pictures")
+        if sum(len(message.text) for message in request.messages) > 2000:
+            raise ContextOverflowError("too long")
+        return "Fallback."
+
+    main, fallback = FakeModel("Noted."), FakeModel(small)
+    async with Call(pair(main, fallback), tts=None) as call:
+        call.session.push_frame(picture)
+        for number in range(8):
+            main.answer = down if number == 6 else "Noted."
+            call.session.push_text(f"Note {number}. " + "word " * 150)
+            await asyncio.sleep(40)
+    assert call.statuses == ["completed"] * 8 and call.history[13] == ("assistant", "Fallback.")
+    assert fallback.last_prompt[0][0] == "system" and "Note 6" in fallback.last_prompt[-1][1]
+    assert "Note 0" in main.last_prompt[1][1] and media_of(main.requests[-1].messages)
 
 
 @in_virtual_time

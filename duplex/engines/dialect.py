@@ -15,7 +15,8 @@ from typing import Any
 from duplex.chat import Delta, Message, Request, Usage
 from duplex.engines.refusals import RefusalError
 from duplex.engines.thoughts import ThoughtFilter, has_special_marks, opens_thought
-from duplex.engines.tools import tools_into_text, with_written_calls
+from duplex.engines.tools import tools_into_text
+from duplex.engines.written_calls import with_written_calls
 from duplex.runtime.lanes import BACKGROUND_PRIORITY
 
 logger = logging.getLogger(__name__)
@@ -46,7 +47,7 @@ _CURES = {
     SHORT_CALL_IDS: r"tool.call.id",
     NO_SYSTEM_ROLE: _NO_SYSTEM,
     ANSWERED_RESULTS: _ROLE_ORDER,
-    TOOLS_AS_TEXT: rf"tool[-_ ]call[-_ ]parser|tools? .*requires|not support.* tools?\b|{_ROLE_ORDER}",
+    TOOLS_AS_TEXT: rf"tool[-_ ]call[-_ ]parser|tools?\b.* requires --|not support.* tools?\b|{_ROLE_ORDER}",
     "reasoning_effort": r"reasoning.effort|think value|support thinking",
     RANK: r"data_parallel_rank \d+ is out of range",
 }
@@ -117,6 +118,7 @@ class Dialect:
             self._begins_in_thought and thoughts.has_thought
         ):  # a server may take it out
             self._begins_in_thought = thoughts.begins_inside
+        self._is_sure |= bool(steps) and not (is_cut_off or thoughts.has_thought)  # a plain, whole answer
         if thoughts.has_thought and THINKS not in quirks:
             self._learn(quirks | {THINKS})
             if is_cut_off and not (steps or text):

@@ -38,7 +38,7 @@ async def ask_server(server: Endpoint, model: ServedModel, fields: Json) -> tupl
     quirks = [TOOLS_AS_TEXT] * (profile.tools is False) + [THINKS] * bool(profile.thinks)
     quirks += [IGNORES_TOOL_CHOICE, FLAT_SCHEMAS] * (profile.server == OLLAMA)
     if prompt is None:  # the name is all that there is to go by, until an answer has come
-        is_open = not profile.server and bool(re.search(r"\br1\b|qwq|thinking", model.name, re.I))
+        is_open = not profile.thinks and bool(re.search(r"\br1\b|qwq|thinking", model.name, re.I))
         return profile, Dialect(server.name, quirks, begins_in_thought=is_open)
     return profile, Dialect(server.name, quirks, begins_in_thought=opens_thought(prompt), is_sure=True)
 

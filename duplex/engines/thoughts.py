@@ -17,6 +17,7 @@ _MARKS = {
 }
 _AROUND_ANSWERS = ("<|START_RESPONSE|>", "<|END_RESPONSE|>", "<|begin_of_solution|>", "<|end_of_solution|>")
 _LEFT_OPEN = re.compile(rf"(?:{'|'.join(map(re.escape, _MARKS))})(?:thought)?\s*$")
+_IN_A_SENTENCE = re.compile(r"""(?:\w | [`'"“(])\Z""")  # a mark there is only mentioned
 
 TAKEN_OUT = "<think></think>"  # stands in the text for a thought that a server sent apart from it
 
@@ -57,17 +58,20 @@ class ThoughtFilter:
         self._held: list[str] | None = [] if begins_inside else None
         self._closer: str | None = None
         self._has_words = False
+        self._said = ""  # the last of it
 
     @property
     def is_answering(self) -> bool:
         return self._held is None and self._closer is None
 
     def feed(self, text: str) -> str:
+        if text == TAKEN_OUT:
+            self._said = ""
         answer = ""
         for piece in self._splitter.feed(text):
             if self._closer:
                 self._closer = None if piece == self._closer else self._closer
-            elif not isinstance(piece, Marker):
+            elif not isinstance(piece, Marker) or _IN_A_SENTENCE.search(self._said + answer):
                 answer += self._take(piece, is_first=not answer)
             elif piece in _MARKS:
                 if self._held is not None and "".join(self._held).strip():
@@ -79,6 +83,7 @@ class ThoughtFilter:
                 answer, self._held = answer if self.has_thought else "", None
                 self.has_thought = True
         self._has_words |= bool(answer.strip())
+        self._said = (self._said + answer)[-2:]
         return answer
 
     def finish(self, is_cut_off: bool) -> str:

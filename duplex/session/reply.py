@@ -23,7 +23,7 @@ from duplex.session.stopwatch import Stopwatch
 from duplex.session.transcripts import needs_transcript
 from duplex.session.voices import voice_for
 from duplex.speech import Synthesizer
-from duplex.turns.phrases import has_words, last_question
+from duplex.turns.phrases import last_question
 
 _LAST_WORDS_S = 0.6
 _DUCKED_VOLUME = 0.2
@@ -210,11 +210,7 @@ class Reply:
         """Asks the adapter, and again with the results of any tools that were quick."""
         for number in range(_MOST_ROUNDS):
             before = len(self.whole_text)
-            try:
-                await self._write(adapter.respond(view))
-            except EmptyAnswerError:
-                if not has_words(self.whole_text):  # else it had nothing to add to its tool's result
-                    raise
+            await self._write(adapter.respond(view))
             said, self._is_writing = self.whole_text[before:].strip(), False
             self._on_output()
             calls, quick = await self.tools.settle()

@@ -5,14 +5,19 @@ import re
 _CLOSER = {"*": "*", "[": "]", "(": ")"}
 _LONGEST = 80
 _VERBS = (
-    "beam blush chuckl clap clear cough frown gasp giggl glanc grin groan inhal exhal laugh lean nod paus "
-    "shrug sigh smil smirk sniffl snort tak think wav whisper wink yawn"
+    "beam blush chuckl clap cough frown gasp giggl glanc grin groan inhal exhal laugh lean nod paus "
+    "shrug sigh smil smirk sniffl snort wav whisper wink yawn"
 )
-_DOES = re.compile(rf"(?i)(?:\w+ly )?(?:{'|'.join(_VERBS.split())})(?:e?s|[dnp]?ing)\b(?: [\w' ,-]+)?\.?")
-_IS_A_SOUND = re.compile(
-    r"(?i)(?:\w+ ){0,2}(?:laugh|laughter|pause|sigh|chuckle|cough|gasp|giggle|grin|smile|wink|silence|breath)"
+# Only what is known to be an action goes, since the same marks stress the words that matter most.
+_ACTION = re.compile(
+    rf"(?i)(?:\w+ly )?(?:(?:{'|'.join(_VERBS.split())})(?:e?s|[dnp]?ing)"
+    r"(?: \w+ly| (?:at you|back|in|forward|hello|goodbye|for a moment)| (?:and|with) [\w ]{1,30})?"
+    r"|clear(?:s|ing) (?:\w+ )?throat|tak(?:es|ing) a (?:deep )?breath|think(?:s|ing)(?: for a moment)?"
+    r"|(?:long|short|brief|dramatic|deep|soft|big|warm|nervous) (?:pause|breath|sigh|laugh|smile|chuckle|grin)"
+    r"|laughter|sigh|chuckle|gasp|giggle|grin|wink"
+    r"|lacht|lächelt|seufzt|ríe|sonríe|suspira|rit|sourit|soupire)\.?"
 )
-_ALSO_PROSE = re.compile(r"(?i)(?:tak|think|clear|wav|lean|beam)(?!s (?:his |her |my |their )?throat)")
+_ALONE = re.compile(r"(?i)pause|laugh|smile|cough|silence")  # an action only between sentences
 _LEADS_TO_A_WORD = frozenset(
     "a an the he she it who that is are was were keep keeps just say press tap click and or of to".split()
 )
@@ -64,12 +69,8 @@ class ActionFilter:
 
     def _is_action(self, held: str) -> bool:
         words = held[1:-1]
-        is_known = bool(_DOES.fullmatch(words) or _IS_A_SOUND.fullmatch(words))
-        if held[0] == "(":  # most brackets of this kind hold an aside, which is meant to be heard
-            return is_known and len(words.split()) <= 3 and not _ALSO_PROSE.match(words)
-        if self._between_sentences():  # in any language, a sentence would begin with a capital
-            return is_known or (words[0].islower() and not words.endswith(("!", "?", ":")))
-        if held[0] == "[":
-            return is_known
+        if self._between_sentences():
+            return bool(_ACTION.fullmatch(words) or _ALONE.fullmatch(words))
         previous = "".join(self._passed.lower().split()[-1:])
-        return bool(_DOES.fullmatch(words)) and previous not in _LEADS_TO_A_WORD
+        is_verb = words.split()[0].endswith("s") or held[0] == "["  # "(coughing)" may be one of a list
+        return bool(_ACTION.fullmatch(words)) and is_verb and previous not in _LEADS_TO_A_WORD

@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 _OPENAI_VOICES = {"alloy", "ash", "ballad", "cedar", "coral", "echo", "marin", "sage", "shimmer", "verse"}
 _REFUSALS = ("http_400", "http_404", "http_422")
 _SAFE_SPEEDS = (0.5, 2.0)
+_REMEMBERED_S = 300.0
 _MOST_REMEMBERED = 256
 _RAW_TYPES = ("audio/pcm", "audio/l16", "audio/raw")
 _RAW_RATE = 24_000
@@ -99,6 +100,7 @@ class HttpSynthesizer(_AtUrl, Synthesizer):
         super().__init__(url, model=model, api_key=api_key, timeout=timeout)
         self.voices = {name: language_in_name(name) for name in names_in(voice) or ["alloy"]}
         self._refused: dict[_Choices, int] = {}  # how many of each, so that they are not sent again
+        self._forgets_at = 0.0
 
     async def synthesize(self, text: str, voice: Voice) -> AsyncGenerator[Audio, None]:
         try:
@@ -122,7 +124,9 @@ class HttpSynthesizer(_AtUrl, Synthesizer):
             }
             return await stack.enter_async_context(self._endpoint.request("POST", "audio/speech", body=body))
 
-        choices = self._choices(voice)
+        choices, now = self._choices(voice), asyncio.get_running_loop().time()
+        if now >= self._forgets_at:  # a refusal may have been only a passing fault
+            self._refused, self._forgets_at = {}, now + _REMEMBERED_S
         is_refused = False
         for choice in choices[self._refused.get(choices, 0) :]:
             try:

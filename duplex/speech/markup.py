@@ -85,7 +85,7 @@ class MarkupFilter:
             return "×" if re.search(r"[\d)]$", self._previous) and not self._tells_of_keys else raw
         if not (key := _STAR_KEY.fullmatch(raw)) or re.search(r"\d\*+$", key[1]):
             return None
-        if key[1] == "*" or (self._tells_of_keys and key[1][1] != "*"):
+        if key[1] == "*" or ((self._tells_of_keys or key[1].endswith("#")) and key[1][1] != "*"):
             return re.sub(r"[*`\\].*", "", raw) + key[1] + key[2]
         return None
 

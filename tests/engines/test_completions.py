@@ -1,5 +1,6 @@
 """Tool calls and content, in each shape that servers stream them."""
 
+import contextlib
 import json
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from duplex import Message, Models, Request, Tool, events
 from duplex.engines import HttpEngine
 from duplex_bridges import FunctionBridge
-from tests.support.model_server import call_answer, chat_answer, says
+from tests.support.model_server import STALL, call_answer, chat_answer, says
 
 ASK = Request([Message("user", "Go")], tools=[Tool("get_time"), Tool("g")])
 WRITTEN = '{"name": "get_time", "arguments": {"x": 1}}'
@@ -73,7 +74,15 @@ async def test_text_that_repeats_a_call_is_not_read_out_or_run(model_server, bef
 
 
 @pytest.mark.parametrize(
-    "written", [WRITTEN, f"<tool_call>{WRITTEN}</tool_call>", f"[TOOL_CALLS][{WRITTEN}]"]
+    "written",
+    [
+        WRITTEN,
+        f"<tool_call>{WRITTEN}</tool_call>",
+        WRITTEN.replace('"', "'"),
+        '[TOOL_CALLS]get_time[ARGS]{"x": 1}',
+        f"[TOOL_CALLS][{WRITTEN}]",
+        f"<tools>\n{WRITTEN}\n</tools>",
+    ],
 )
 async def test_a_call_that_the_server_left_in_the_text_is_made(model_server, written):
     assert await read(model_server, chat_answer(written)) == ("", [("get_time", {"x": 1})])
@@ -82,6 +91,28 @@ async def test_a_call_that_the_server_left_in_the_text_is_made(model_server, wri
 @pytest.mark.parametrize("text", ["It is all you get", "A set is {1, 2}. See?", f"The page says {WRITTEN}"])
 async def test_words_that_only_look_like_a_call_are_kept(model_server, text):
     assert await read(model_server, chat_answer(text)) == (text, [])
+
+
+async def test_a_call_after_a_sentence_is_made(model_server):
+    assert await read(model_server, chat_answer(f"Let me see. {WRITTEN} Wait.")) == (
+        "Let me see.  Wait.",
+        [("get_time", {"x": 1})],
+    )
+
+
+@pytest.mark.parametrize(
+    "start", ["A set is {1, 2}.", "```sh\nls\n```", '{"name": "Ada"}', '{"a": [1', "[\n1"]
+)
+async def test_what_is_no_call_holds_up_no_later_words(model_server, start):
+    model_server.script["chat/completions"] = (
+        200,
+        "text/event-stream",
+        [*map(says, f"{start} More."), STALL],
+    )
+    text = ""
+    async with HttpEngine(model_server.url, timeout=20) as engine, contextlib.aclosing(engine(ASK)) as deltas:
+        while text != f"{start} More.":
+            text += (await anext(deltas)).text
 
 
 async def test_content_may_be_a_list_of_parts(model_server):

@@ -112,7 +112,7 @@ async def test_a_template_in_this_process_may_refuse_a_role_too():
     async def chat(messages):
         if messages[0]["role"] == "system":
             raise ValueError("System role not supported")
-        return messages[0]["content"][:9]
+        return "Be brief." * ("Be brief." in messages[0]["content"])
 
     assert await answer(as_engine(chat)) == "Be brief."
 

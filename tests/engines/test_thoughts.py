@@ -77,6 +77,23 @@ async def test_a_thought_with_no_opening_mark_is_learned_and_unlearned():
     assert [delta.text async for delta in engine(HELLO)][:2] == ["Plain", " words."]
 
 
+@pytest.mark.parametrize(
+    "text", ["It opens with a <think> tag, and goes on.", "It ends with `</think>` there."]
+)
+async def test_a_mark_that_is_only_mentioned_is_kept_and_teaches_nothing(text):
+    engine = as_engine(FakeModel(text, pieces="..?", first_delay=0, step=0))
+    for _ in range(2):
+        texts = [delta.text async for delta in engine(HELLO)]
+        assert "".join(texts) == text and len(texts) > 5
+
+
+async def test_a_model_that_has_answered_plainly_is_never_taken_to_begin_in_thought():
+    engine = as_engine(model := FakeModel("Plain words.", first_delay=0, step=0))
+    for model.answer in ("Plain words.", "Echo:\n</think>\nDone.", "Plain words."):
+        texts = [delta.text async for delta in engine(HELLO)]
+    assert texts[:2] == ["Plain", " words."]
+
+
 async def test_a_token_limit_is_the_answers_own():
     model = FakeModel("<think> a b c d e f </think> One two three four.", first_delay=0, step=0)
     deltas = [d async for d in as_engine(model)(Request(HELLO.messages, Sampling(max_tokens=2)))]

@@ -134,7 +134,7 @@ async def test_a_slow_model_is_covered_for_and_a_long_reply_is_not():
 
 
 @in_virtual_time
-async def test_a_model_may_have_nothing_to_add_to_a_tools_result():
+async def test_a_model_that_leaves_a_tools_result_untold_has_failed():
     def switch_off() -> str:
         return "Done."
 
@@ -145,7 +145,7 @@ async def test_a_model_may_have_nothing_to_add_to_a_tools_result():
     async with FunctionBridge([switch_off]) as bridge, Call(FakeModel(answer), bridge=bridge) as call:
         call.session.push_text("Lights.")
         await call.until(events.ReplyEnded)
-    assert call.statuses == ["completed"] and len(call.model.requests) == 2
+    assert call.statuses == ["failed"] and call.tts.texts == ["Switching off.", APOLOGY]
 
 
 @in_virtual_time

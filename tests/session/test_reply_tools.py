@@ -156,7 +156,9 @@ async def test_two_like_calls_in_one_reply_both_run(seconds):
         call.session.push_text("Call.")
         await asyncio.sleep(10)
     calls = sorted(item.call.id for item in call.session.items if item.call)  # the two end at one moment
-    assert len(runs) == 2 and calls == sorted(item.result.call_id for item in call.session.items if item.result)
+    assert len(runs) == 2 and calls == sorted(
+        item.result.call_id for item in call.session.items if item.result
+    )
 
 
 @pytest.mark.parametrize("name", ["weather", "delegate"])

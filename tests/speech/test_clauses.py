@@ -66,6 +66,22 @@ def test_no_word_is_lost_and_no_piece_is_long_for_any_text_and_chunking():
         assert all(len(piece) < 200 for piece in pieces), seed
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "You should avoid *taking ibuprofen with alcohol*.",
+        "Open it. *never* mix bleach and ammonia.",
+        "The flight *takes three hours* in total.",
+        "*iPhone 15* it is. *sudo* helps. *Taking Lives* is a film. *Coughing blood* is serious.",
+        "*gracias*",
+        "Click [Pause] to stop.",
+        "Watch for symptoms (coughing) at night.",
+    ],
+)
+def test_words_that_are_only_stressed_or_set_apart_are_kept(text):
+    assert "".join(split(text)) == text.translate(dict.fromkeys(map(ord, "*[]")))
+
+
 def test_a_sentence_that_ends_in_a_number_is_given_out_at_its_space():
     assert ClauseSplitter().feed("Your seat is number 8. ") == ["Your seat is number 8."]
     assert ClauseSplitter("da").feed("Vi ses 8. ") == []

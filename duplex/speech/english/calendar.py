@@ -56,7 +56,7 @@ def _numeric_date(match: Match) -> str | None:
 
 
 def _yearless_date(match: Match) -> str | None:
-    is_date = follows(match, rf"(?:on|due|until|date|{_WEEKDAY})[,:.]?") and match[0] != "24/7"
+    is_date = follows(match, rf"(?:on|due|until|date|expires?|{_WEEKDAY})[,:.]?") and match[0] != "24/7"
     return _numeric_date(match) if is_date and not precedes(match, "of") else None
 
 

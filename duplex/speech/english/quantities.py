@@ -75,6 +75,7 @@ _FRACTION = rf"(?:\d{{1,3}} )?\d{{1,2}}/\d{{1,3}}|(?:\d{{1,3}} ?)?[{''.join(_GLY
 _AMOUNT = f"(?:{_FRACTION}|{NUMBER})"
 # What follows a quantity that stands alone. Any other word is the noun in "a $5 bill".
 _NOT_A_NOUN = "a|an|and|or|to|for|per|in|on|at|of|off|is|each|more|less|[a-z]+ly"
+_WAITING = r"wait|eta|takes?|took|every|after|within|\d+ ?[hm]"
 
 
 def _named(name: str, is_one: bool) -> str:
@@ -150,11 +151,15 @@ def _measure(match: Match) -> str | None:
     is_spaced, is_plain = bool(match["gap"]), not (power or match["per"])
     if is_plain and (
         (unit == "in" and is_spaced and not match["stop"])  # "3 in a row"
-        or (unit == "s" and not is_spaced and re.fullmatch(r"\d*0", last))  # "the 90s"
+        or (
+            unit == "s" and not is_spaced and re.fullmatch(r"\d*0", last) and not follows(match, _WAITING)
+        )  # "the 90s"
         or (unit == "d" and not is_spaced)  # "a 3d film"
         or (unit in ("L", "V", "W") and follows(match, "seat|row|gate|room|flat|unit|apartment"))
     ):
         return None
+    if unit == "m" and is_plain and not is_spaced and follows(match, _WAITING):
+        unit = "min"
     amounts = [_amount(amount) for amount in (match["first"], last) if amount]
     if None in amounts:
         return None
@@ -216,6 +221,10 @@ MONEY = (
     ),
 )
 MEASURES = (
+    rule(
+        rf"{START}(\d{{2,3}})/(\d{{2,3}}) ?mmHg\b",
+        lambda match: f"{' over '.join(map(cardinal, match.groups()))} millimeters of mercury",
+    ),
     rule(rf"{START}([1-8])['′’] ?(\d\d?)(?:[\"″”]|'')?{END}", _height),
     rule(
         rf"{_MINUS}{START}(?:(?P<first>{_AMOUNT}){TO})?(?P<last>{_AMOUNT})"
@@ -226,6 +235,7 @@ MEASURES = (
     ),
 )
 NOTATIONS = (
+    rule(r"\b40([13]) ?\(?([kKb])\b\)?", lambda match: f"four oh {cardinal(match[1])} {match[2].upper()}"),
     rule(rf"{START}(?<!/)(\d\d?/\d\d?)(?i:rd|th)[sS]?\b", lambda match: _fraction(match[1])),
     rule(
         rf"{START}(\d{{1,3}}(?:,\d{{3}}){{1,3}}|\d{{1,9}})(?i:st|nd|rd|th)\b",

@@ -39,7 +39,7 @@ def _holds_start(sound, clip):
 
 def _answer(request):
     last = request.messages[-1].text
-    if "<tool_response>" in last:
+    if request.messages[-1].role == "tool":
         return FORECAST if "sunny" in last else "The tool gave no weather."
     if last.endswith(ASKS_FOR_WEATHER.text):
         return '<tool_call>{"name": "get_weather", "arguments": {"city": "Boston"}}</tool_call>'

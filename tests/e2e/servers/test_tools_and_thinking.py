@@ -14,7 +14,7 @@ from tests.e2e.servers import running
 GGUFS = Path(os.environ.get("GGUFS", ""))
 CHECKPOINTS = {"smollm2": "HuggingFaceTB/SmolLM2-1.7B-Instruct", "smollm3": "HuggingFaceTB/SmolLM3-3B"}
 MODELFILES = {
-    "smollm2": "FROM ./smollm2.gguf",
+    "smollm2": "FROM ./smollm2.gguf\nPARAMETER repeat_penalty 1",
     "smollm3": (Path(__file__).parents[3] / "examples/ollama/smollm3.Modelfile").read_text(),
 }
 

@@ -26,6 +26,12 @@ at 9 a.m. See you. | at nine AM. See you.
 Jan. 5, 2004 | January fifth, two thousand four
 on the 3rd of May | on the third of May
 Mon-Fri | Monday to Friday
+your 401k | your four oh one K
+ETA 1h 30m | ETA one hour thirty minutes
+wait 5m or run 5m | wait five minutes or run five meters
+after 10s | after ten seconds
+it expires 12/25 | it expires December twenty-fifth
+120/80 mmHg | one hundred twenty over eighty millimeters of mercury
 in 1984, for 1984 people | in nineteen eighty-four, for one thousand nine hundred eighty-four people
 1914-1918 and the 1990s | nineteen fourteen to nineteen eighteen and the nineteen nineties
 -3°C | minus three degrees Celsius
