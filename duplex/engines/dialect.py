@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 # Any other quirk is the name of a field that must be left out.
 TOOLS_AS_TEXT = "tools described in the prompt"
+TEMPLATE_OFFERS_TOOLS = "tools described by the chat template"
 IGNORES_TOOL_CHOICE = "a required call described in the prompt"
 FLAT_SCHEMAS = "schemas with no $ref or oneOf"
 SHORT_CALL_IDS = "call ids of nine characters"
@@ -139,15 +140,17 @@ class _StillThinkingError(Exception):
     """Thoughts used up the tokens that were meant for the answer."""
 
 
-def in_process(name: str, prompt: str, tokenizer: Any) -> Dialect:
+def in_process(name: str, prompt: str, tokenizer: Any, offers_tools: bool = False) -> Dialect:
     """For an engine that holds the model. `prompt` is what its template makes of any question."""
     quirks = [TOOLS_AS_TEXT] + [SPECIAL_MARKS] * has_special_marks(tokenizer)
+    quirks += [TEMPLATE_OFFERS_TOOLS] * offers_tools
     return Dialect(name, quirks, begins_in_thought=opens_thought(prompt), is_sure=True)
 
 
 def reworded(request: Request, quirks: Collection[str]) -> Request:
     if _wants_text(request, quirks):
-        request = tools_into_text(request)
+        kept = request.tools if TEMPLATE_OFFERS_TOOLS in quirks and not request.must_call else ()
+        request = replace(tools_into_text(replace(request, tools=()) if kept else request), tools=kept)
     messages = list(request.messages)
     roles = [message.role for message in messages[:2]]
     if NO_SYSTEM_ROLE in quirks and roles[:1] == ["system"]:

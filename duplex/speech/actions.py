@@ -13,7 +13,7 @@ _ACTION = re.compile(
     rf"(?i)(?:\w+ly )?(?:(?:{'|'.join(_VERBS.split())})(?:e?s|[dnp]?ing)"
     r"(?: \w+ly| (?:at you|back|in|forward|hello|goodbye|for a moment)| (?:and|with) [\w ]{1,30})?"
     r"|clear(?:s|ing) (?:\w+ )?throat|tak(?:es|ing) a (?:deep )?breath|think(?:s|ing)(?: for a moment)?"
-    r"|(?:long|short|brief|dramatic|deep|soft|big|warm|nervous) (?:pause|breath|sigh|laugh|smile|chuckle|grin)"
+    r"|(?:long|short|brief|dramatic|deep|soft|big|warm) (?:pause|breath|sigh|laugh|smile|chuckle|grin)"
     r"|laughter|sigh|chuckle|gasp|giggle|grin|wink"
     r"|lacht|lächelt|seufzt|ríe|sonríe|suspira|rit|sourit|soupire)\.?"
 )

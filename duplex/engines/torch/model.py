@@ -79,7 +79,9 @@ class Model:
         config = transformers.AutoConfig.from_pretrained(folder)
         self._network = load_network(folder, config, self._device, self.lane.give_way)
         self._prompter = Prompter(folder, config, chat_template, thinking)
-        self.dialect = in_process(name, self._prompter.sample, self._prompter.tokenizer)
+        self.dialect = in_process(
+            name, self._prompter.sample, self._prompter.tokenizer, self._prompter.offers_tools
+        )
         renamed = "cache" in inspect.signature(self._network.forward).parameters  # during transformers 5
         self._cache_keyword = "cache" if renamed else "past_key_values"
 
@@ -154,7 +156,7 @@ class Model:
 
     @torch.inference_mode()
     def read_new_part(self, request: Request) -> _Reading:
-        text = self._prompter.render(request.messages)
+        text = self._prompter.render(request.messages, request.tools)
         media = [
             self._frames[part] if isinstance(part, Frame) else self._clip_span(part)
             for part in media_of(request.messages)
@@ -175,7 +177,9 @@ class Model:
         return _Reading([token for span in spans for token in span.ids], cache, logits, keys, known)
 
     def _read_whole(self, request: Request) -> _Reading:
-        inputs = self._prompter.process(self._prompter.render(request.messages), media_of(request.messages))
+        inputs = self._prompter.process(
+            self._prompter.render(request.messages, request.tools), media_of(request.messages)
+        )
         ids = inputs["input_ids"][0].tolist()
         self._check_length(len(ids))
         cache = transformers.DynamicCache(config=self._network.config)

@@ -1,5 +1,6 @@
 """Turns messages into a model's own prompt text and tensors."""
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,10 +9,11 @@ from typing import Any
 import jinja2
 import transformers
 
-from duplex.chat import Message
+from duplex.chat import Message, Tool
 from duplex.engines.content import media_of, modality, to_template_parts, to_template_strings
 from duplex.engines.refusals import classify
 from duplex.engines.thoughts import mentions_thinking, thinking_switch
+from duplex.engines.tools import describe_tool
 from duplex.errors import MediaLimitError, ModelError, SetupError
 from duplex.media import SPEECH_RATE, Audio, Frame
 
@@ -35,18 +37,25 @@ class Prompter:
         self.thinks = mentions_thinking(str(self._template))
         self.sample = self.render([Message("user", "Hello")])  # a broken template fails now, not in a call
 
-    def render(self, messages: Sequence[Message]) -> str:
+    def render(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> str:
         kinds = [modality(part) for part in media_of(messages)]
         if unknown := set(kinds) - set(self.placeholders):
             raise MediaLimitError(f"this model takes no {unknown.pop()} input")
         if self._takes_parts:
-            text = self._apply(to_template_parts(messages))
+            text = self._apply(to_template_parts(messages), tools)
         else:
-            text = self._apply(to_template_strings(messages, self.placeholders))
+            text = self._apply(to_template_strings(messages, self.placeholders), tools)
         for kind, placeholder in self.placeholders.items():
             if (found := text.count(placeholder)) != kinds.count(kind):
                 raise ModelError(f"the prompt has {found} {placeholder} for {kinds.count(kind)} {kind} parts")
         return text
+
+    @property
+    def offers_tools(self) -> bool:
+        """Whether the template describes tools itself, and asks for calls in the form that we read."""
+        with contextlib.suppress(Exception):
+            return '<tool_call>\n{"name"' in self.render([Message("user", "Hello")], [Tool("probe")])
+        return False
 
     def tokenize(self, text: str) -> list[int]:
         return list(self.tokenizer.encode(text, add_special_tokens=False))
@@ -69,10 +78,15 @@ class Prompter:
             return False
         return "probe" in text and "'type'" not in text
 
-    def _apply(self, messages: list[dict[str, Any]]) -> str:
+    def _apply(self, messages: list[dict[str, Any]], tools: Sequence[Tool] = ()) -> str:
+        offered = [{"type": "function", "function": describe_tool(tool)} for tool in tools] or None
         options = {"add_generation_prompt": True, "tokenize": False} | thinking_switch(self._thinking)
         try:
-            return str(self.tokenizer.apply_chat_template(messages, chat_template=self._template, **options))
+            return str(
+                self.tokenizer.apply_chat_template(
+                    messages, chat_template=self._template, tools=offered, **options
+                )
+            )
         except jinja2.TemplateError as error:
             raise classify(f"the chat template failed: {error}") from error
 

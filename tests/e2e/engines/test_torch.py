@@ -5,7 +5,7 @@ import contextlib
 
 import pytest
 
-from duplex import MediaLimitError, Message, Request, Sampling, SetupError
+from duplex import MediaLimitError, Message, Request, Sampling, SetupError, Tool
 from duplex.engines import TorchEngine
 from tests.e2e.checkpoints import TEXT_MODEL, VISION_MODEL
 
@@ -68,3 +68,22 @@ async def test_a_given_chat_template_replaces_the_models_own():
 async def test_a_wrong_model_or_template_fails_at_the_start(model, options, cause):
     with pytest.raises(SetupError, match=cause):
         await TorchEngine(model, **options).start()
+
+
+async def test_a_template_may_describe_tools_refuse_a_system_message_and_open_a_thought():
+    template = """{% if messages[0].role == 'system' %}
+{{- raise_exception('System role not supported') }}{% endif %}
+{%- if tools %}{{ 'offer ' * 300 }}<tool_call>
+{"name": ""}{% endif %}
+{%- for message in messages %}{{ message.content }}{% endfor %}{% if enable_thinking %}<think>{% endif %}"""
+    talk = [Message("system", "Be brief."), Message("user", "One, two, three,")]
+    for thinking in (False, True):
+        async with TorchEngine(
+            TEXT_MODEL, chat_template=template, thinking=thinking, max_model_len=360
+        ) as engine:
+            deltas = [
+                delta async for delta in engine(Request(talk, Sampling(max_tokens=4), tools=[Tool("f")]))
+            ]
+        usage = deltas[-1].usage
+        assert usage.prompt_tokens > 300 and engine.profile.thinks
+        assert usage.output_tokens == 4 if not thinking else not any(delta.text for delta in deltas)

@@ -66,9 +66,7 @@ async def test_thinking_is_off_unless_asked_for_and_never_shown(runner, tmp_path
         for thinking in (False, True):
             models = Models(llm=llm, stt=None, tts=None, thinking=thinking, timeout=900)
             async with models, models.session() as session:
-                ended = await answer(session, "What is the capital of France?")
-            assert (
-                "Paris" in ended.item.text and "think" not in ended.item.text and len(ended.item.text) < 200
-            )
+                ended = await answer(session, "What is 6 times 7?")
+            assert "42" in ended.item.text and "think" not in ended.item.text and len(ended.item.text) < 200
             thought[thinking] = ended.usage.output_tokens - len(ended.item.text) // 2
     assert thought[True] > 20 > thought[False]
