@@ -26,11 +26,10 @@ You may call these functions to help the user:
 {tools}
 </tools>
 
-To call one, return a JSON object with its name and arguments within <tool_call></tool_call> XML tags:
+{rule} To call one, write its name and arguments as JSON, exactly like this:
 <tool_call>
-{{"name": <function-name>, "arguments": <args-json-object>}}
-</tool_call>
-{rule}"""
+{{"name": "the_name", "arguments": {{"an_argument": "its value"}}}}
+</tool_call>"""
 _RESULT = "(The function returned: {text})\nUnless another function is needed, answer me in plain words."
 
 
