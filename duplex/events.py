@@ -177,6 +177,11 @@ class TaskChanged:
 
 
 @dataclass(frozen=True)
+class RecordingChanged:
+    is_on: bool
+
+
+@dataclass(frozen=True)
 class Failure:
     """A model or the adapter failed. The call goes on."""
 
@@ -209,6 +214,7 @@ SessionEvent = (
     | Alert
     | SoundAlert
     | TaskChanged
+    | RecordingChanged
     | Failure
     | Answered
 )

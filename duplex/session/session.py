@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +28,9 @@ from duplex.speech.language import load_identifier
 from duplex.tools import Toolset
 from duplex.turns import vad
 
+# Entered before a call's first event, and left after its last.
+Observer = Callable[["DuplexSession"], contextlib.AbstractAsyncContextManager[Any]]
+
 
 class DuplexSession:
     """Use it with `async with`, and read it with `async for`.
@@ -47,8 +51,12 @@ class DuplexSession:
         tts: Synthesizer | str | None = DEFAULT_TTS,
         bridge: Bridges = None,
         config: SessionConfig | None = None,
+        observers: Sequence[Observer] = (),
     ) -> None:
         self.id = new_id("sess")
+        self.is_recorded = False
+        self._observers = observers
+        self._audio_listeners: list[Callable[[Audio], None]] = []
         self._adapter, self._stt, self._tts = adapter, stt, tts
         self._bridges = listed(adapter.bridge or bridge)
         self._config = config or SessionConfig()
@@ -74,6 +82,8 @@ class DuplexSession:
                 await MEDIA_LANE.run(vad.load_model)
             if tts and not load_identifier.cache_info().currsize:
                 await MEDIA_LANE.run(load_identifier)
+            for observer in self._observers:
+                await stack.enter_async_context(observer(self))
             self._open = contextvars.copy_context().run(self._drive, stt, tts, toolsets)
             stack.push_async_callback(self._open.aclose)
             self._cleanup = stack.pop_all()
@@ -153,7 +163,13 @@ class DuplexSession:
             samples = self._decoder.decode(bytes(pcm), encoding, channels)
         else:
             raise InputError(f"audio must be bytes or an array, not {type(pcm).__name__}")
-        self._driver.push_audio(Audio(samples, rate))
+        self._driver.push_audio(audio := Audio(samples, rate))
+        for listener in self._audio_listeners:
+            listener(audio)
+
+    def listen_to_audio(self, listener: Callable[[Audio], None]) -> None:
+        """`listener` gets the microphone's sound as it is pushed. It must not call the session."""
+        self._audio_listeners.append(listener)
 
     def push_frame(self, frame: Frame | Picture) -> None:
         """The newest frame of a video. It is not kept in the history, and never stops a reply.
