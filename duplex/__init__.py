@@ -2,6 +2,7 @@
 
 from duplex import events
 from duplex.adapter import DuplexAdapter, DuplexCapability, Outcome, OutputChunk, Overlap, SessionView
+from duplex.agent import Agent, Call
 from duplex.bridge import Delegation, DelegationBridge
 from duplex.chat import (
     ChatFunction,
@@ -17,6 +18,7 @@ from duplex.chat import (
     ToolCall,
     Usage,
     literal,
+    tool_call,
 )
 from duplex.conversation import AgentSpeech, Item, ToolResult, UserSpeech
 from duplex.engines import as_engine
@@ -41,9 +43,11 @@ from duplex.turns.rules import TurnDetection
 from duplex.turns.smart_turn import SmartTurn
 
 __all__ = [
+    "Agent",
     "AgentSpeech",
     "Audio",
     "BridgeError",
+    "Call",
     "ChatFunction",
     "ContextOverflowError",
     "Delegation",
@@ -88,4 +92,5 @@ __all__ = [
     "as_engine",
     "events",
     "literal",
+    "tool_call",
 ]

@@ -2,12 +2,12 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
-from duplex.chat import Tool, ToolCall, Usage
+from duplex.chat import Example, Tool, ToolCall, Usage
 from duplex.conversation import Item
 from duplex.media import Audio, Frame
 from duplex.tools import Toolset
@@ -73,6 +73,8 @@ class SessionView:
     set_watch: Callable[[str | None], None]  # for a hook, when the user gave the instruction in a turn
     spawn: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]  # the task ends with the session
     recognize: Callable[[Audio], Awaitable[str]] | None = None  # the call's recognizer, if it has one
+    language: str | None = None  # of the user's speech, if the call is set to one
+    examples: Sequence[Example] = ()  # the agent's
 
 
 class DuplexAdapter(ABC):
@@ -83,6 +85,10 @@ class DuplexAdapter(ABC):
     def capabilities(self) -> DuplexCapability:
         """Asked once, as the call begins."""
         return DuplexCapability()
+
+    async def prepare(self, session: SessionView) -> None:
+        """The instructions or the tools are new, and a model may read them ahead. It runs beside the hooks."""
+        return
 
     async def on_input(self, session: SessionView, item: Item | Frame) -> None:
         """An item joined the conversation, or a video frame came. A slow hook skips frames."""

@@ -35,13 +35,15 @@ _CONTROL_TOKEN = re.compile(
 class Tool:
     """A function that a model may call. `parameters` is the JSON Schema of its arguments.
 
-    Unless it is `read_only`, it starts only once the user has had a moment to add to their request.
+    Unless it is `read_only`, it starts only once the user has had a moment to add to their request,
+    and has heard what the agent said with the call. If it `asks_first`, it starts only on their yes.
     """
 
     name: str
     description: str = ""
     parameters: Mapping[str, Any] = field(default_factory=lambda: {"type": "object", "properties": {}})
     read_only: bool = field(default=False, kw_only=True, repr=False)
+    asks_first: bool = field(default=False, kw_only=True, repr=False)
 
 
 @dataclass(frozen=True)
@@ -155,6 +157,7 @@ class Profile:
     thinks: bool | None = None
 
 
+Example = tuple[str, str | ToolCall]  # what a user might say, and the right answer to it
 Generate = Callable[[Request], AsyncGenerator[Delta, None]]
 ChatFunction = Callable[[list[dict[str, Any]]], Awaitable[str]]
 
@@ -178,6 +181,11 @@ class Engine(Resource, ABC):
     async def tokenize(self, text: str) -> list[int]:
         """The model's ids for `text`, with none added, for a TokenPrompt. Raises ModelError."""
         raise ModelError("this adapter builds its prompt from token ids, which only vLLM takes")
+
+
+def tool_call(name: str, /, **arguments: object) -> ToolCall:
+    """A call as a model would write it. Arguments that JSON has no type for, such as dates, become text."""
+    return ToolCall(name, json.dumps(arguments, ensure_ascii=False, default=str))
 
 
 def arguments_of(call: ToolCall) -> dict[str, Any] | None:

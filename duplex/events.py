@@ -177,6 +177,11 @@ class TaskChanged:
 
 
 @dataclass(frozen=True)
+class HungUp:
+    """The agent has said its last words. Close the session."""
+
+
+@dataclass(frozen=True)
 class RecordingChanged:
     is_on: bool
 
@@ -214,6 +219,7 @@ SessionEvent = (
     | Alert
     | SoundAlert
     | TaskChanged
+    | HungUp
     | RecordingChanged
     | Failure
     | Answered

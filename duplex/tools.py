@@ -2,8 +2,8 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from duplex.chat import Tool
@@ -24,10 +24,14 @@ DELEGATE = Tool(
 
 @dataclass(frozen=True)
 class ToolContext:
-    """The call for which a tool runs. `frames` are its recent video or pictures, oldest first."""
+    """The call for which a tool runs. `frames` are its recent video or pictures, oldest first.
+
+    `say` has words spoken as they are. If the tool then returns "", the model adds none of its own.
+    """
 
     session_id: str
     frames: tuple[Frame, ...] = ()
+    say: Callable[[str], None] = field(default=lambda _: None, kw_only=True, compare=False)
 
 
 class Toolset(Resource, ABC):
@@ -39,6 +43,10 @@ class Toolset(Resource, ABC):
     def open(self, session_id: str) -> contextlib.AbstractAsyncContextManager["Toolset"]:
         """The toolset that one call uses, until it hangs up. Override it to keep state for each caller."""
         return contextlib.nullcontext(self)
+
+    def read_back(self, tool: Tool, arguments: Mapping[str, Any]) -> str | None:
+        """The question before a tool that asks first. None reads out its arguments. Raises BridgeError."""
+        return None
 
     @abstractmethod
     async def run(self, tool: Tool, arguments: Mapping[str, Any], context: ToolContext) -> str:

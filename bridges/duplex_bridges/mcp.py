@@ -29,6 +29,7 @@ class McpBridge(ToolBridge):
 
     A command inherits only the basic variables, such as PATH and HOME, and those in `env`.
     Each call gets its own session, or process, when it first uses a tool. With `shared`, all use one.
+    A tool that does not declare itself read-only runs only on the caller's yes, unless `confirm` is false.
     """
 
     def __init__(
@@ -39,14 +40,15 @@ class McpBridge(ToolBridge):
         env: Mapping[str, str] | None = None,
         question_tool: str | None = None,
         shared: bool = False,
+        confirm: bool = True,
     ) -> None:
         require("mcp", "the mcp bridge", "mcp")
         if not isinstance(env or {}, Mapping):
             raise SetupError('env must be a JSON object, such as {"TOKEN": "..."}')
-        if not isinstance(shared, bool):
-            raise SetupError("shared must be true or false")
+        if not (isinstance(shared, bool) and isinstance(confirm, bool)):
+            raise SetupError("shared and confirm must be true or false")
         super().__init__(question_tool)
-        self._shared = shared
+        self._shared, self._confirm = shared, confirm
         self._server, self._api_key, self._env = server, api_key, env
         self._is_url = server.startswith(("http://", "https://"))
         self._name = origin_of(server) if self._is_url else "".join(server.split()[:1]).rpartition("@")[2]
@@ -60,7 +62,7 @@ class McpBridge(ToolBridge):
             async with asyncio.timeout(START_TIMEOUT_S):
                 while cursor or not tools:
                     page = await client.list_tools(cursor=cursor)
-                    tools += map(_as_tool, page.tools)
+                    tools += (_as_tool(tool, self._confirm) for tool in page.tools)
                     if not (cursor := page.next_cursor) and not tools:
                         raise BridgeError("it has no tools")
         except Exception as error:
@@ -153,9 +155,9 @@ class McpBridge(ToolBridge):
                 yield client
 
 
-def _as_tool(tool: Any) -> Tool:
+def _as_tool(tool: Any, confirm: bool) -> Tool:
     read_only = bool(tool.annotations and tool.annotations.read_only_hint)
-    return Tool(tool.name, tool.description or "", tool.input_schema, read_only=read_only)
+    return Tool(tool.name, tool.description or "", tool.input_schema, read_only=read_only, asks_first=confirm and not read_only)
 
 
 def _as_text(part: Any) -> str:

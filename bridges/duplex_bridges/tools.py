@@ -31,7 +31,7 @@ class ToolBridge(Toolset):
         if self._question_tool and not parameter:
             raise SetupError(f"question_tool '{self._question_tool}' is not a tool that takes one string")
         if parameter:
-            self.delegate = replace(DELEGATE, read_only=named[0].read_only)
+            self.delegate = replace(DELEGATE, read_only=named[0].read_only, asks_first=named[0].asks_first)
             self._question_tool, self._question_parameter = named[0].name, parameter
         # A lone tool that takes a "question" answers in words, which need no model to rephrase them.
         self.tools = () if len(tools) == 1 and parameter == "question" else tuple(tools)

@@ -15,7 +15,7 @@ from typing import Any
 from duplex.chat import Message, Part, Request, Role, Tool, literal
 from duplex.engines.content import Json
 
-_OPEN, _CLOSE = "<tool_call>", "</tool_call>"
+OPEN_CALL, CLOSE_CALL = "<tool_call>", "</tool_call>"
 _MOST_REFS = 100
 # Small models are easily tipped into calling a tool at every turn, or never, so try any change on some.
 _OFFER = """
@@ -35,6 +35,16 @@ _RESULT = "(The function returned: {text})\nUnless another function is needed, a
 
 def describe_tool(tool: Tool) -> Json:
     return {"name": tool.name, "description": tool.description, "parameters": dict(tool.parameters)}
+
+
+def call_head(tool: Tool) -> str:
+    return f'{{"name": {json.dumps(tool.name, ensure_ascii=False)}, "arguments": '
+
+
+def closed_schema(tool: Tool) -> Json:
+    """For a grammar: a model gets no arguments but those that are listed, unless the schema allows others."""
+    closed = {"additionalProperties": False} if "properties" in tool.parameters else {}
+    return {"type": "object"} | closed | flattened(dict(tool.parameters))
 
 
 def flattened(schema: Json) -> Json:
@@ -87,6 +97,6 @@ def _speaker(message: Message) -> Role:
 
 def _as_text(message: Message) -> list[Part]:
     if message.role == "tool":
-        return [_RESULT.format(text=message.text)]
+        return [_RESULT.format(text=message.text)] if message.text else []
     calls = (f'{{"name": {json.dumps(call.name)}, "arguments": {call.arguments}}}' for call in message.calls)
-    return [*message.parts, *(f"{_OPEN}\n{call}\n{_CLOSE}" for call in calls)]
+    return [*message.parts, *(f"{OPEN_CALL}\n{call}\n{CLOSE_CALL}" for call in calls)]

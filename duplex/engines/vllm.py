@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import functools
 import gc
+import json
 import logging
 import os
 import uuid
@@ -16,6 +18,7 @@ from duplex.engines.dialect import TOOLS_AS_TEXT, Dialect, Quirks, in_process
 from duplex.engines.refusals import classify
 from duplex.engines.templates import load_chat_template
 from duplex.engines.thoughts import mentions_thinking, thinking_switch
+from duplex.engines.tools import CLOSE_CALL, OPEN_CALL, call_head, closed_schema
 from duplex.errors import ModelError, SetupError, describe
 from duplex.runtime.extras import require
 from duplex.runtime.failures import failing_as
@@ -141,7 +144,7 @@ class VllmEngine(Engine):
         Raises ContextOverflowError or MediaLimitError for too large a prompt, and otherwise ModelError,
         whose code is "engine_dead" while there is `trouble`.
         """
-        return self._dialect.ask(self._answer, request)
+        return self._dialect.ask(functools.partial(self._answer, constraint=_constraint(request)), request)
 
     async def prepare(self, request: Request) -> None:
         """Has vLLM cache the prompt, behind other work. It fails or is cancelled as a request is."""
@@ -159,12 +162,12 @@ class VllmEngine(Engine):
             raise ModelError("the engine is not running: use it inside `async with`")
         return self._llm
 
-    async def _answer(self, request: Request, _: Quirks) -> AsyncGenerator[Delta, None]:
+    async def _answer(self, request: Request, _: Quirks, constraint: str | None = None) -> AsyncGenerator[Delta, None]:
         llm = self._running()
         try:
             outputs = llm.generate(
                 await self._render(llm.renderer, request),
-                _sampling_params(request),
+                _sampling_params(request, constraint),
                 uuid.uuid4().hex,
                 priority=request.priority,
                 session_id=request.affinity,
@@ -204,11 +207,22 @@ def _ranks(parallel: Any) -> int:
     )
 
 
-def _sampling_params(request: Request) -> Any:
-    from vllm.sampling_params import RequestOutputKind, SamplingParams
+def _constraint(request: Request) -> str | None:
+    """A structural tag, which keeps each call to its tool's schema and leaves the words around it free."""
+    structures = [
+        {"begin": f"{OPEN_CALL}\n{call_head(tool)}", "schema": closed_schema(tool), "end": f"}}\n{CLOSE_CALL}"}
+        for tool in request.tools
+    ]
+    tag = {"type": "structural_tag", "structures": structures, "triggers": [OPEN_CALL]}
+    return json.dumps(tag) if structures else None
+
+
+def _sampling_params(request: Request, constraint: str | None) -> Any:
+    from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
 
     fields = sampling_fields(request.sampling) | {"logprobs": request.sampling.top_logprobs or None}
-    return SamplingParams(**fields, output_kind=RequestOutputKind.DELTA)
+    structure = StructuredOutputsParams(structural_tag=constraint) if constraint else None
+    return SamplingParams(**fields, structured_outputs=structure, output_kind=RequestOutputKind.DELTA)
 
 
 def _deltas(output: Any, output_tokens: int) -> Iterator[Delta]:

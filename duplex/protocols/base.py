@@ -20,10 +20,15 @@ Parsed = TypeVar("Parsed")
 
 @dataclass(frozen=True)
 class Handshake:
-    """What a client asks for as it connects. `settings` are JSON texts, from its secret and its offer."""
+    """What a client asks for as it connects. `settings` are JSON texts, and follow `hosts_settings`.
+
+    A visitor may neither see nor change the agent's instructions and tools.
+    """
 
     query: Mapping[str, str] = field(default_factory=dict)
     settings: tuple[str, ...] = ()
+    hosts_settings: str = ""  # from a client secret
+    is_visitor: bool = False
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ def converted(source: Path, kind: str, convert: Callable[[Path, Path], None]) ->
     identity = sorted((str(file.resolve()), file.stat().st_mtime_ns) for file in source.iterdir())
     target = cache_folder() / f"{kind}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
     if not target.exists():
-        logger.info("Converting the recognizer to 8-bit weights, once, into %s", target)
+        logger.info("Converting a model to smaller weights, once, into %s", target)
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
             convert(source, draft := Path(scratch) / "model")

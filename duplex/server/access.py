@@ -34,6 +34,10 @@ class Access:
         self.first_key = next(iter(self._seals))
         self._any_seal = MultiFernet(self._seals.values())
 
+    @property
+    def is_keyed(self) -> bool:
+        return bool(self._keys)
+
     def has_key(self, client: HTTPConnection) -> bool:
         return not self._keys or any(is_same(_credential(client), key) for key in self._keys)
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +23,7 @@ logger = logging.getLogger("duplex.calls")
 
 _CHECK_S = 1.0
 _LAST_EVENTS_S = 1.0
+_SETTLING_S = 0.4  # for a client to choose its audio format, before a greeting
 _UNMEANT = (Ending.LOST, Ending.SLOW_READER)
 
 
@@ -36,6 +38,7 @@ class Caller:
     protocol: type[Protocol[Any]]
     handshake: Handshake
     resume_token: str | None = field(repr=False)
+    details: Mapping[str, Any] = field(default_factory=dict, repr=False)  # for the agent, from the host
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,7 @@ class Call:
         async with contextlib.AsyncExitStack() as undo:
             undo.callback(self.gone.set_result, None)
             session = await undo.enter_async_context(self._session)
+            session.hold_remarks(True)
             session.log.listen(self._observe)
             self._exchange = Exchange(protocol := caller.protocol(session, caller.handshake))
             await carrier.open(session.can_see)
@@ -133,7 +137,7 @@ class Call:
             await self._go_on(order)
 
     async def _carry(self, carrier: Carrier) -> _Return | Ending:
-        works = (self._orders.get(), carrier.read(self._exchange), self._keep_watch(), self._relay())
+        works = (self._orders.get(), carrier.read(self._exchange), self._keep_watch(carrier), self._relay())
         tasks = [asyncio.create_task(work) for work in works]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -150,7 +154,10 @@ class Call:
         self._resumable = False  # so many events were left unread that some are lost
         return Ending.SLOW_READER
 
-    async def _keep_watch(self) -> Ending:
+    async def _keep_watch(self, carrier: Carrier) -> Ending:
+        if await carrier.comes_up():
+            await asyncio.sleep(_SETTLING_S)
+            self._session.hold_remarks(False)
         while self._exchange.blocked_for < self._limits.peer_timeout:
             await asyncio.sleep(_CHECK_S)
             self._count_frames()
@@ -211,7 +218,9 @@ class Call:
 
     def _observe(self, event: events.SessionEvent) -> None:
         self._metrics.observe(event)
-        if isinstance(event, events.ItemAdded | events.SpeechStarted):
+        if isinstance(event, events.HungUp):
+            self.end(Ending.AGENT_HUNG_UP)
+        elif isinstance(event, events.ItemAdded | events.SpeechStarted):
             self._last_active = self._clock()
 
     def _count_frames(self) -> None:

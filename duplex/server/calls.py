@@ -35,7 +35,7 @@ class Calls:
             if caller.resume_token:
                 await (call := self.find(caller.resume_token)).resume(carrier, caller)
             else:
-                await (call := self._new_call()).open(carrier, caller)
+                await (call := self._new_call(caller)).open(carrier, caller)
         except BaseException as error:
             await carrier.close(Ending.FAILED)
             if isinstance(error, DuplexError) or not isinstance(error, Exception):
@@ -61,13 +61,13 @@ class Calls:
             await asyncio.wait([call.gone for call in self._held])
         self._cancel_release()
 
-    def _new_call(self) -> Call:
+    def _new_call(self, caller: Caller) -> Call:
         if self.draining:
             raise DuplexError("the server is stopping, and takes no new calls", code="server_stopping")
         if len(self._held) >= (most := self._limits.max_calls):
             message = f"the server is at its limit of calls ({most}): try again"
             raise DuplexError(message, code="too_many_calls")
-        self._held.add(call := Call(self._models.session(), self._limits, self._metrics))
+        self._held.add(call := Call(self._models.session(caller=caller.details), self._limits, self._metrics))
         call.gone.add_done_callback(lambda _: self._forget(call))
         self._cancel_release()
         return call

@@ -16,10 +16,11 @@ from duplex.adapter import DuplexAdapter, SessionView
 from duplex.chat import Tool
 from duplex.conversation import AgentSpeech, Item, ToolResult
 from duplex.errors import InputError
-from duplex.events import ItemAdded, ReplyStatus, SessionEvent
+from duplex.events import HungUp, ItemAdded, ReplyStatus, SessionEvent
 from duplex.media import Audio
 from duplex.session import tick
 from duplex.session.config import ReplyOptions, SessionConfig
+from duplex.session.confirmations import Confirmations
 from duplex.session.ears import Ears
 from duplex.session.history import History
 from duplex.session.log import EventLog
@@ -27,9 +28,11 @@ from duplex.session.remarks import Remarks
 from duplex.session.reply import Cause, Reply
 from duplex.session.reply_tools import ReplyTools
 from duplex.session.retractions import Retractions
+from duplex.session.role import Role
 from duplex.session.stopwatch import Stopwatch
 from duplex.session.tasks import Hooks, Tasks
 from duplex.session.toolbox import Toolbox
+from duplex.session.voices import voice_for
 from duplex.session.watcher import WATCH, Watcher
 from duplex.speech import Recognizer, Synthesizer
 from duplex.tools import DELEGATE, ToolContext, Toolset
@@ -66,11 +69,18 @@ class Driver:
         self.can_speak = self.capability.audio_out or synthesizer is not None
         self._recognizer, self._synthesizer = recognizer, synthesizer
         self._clock = asyncio.get_running_loop().time
-        self._tasks = tasks = Tasks(log)
+        self.tasks = tasks = Tasks(log)
         self._hooks = hooks = Hooks(tasks, log)
         self._floor = Floor(config.turn_detection or _MANUAL)
-        self._remarks = remarks = Remarks()
+        self.remarks = remarks = Remarks()
         self._retractions = Retractions(history, remarks)
+        self._confirmations = Confirmations()
+        self._role: Role | None = None
+        self._preparing: asyncio.Task[None] | None = None
+        self._prepared: object = None  # the instructions and tools that the adapter last got
+        self._may_have_changed = True
+        self._is_ending = self._has_hung_up = False
+        self._busy_at = self._clock()
         self._undispatched: deque[signals.Event] = deque()
         self._reply: Reply | None = None
         self._producing: asyncio.Task[None] | None = None
@@ -89,7 +99,7 @@ class Driver:
         )
         self._microphone = self._ears.microphone
         self._ears.configure(config)
-        self.toolbox = Toolbox(toolsets, history, log, tasks, remarks, lambda: self._config, self._context)
+        self.toolbox = Toolbox(toolsets, history, log, tasks, remarks, lambda: self._config, self._context, lambda: self.language)
         sounds = self._microphone.sounds
         self.watcher = Watcher(adapter, self._view, log, tasks, hooks, sounds, remarks, self.toolbox)
         self.watcher.timeout = config.timeout
@@ -106,7 +116,7 @@ class Driver:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._hooks.caught_up(), _LAST_HOOKS_S)
         finally:
-            await self._tasks.aclose()
+            await self.tasks.aclose()
 
     # What the session's user asks for.
 
@@ -114,7 +124,35 @@ class Driver:
         self._config, self._floor.rules = config, config.turn_detection or _MANUAL
         self._ears.configure(config)
         self.watcher.timeout = config.timeout
+        self._may_have_changed = True
         self._dispatch(Cue.CONTEXT_CHANGED)
+
+    def take_role(self, role: Role) -> None:
+        if role != self._role:
+            self.toolbox.offer(*(((), role.toolsets) if role.yields else (role.toolsets, ())))
+            self._role, self._may_have_changed = role, True
+            self._dispatch(Cue.CONTEXT_CHANGED)
+
+    def hang_up(self) -> None:
+        self._is_ending = True
+        self.clear_audio()
+
+    @property
+    def language(self) -> str | None:
+        return voice_for(self._config.voice, self._config.language, self._history.items).language
+
+    @property
+    def idle_seconds(self) -> float:
+        return self._clock() - self._busy_at
+
+    def prepare(self) -> asyncio.Task[None]:
+        view, self._may_have_changed = self._view(), False
+        if self._preparing is None or (view.instructions, view.tools) != self._prepared:
+            if self._preparing:
+                self._preparing.cancel()
+            self._prepared = (view.instructions, view.tools)
+            self._preparing = self.tasks.spawn(self._adapter.prepare(view))
+        return self._preparing
 
     def add_item(self, item: Item, after: str | None) -> None:
         self._check_room()
@@ -130,16 +168,18 @@ class Driver:
         reply = self._reply
         unannounced = reply is not None and reply.released and not (reply.started or reply.remark)
         self._dispatch(Cue.USER_ACTED if has_say else Cue.CONTEXT_CHANGED)
-        self._remarks.note_talk()
+        self.remarks.note_talk()
         self._ears.record(self._microphone.with_sounds(item) if has_say and after is None else item, after)
         if unannounced and self._reply is None:
             self.prompt_reply()  # the client never knew of that reply, and still waits for it
 
     def push_audio(self, audio: Audio) -> None:
+        if self._is_ending:
+            return
         self._microphone.push(audio)
         # With manual turns no detector runs, and only the level shows that the user is speaking.
         if self._config.turn_detection is None and audio.level > _SPEECH_LEVEL:
-            self._remarks.note_talk(pause=_MANUAL_QUIET_S)
+            self.remarks.note_talk(pause=_MANUAL_QUIET_S)
 
     def commit_audio(self) -> Item:
         self._check_room()
@@ -148,7 +188,7 @@ class Driver:
         self._dispatch(Cue.USER_ACTED)
         self.clear_audio()
         self._microphone.close_turn(commit=False)
-        self._remarks.note_talk()
+        self.remarks.note_talk()
         self._ears.record(item, from_microphone=True)
         return item
 
@@ -160,6 +200,7 @@ class Driver:
         self._dispatch(ReplyWanted())
 
     def request_reply(self, options: ReplyOptions) -> None:
+        self._check_not_ending()
         begun = self._reply if self._reply and self._reply.started else None
         if self._floor.cause or (begun and not begun.remark):  # a client cannot know when a remark will begin
             raise InputError(
@@ -178,7 +219,7 @@ class Driver:
         self._dispatch(Cue.STOP_WANTED if reply else Cue.CANCEL_WANTED)
 
     def interrupt(self) -> None:
-        self._remarks.note_talk()
+        self.remarks.note_talk()
         self._dispatch(Cue.REQUEST_WITHDRAWN)
         self._dispatch(Cue.USER_ACTED)
         self._dispatch(Cue.CANCEL_WANTED)  # one that was owed, or that the rules let no voice stop
@@ -218,7 +259,12 @@ class Driver:
         if self._reply and self._reply.item and self._reply.item.id == item_id:
             self._dispatch(Cue.STOP_WANTED)
 
+    def _check_not_ending(self) -> None:
+        if self._is_ending:
+            raise InputError("the agent is hanging up", code="call_ending")
+
     def _check_room(self) -> None:
+        self._check_not_ending()
         if self._hooks.busy or self._ears.transcripts.busy:
             raise InputError("items are coming faster than the models take them", code="rate_limit_exceeded")
 
@@ -232,17 +278,22 @@ class Driver:
         options = options or ReplyOptions()
         tokens = options.max_output_tokens or config.max_output_tokens
         choice = options.tool_choice or config.tool_choice
+        instructions = config.instructions if options.instructions is None else options.instructions
         tools = [*self.toolbox.offered, *self._clients_tools(options)]
         # A model that is given no tools may be unable to call any, and would only be confused by this one.
         if tools and choice == "auto" and watcher.has_video_to_watch:
             tools.insert(0, WATCH)
+        role = self._role
+        has_yielded = bool(role and role.yields and instructions and tools)  # someone has described a job
+        if choice == "auto" and not has_yielded:
+            tools[:0] = self.toolbox.stand_ins
         by_name = {tool.name: tool for tool in tools if choice in ("auto", "required", tool.name)}
         return SessionView(
             id=self._id,
             items=items,
             frame=watcher.video.frame,
             time=watcher.video.time,
-            instructions=config.instructions if options.instructions is None else options.instructions,
+            instructions=role.instructions_with(instructions) if role else instructions,
             watch_instruction=watcher.instruction,
             watch_revision=watcher.revision,
             max_output_tokens=None if tokens == "inf" else tokens,
@@ -250,8 +301,10 @@ class Driver:
             must_call=bool(by_name) and choice != "auto" and not is_told,  # or each result would force a call
             can_delegate=self.toolbox.find(DELEGATE.name) is not None,
             set_watch=watcher.set_instruction,
-            spawn=self._tasks.spawn,
+            spawn=self.tasks.spawn,
             recognize=functools.partial(stt.transcribe, language=config.language) if stt else None,
+            language=config.language,
+            examples=role.examples if role and not has_yielded else (),
         )
 
     def _clients_tools(self, options: Cause | None) -> Sequence[Tool]:
@@ -276,13 +329,22 @@ class Driver:
 
     def _tick(self) -> None:
         floor = self._floor
-        if self._config.turn_detection:
+        if self._may_have_changed:
+            self.prepare()
+        if self._config.turn_detection and not self._is_ending:
             self._ears.listen()
             if self._ears.note_idleness():
                 self.request_reply(ReplyOptions())
+        has_work = not floor.idle or self.toolbox.is_busy or self.remarks.has_lines
+        if has_work or floor.on_hold or self.watcher.instruction or self._is_ending:
+            self._busy_at = self._clock()
         if not floor.idle:
-            self._remarks.note_talk()
-        elif not floor.on_hold and (remark := self._remarks.due()):
+            self.remarks.note_talk()
+        elif self._is_ending and not has_work:
+            if self.remarks.is_in_gap and not self._has_hung_up:  # the gap lets a client play what it holds
+                self._has_hung_up = True
+                self._log.append(HungUp())
+        elif not (floor.on_hold or self._has_hung_up) and (remark := self.remarks.due()):
             self._dispatch(ReplyWanted(remark))
         self._pump()
         self.watcher.hold(self._reply is not None and self._reply.keeps_user_waiting)
@@ -336,20 +398,21 @@ class Driver:
             history=self._history,
             log=self._log,
             tools=ReplyTools(self.toolbox, self._clients_tools(cause), self._may_run),
+            confirmations=self._confirmations,
             has_own_voice=self.capability.audio_out,
             synthesizer=self._synthesizer,
             stopwatch=self._microphone.stopwatch if self._microphone.turn else Stopwatch(),
             on_output=self._pump,
         )
         self.watcher.hold(self._reply.keeps_user_waiting)
-        self._producing = self._tasks.spawn(self._produce(self._reply))
+        self._producing = self.tasks.spawn(self._produce(self._reply))
 
     async def _produce(self, reply: Reply) -> None:
         await self._ears.transcripts.ready()
         await self._hooks.caught_up()
         open_turn = None if reply.released else self._microphone.turn
-        view = self._view(reply.remark.result if reply.remark else open_turn, reply.request)
-        await reply.produce(self._adapter, view)
+        last = reply.remark.result if reply.remark else open_turn
+        await reply.produce(self._adapter, functools.partial(self._view, last, reply.request))
 
     def _may_run(self, tool: Tool | None) -> bool:
         """A turn may have been half a request, so its tools wait to see whether the user goes on."""

@@ -1,14 +1,16 @@
-"""What the agent has to say unasked: alerts, and the results of tasks. Each waits for a gap in the talk."""
+"""What the agent has to say unasked: alerts, tasks' results and its own lines. Each waits for a gap."""
 
 import asyncio
 from collections.abc import AsyncIterator
 
 from duplex.adapter import OutputChunk
 from duplex.conversation import Item
+from duplex.errors import InputError
 
 _GAP_S = 0.3  # also lets a client's request for a reply follow its item
 _MOST_ALERTS = 3
 _MOST_RESULTS = 16
+_MOST_WAITING = 128
 
 
 class Remark:
@@ -17,11 +19,12 @@ class Remark:
     `result` joins the history as they are spoken. With no words, it is the adapter's to put into some.
     """
 
-    def __init__(self, text: str = "", result: Item | None = None) -> None:
+    def __init__(self, text: str = "", result: Item | None = None, *, is_alert: bool = False) -> None:
         self.text = text
         self.result = result
         self.is_said = False
-        self._finished = result is not None
+        self.is_alert = is_alert
+        self._finished = not is_alert
         self._changed = asyncio.Event()
 
     def add(self, text: str) -> None:
@@ -53,6 +56,24 @@ class Remarks:
     def full_of_results(self) -> bool:
         return sum(remark.result is not None for remark in self._waiting) >= _MOST_RESULTS
 
+    @property
+    def has_lines(self) -> bool:
+        """Whether anything but alerts is still to be said."""
+        return any(not (remark.is_said or remark.is_alert) for remark in self._waiting)
+
+    @property
+    def is_in_gap(self) -> bool:
+        return self._clock() >= self._gap_begins
+
+    def say(self, text: str) -> Remark:
+        """Raises InputError if too many are waiting."""
+        if len(self._waiting) >= _MOST_WAITING:
+            raise InputError(f"{_MOST_WAITING} things are waiting to be said, which is the most")
+        remark = Remark(text.encode(errors="replace").decode())
+        if text.strip():
+            self.add(remark)
+        return remark
+
     def add(self, remark: Remark) -> None:
         """Of alerts, only the newest few are still worth saying."""
         self._waiting = [
@@ -63,13 +84,13 @@ class Remarks:
         self.drop_alerts(keep=_MOST_ALERTS)
 
     def drop_alerts(self, keep: int = 0) -> None:
-        for alert in [remark for remark in self._waiting if remark.result is None][: -keep or None]:
+        for alert in [remark for remark in self._waiting if remark.is_alert][: -keep or None]:
             self._waiting.remove(alert)
 
     def note_talk(self, pause: float = _GAP_S) -> None:
         self._gap_begins = max(self._gap_begins, self._clock() + pause)
 
     def due(self) -> Remark | None:
-        if self._waiting and self._waiting[0].is_said:
+        while self._waiting and self._waiting[0].is_said:
             del self._waiting[0]
-        return self._waiting[0] if self._waiting and self._clock() >= self._gap_begins else None
+        return self._waiting[0] if self._waiting and self.is_in_gap else None

@@ -12,6 +12,7 @@ from duplex.events import ReplyAudio, ReplyEnded, ReplyStarted, ReplyStatus, Rep
 from duplex.media import Audio
 from duplex.session.chunks import reading
 from duplex.session.config import ReplyOptions, SessionConfig
+from duplex.session.confirmations import Confirmations
 from duplex.session.history import History
 from duplex.session.log import EventLog
 from duplex.session.notices import Notices
@@ -23,7 +24,7 @@ from duplex.session.stopwatch import Stopwatch
 from duplex.session.transcripts import needs_transcript
 from duplex.session.voices import voice_for
 from duplex.speech import Synthesizer
-from duplex.turns.phrases import last_question
+from duplex.turns.phrases import Phrasebook, last_question
 
 _LAST_WORDS_S = 0.6
 _DUCKED_VOLUME = 0.2
@@ -52,6 +53,7 @@ class Reply:
         history: History,
         log: EventLog,
         tools: ReplyTools,
+        confirmations: Confirmations,
         has_own_voice: bool,
         synthesizer: Synthesizer | None,
         stopwatch: Stopwatch,
@@ -76,7 +78,7 @@ class Reply:
         self.spoken = has_voice and (config.spoken if options.spoken is None else options.spoken)
         self._synthesizer = synthesizer if self.spoken else None
         self._voice = options.voice or config.voice
-        self._config = config
+        self._config, self._confirmations = config, confirmations
         self._playout = Playout(config.output_rate, config.lead)
         self._producer = Producer(self._playout, stopwatch, on_output, tools.waiting.append, config.timeout)
         self._follows: list[Item] = []  # what it answers, and then its tools' calls and results
@@ -85,9 +87,11 @@ class Reply:
         self._error: Exception | None = None
         self._began_with_notice = False
         self._sounded_at = 0.0
+        self._meant = ""  # all its words, to the end of a question that a tool asks
 
-    async def produce(self, adapter: DuplexAdapter, view: SessionView) -> None:
-        self._follows = list(view.items)
+    async def produce(self, adapter: DuplexAdapter, look: Callable[[], SessionView]) -> None:
+        """`look` gives the call as it is now. A tool may change its instructions and its tools."""
+        self._follows = list((view := look()).items)
         if self._synthesizer:
             self._voice = voice_for(self._voice, self._config.language, view.items)
         notices = Notices(self._synthesizer, self._voice, self._config.apology)
@@ -100,7 +104,7 @@ class Reply:
                 raise _LostTurnError("the recognizer failed on this turn")
             elif self.remark or self.request or adapter.should_respond(view):
                 self.asked_adapter = True
-                await self._converse(adapter, view)
+                await self._converse(adapter, view, look, notices)
                 if self._producer.found_nothing_to_say and not (self.tools.runs or self.tools.for_client):
                     raise EmptyAnswerError("the model's answer has no words to speak")
         except Exception as error:
@@ -186,6 +190,8 @@ class Reply:
             if self.item.id in self._history:
                 self._history.replace(self.item)
                 self._follows.append(self.item)
+            if self.tools.read_back:
+                self._confirmations.note(self.item.id, self._meant, self.tools.read_back)
         for call in calls:  # only now, as clients ask for the next reply as soon as they have a result
             self._start()
             self._add(Item("assistant", (call,)), from_reply=True)
@@ -206,24 +212,37 @@ class Reply:
             return Outcome.HEARD if self.item else Outcome.SILENT
         return Outcome.CUT if self.item else Outcome.DISCARDED
 
-    async def _converse(self, adapter: DuplexAdapter, view: SessionView) -> None:
+    async def _converse(
+        self, adapter: DuplexAdapter, view: SessionView, look: Callable[[], SessionView], notices: Notices
+    ) -> None:
         """Asks the adapter, and again with the results of any tools that were quick."""
+        rules = self._config.turn_detection
+        self.tools.confirmed = self._confirmations.confirmed_by(view.items, rules.phrases if rules else Phrasebook.usual())
+        self.tools.waiting += self.tools.confirmed
         for number in range(_MOST_ROUNDS):
             before = len(self.whole_text)
-            await self._write(adapter.respond(view))
+            if number or not self.tools.confirmed:
+                await self._write(adapter.respond(view))
             said, self._is_writing = self.whole_text[before:].strip(), False
             self._on_output()
-            calls, quick = await self.tools.settle()
-            results = [run.result for run in quick]
+            done = await self.tools.settle()
+            results = [run.result for run in done.quick]
             for result in results:
                 self._add(result)
-            is_nothing_new = all(run.is_repeat and (number or (run.is_question and said)) for run in quick)
-            if self.tools.for_client or is_nothing_new:
+            if lines := " ".join(done.lines):
+                self._meant = f"{self.whole_text} {lines}"
+                self._producer.begin_round(" " if said else "")
+                await self._write(Remark(lines).chunks())
+            elif done.is_slow and not (said or done.quick):
+                self._add_notice(await notices.holding_phrase())
+            news = [run for run in done.quick if run.needs_words]
+            is_nothing_new = all(run.is_repeat and (number or (run.is_question and said)) for run in news)
+            if self.tools.for_client or self.tools.read_back or is_nothing_new:
                 return
-            words = [Item("assistant", (said,))] if said else []
-            view = replace(view, items=(*view.items, *words, *calls, *results), must_call=False)
+            words = [Item("assistant", (text,)) for text in (said, lines) if text]
+            view = replace(look(), items=(*view.items, *words, *done.calls, *results), must_call=False)
             self._is_writing = True
-            self._producer.begin_round(" " if said else "")
+            self._producer.begin_round(" " if words else "")
 
     async def _write(self, stream: AsyncIterator[OutputChunk]) -> None:
         async with reading(stream, self._config.timeout) as chunks:
@@ -286,7 +305,7 @@ class Reply:
 
     def _start_calls(self) -> None:
         """They go before the reply's words in the history, since those may go on to tell their results."""
-        for call in self.tools.take_due():
+        for call in self.tools.take_due(is_speaking=self._is_writing or self._playout.seconds_ahead > 0):
             self._settle_remark()
             self._follows.append(self.tools.start(call, after=self._place()))
 

@@ -2,12 +2,23 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 from duplex.chat import Tool, ToolCall
 from duplex.conversation import Item
 from duplex.session.toolbox import Run, Toolbox
 
 _QUICK_S = 1.0  # a reply waits this long for a tool
+
+
+@dataclass(frozen=True)
+class Round:
+    """The calls that a model made in one go."""
+
+    calls: list[Item]
+    quick: list[Run]  # those that have ended
+    lines: list[str]  # that the tools said, and then their questions
+    is_slow: bool  # one is still running
 
 
 class ReplyTools:
@@ -24,6 +35,8 @@ class ReplyTools:
         self.waiting: list[ToolCall] = []
         self.for_client: list[ToolCall] = []
         self.runs: list[Run] = []
+        self.confirmed: Sequence[ToolCall] = ()
+        self.read_back: list[ToolCall] = []
         self.is_outdated = False  # the user has said more, so the next reply decides afresh what to call
         self._dropped: list[ToolCall] = []
 
@@ -32,13 +45,17 @@ class ReplyTools:
         """Whether a result is left to a task or to the client."""
         return bool(self.for_client) or any(run.is_task for run in self.runs)
 
-    def take_due(self) -> Iterator[ToolCall]:
-        """Yields the calls that the server may now run."""
+    def take_due(self, is_speaking: bool) -> Iterator[ToolCall]:
+        """Yields the calls that the server may now run. One that changes things waits for the agent's words."""
         while self.waiting and self.is_outdated:
             self._dropped.append(self.waiting.pop(0))
         while self.waiting:
             name = self.waiting[0].name
-            if not self._may_run(self._clients.get(name) or self._toolbox.find(name)):
+            tool = self._clients.get(name) or self._toolbox.find(name)
+            if tool and tool.asks_first and self.waiting[0] not in self.confirmed:
+                tool = None  # it will only be read back
+            is_unannounced = is_speaking and tool and not tool.read_only and name not in self._clients
+            if is_unannounced or not self._may_run(tool):
                 return
             if name in self._clients:
                 self.for_client.append(self.waiting.pop(0))
@@ -47,12 +64,12 @@ class ReplyTools:
         self._all_started.set()
 
     def start(self, call: ToolCall, after: str) -> Item:
-        self.runs.append(run := self._toolbox.start(call, after, beside=self._awaited))
+        self.runs.append(run := self._toolbox.start(call, after, self._awaited, call in self.confirmed))
         self._awaited.append(run)
         return run.item
 
-    async def settle(self) -> tuple[list[Item], list[Run]]:
-        """Returns the items of the calls since the last time, and the runs that were quick to end."""
+    async def settle(self) -> Round:
+        """Waits for the calls since the last time, but not long."""
         while self.waiting:
             self._all_started.clear()
             await self._all_started.wait()
@@ -60,9 +77,13 @@ class ReplyTools:
             await asyncio.wait(works, timeout=_QUICK_S)
         calls = [run.item for run in self._awaited]
         quick = [run for run in self._awaited if run.state != "running" and not run.is_task]
+        lines = [line for run in self._awaited for line in run.take_lines()]
+        lines += [run.read_back for run in quick if run.read_back]
+        self.read_back += [run.call for run in quick if run.read_back]
         self._awaited = [run for run in self._awaited if run not in quick]
+        is_slow = any(run.state == "running" for run in self._awaited)
         self.leave()
-        return calls, quick
+        return Round(calls, quick, lines, is_slow)
 
     def unstarted(self) -> Iterator[Item]:
         """The server's calls that never ran, each with a result that says so."""

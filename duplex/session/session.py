@@ -1,8 +1,9 @@
 """A call, with no server: push sound, pictures and text in, and read events out."""
 
+import asyncio
 import contextlib
 import contextvars
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +24,7 @@ from duplex.session.config import ReplyOptions, SessionConfig
 from duplex.session.driver import Driver
 from duplex.session.history import History
 from duplex.session.log import EventLog
+from duplex.session.role import Role
 from duplex.speech import DEFAULT_STT, DEFAULT_TTS, Recognizer, Synthesizer, recognizer_for, synthesizer_for
 from duplex.speech.language import load_identifier
 from duplex.tools import Toolset
@@ -143,6 +145,48 @@ class DuplexSession:
     def frames_dropped(self) -> int:
         """How many frames were replaced by a newer one before the adapter had got to them."""
         return self._driver.watcher.dropped
+
+    @property
+    def is_open(self) -> bool:
+        return self._open is not None
+
+    @property
+    def language(self) -> str | None:
+        """The one that the call is set to, or else that its latest words are in."""
+        return self._driver.language
+
+    @property
+    def idle_seconds(self) -> float:
+        """How long nobody has spoken, with no tool running, nothing to say and nothing to watch for."""
+        return self._driver.idle_seconds
+
+    @property
+    def has_running_tools(self) -> bool:
+        return self._driver.toolbox.is_busy
+
+    def take_role(self, role: Role) -> None:
+        """An agent's instructions and tools. Raises SetupError if a bridge has a tool of the same name."""
+        self._driver.take_role(role)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        """Runs `work` until the session closes. If it fails, that is a Failure event."""
+        self._driver.tasks.spawn(work)
+
+    async def prepared(self) -> None:
+        """Waits until the model has read the instructions and the tools, if it can do that ahead."""
+        await asyncio.wait([self._driver.prepare()])
+
+    def say(self, text: str) -> Callable[[], None]:
+        """Says `text` as it is, at the next gap in the talk. Returns a function that withdraws it.
+
+        Raises InputError if 128 things are waiting to be said.
+        """
+        remark = self._driver.remarks.say(text)
+        return lambda: setattr(remark, "is_said", True)
+
+    def hang_up(self) -> None:
+        """Stops listening. HungUp follows, once the tools have ended and all that is to be said has played."""
+        self._driver.hang_up()
 
     def configure(self, config: SessionConfig) -> None:
         """Replaces the settings. A reply that is already playing keeps its own."""

@@ -3,8 +3,9 @@
 import asyncio
 import functools
 import logging
+import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from duplex.chat import Tool, ToolCall, arguments_of
@@ -15,6 +16,7 @@ from duplex.logs import log_failure
 from duplex.session.config import SessionConfig
 from duplex.session.history import History
 from duplex.session.log import EventLog
+from duplex.session.notices import usual_words
 from duplex.session.remarks import Remark, Remarks
 from duplex.session.tasks import Tasks, stray_cancellation_as_error
 from duplex.tools import DELEGATE, ToolContext, Toolset
@@ -24,6 +26,7 @@ logger = logging.getLogger(__name__)
 _LONGEST_RESULT = 16_000
 _LONGEST_TITLE = 500
 _REPEATED = "the same call is already running, and its result will follow"
+_ASKING = "it has not been done yet, as the user must first say yes. If they want a change, call it again"
 
 
 @dataclass(eq=False)
@@ -38,6 +41,14 @@ class Run:
     work: asyncio.Task[None] | None = None
     state: TaskState = "running"
     text: str = ""
+    read_back: str = ""  # the question that the user must say yes to
+    lines: list[str] | None = field(default_factory=list)  # that the tool said, until a reply has taken them
+    has_spoken: bool = False
+    needs_words: bool = True  # from the model, about its result
+
+    def take_lines(self) -> list[str]:
+        lines, self.lines = self.lines, None
+        return lines or []
 
     @functools.cached_property
     def item(self) -> Item:
@@ -62,32 +73,47 @@ class Toolbox:
         remarks: Remarks,
         config: Callable[[], SessionConfig],
         context: Callable[[], ToolContext],
+        language: Callable[[], str | None],
     ) -> None:
         self._history, self._log, self._tasks, self._remarks = history, log, tasks, remarks
-        self._config, self._context = config, context
+        self._config, self._context, self._language = config, context, language
         self._running: dict[str, Run] = {}
-        self._routes: dict[str, tuple[Tool, Toolset]] = {}
-        for toolset in toolsets:
+        self._bridges, self._fallbacks = toolsets, list[Toolset]()
+        self.offer((), ())
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._running)
+
+    def offer(self, toolsets: Sequence[Toolset], stand_ins: Sequence[Toolset]) -> None:
+        """An agent's, beside the bridges. The tools of `stand_ins` run where no other has their name."""
+        routes: dict[str, tuple[Tool, Toolset]] = {}
+        for toolset in (toolsets := (*toolsets, *self._bridges)):
             for tool in toolset.tools or filter(None, [toolset.delegate]):
-                if tool.name in self._routes:
-                    raise SetupError(f"two bridges have a tool called '{tool.name}'")
-                self._routes[tool.name] = (tool, toolset)
-        self.offered = [tool for tool, _ in self._routes.values()]
+                if tool.name in routes:
+                    raise SetupError(f"two toolsets have a tool called '{tool.name}'")
+                routes[tool.name] = (tool, toolset)
+        self.offered = [tool for tool, _ in routes.values()]
+        self.stand_ins = [tool for toolset in stand_ins for tool in toolset.tools]
         for toolset in toolsets:
             if toolset.delegate:  # beside tools of its own it is not offered, but JoyVL's marker reaches it
-                self._routes.setdefault(DELEGATE.name, (toolset.delegate, toolset))
+                routes.setdefault(DELEGATE.name, (toolset.delegate, toolset))
+        self._routes = {tool.name: (tool, each) for each in (*self._fallbacks, *stand_ins) for tool in each.tools}
+        self._routes |= routes
 
     def add_fallback(self, toolset: Toolset) -> None:
         """Its tools run where no other has their name. Offering them is up to the caller."""
-        self._routes = {tool.name: (tool, toolset) for tool in toolset.tools} | self._routes
+        self._fallbacks.append(toolset)
+        self.offer((), ())
 
     def find(self, name: str) -> Tool | None:
         return self._routes[name][0] if name in self._routes else None
 
-    def start(self, call: ToolCall, after: str | None = None, beside: Collection[Run] = ()) -> Run:
+    def start(self, call: ToolCall, after: str | None = None, beside: Collection[Run] = (), is_confirmed: bool = False) -> Run:
         """Adds the call to the history. Its result is the caller's to add, unless it is made a task.
 
         A call that repeats a running one is not run, unless the model asked for it `beside` that one.
+        Nor is one of a tool that asks first, unless it `is_confirmed`: its run gets the question to ask.
         """
         call = ToolCall(call.name, call.arguments, echo=call.echo)  # a model's own ids may repeat
         tool, toolset = self._routes.get(call.name, (None, None))
@@ -110,18 +136,22 @@ class Toolbox:
             self._end(run, "failed", "the arguments are not a JSON object")
         elif is_question and not question:
             self._end(run, "failed", "the call holds no question")
+        elif tool.asks_first and not is_confirmed:
+            self._ask_first(run, toolset, tool, arguments)
         else:
             run.work = self._tasks.spawn(
                 self._run(run, toolset, tool, {"question": question} if is_question else arguments)
             )
             self._running[call.id] = run
-        if is_question and not run.is_repeat:  # its answer is a reply by itself
+        if is_question and not (run.is_repeat or run.read_back):  # its answer is a reply by itself
             self.make_task(run)
         return run
 
     def make_task(self, run: Run) -> None:
         """No reply waits for it any more, so its result is told at a gap in the talk."""
-        if run.is_repeat:
+        for line in run.take_lines():
+            self._remarks.say(line)
+        if run.is_repeat or run.read_back:
             self._history.add(run.result)
         elif not run.is_task:
             run.is_task = True
@@ -141,22 +171,38 @@ class Toolbox:
         while running := [run.work for run in self._running.values() if run.work]:
             await asyncio.wait(running)
 
+    def _ask_first(self, run: Run, toolset: Toolset, tool: Tool, arguments: dict[str, Any]) -> None:
+        try:
+            question = toolset.read_back(tool, arguments)
+        except Exception as error:
+            self._end(run, *_failed(error))
+        else:
+            usual = f"{_in_words({tool.name: arguments})}. {usual_words(self._language()).go_ahead}"
+            run.read_back, run.needs_words = (question or usual).encode(errors="replace").decode(), False
+            self._end(run, "cancelled", _ASKING)
+
+    def _say(self, run: Run, text: str) -> None:
+        run.has_spoken = True
+        if run.lines is None:
+            self._remarks.say(text)
+        else:
+            run.lines.append(text.encode(errors="replace").decode())
+
     async def _run(self, run: Run, toolset: Toolset, tool: Tool, arguments: dict[str, Any]) -> None:
         seconds = self._config().task_timeout
+        context = replace(self._context(), say=functools.partial(self._say, run))
         try:
             async with asyncio.timeout(seconds) as limit:
                 with stray_cancellation_as_error():
-                    answer = await toolset.run(tool, arguments, self._context())
+                    answer = await toolset.run(tool, arguments, context)
             if not isinstance(answer, str):
                 raise BridgeError(f"a bridge returns str, not {type(answer).__name__}")
             if run.is_question and not answer.strip():
                 raise BridgeError("the answer was empty")
-            outcome: tuple[TaskState, str] = ("done", answer.strip())
+            run.needs_words = bool(answer.strip()) or not run.has_spoken
+            outcome: tuple[TaskState, str] = ("done", answer.strip() or "done")
         except Exception as error:
-            failure = BridgeError(f"it took over {seconds:g} s") if limit.expired() else error
-            log_failure(logger, "a tool failed", failure)
-            # Any other error's text may hold what the tool keeps secret, such as a database's address.
-            outcome = ("failed", str(failure) if isinstance(failure, BridgeError) else "the tool failed")
+            outcome = _failed(BridgeError(f"it took over {seconds:g} s") if limit.expired() else error)
         if run.state == "running":  # a tool may swallow its cancellation
             self._end(run, *outcome)
 
@@ -170,8 +216,25 @@ class Toolbox:
     def _report(self, run: Run) -> None:
         is_over = run.state != "running"
         self._log.append(TaskChanged(run.call.id, run.title, run.state, run.text if is_over else None))
-        if run.state == "cancelled" or (is_over and self._remarks.full_of_results):
+        if run.state == "cancelled" or (is_over and (self._remarks.full_of_results or not run.needs_words)):
             self._history.add(run.result)
         elif is_over:
             words = run.text if run.state == "done" else self._config().task_apology
             self._remarks.add(Remark(words if run.is_question else "", run.result))
+
+
+def _failed(error: Exception) -> tuple[TaskState, str]:
+    log_failure(logger, "a tool failed", error)
+    # Any other error's text may hold what the tool keeps secret, such as a database's address.
+    return "failed", str(error) if isinstance(error, BridgeError) else "the tool failed"
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, dict):
+        parts = (": ".join(filter(None, [_spaced(name), _in_words(each)])) for name, each in value.items())
+        return ", ".join(parts)
+    return ", ".join(map(_in_words, value)) if isinstance(value, list) else str(value)
+
+
+def _spaced(name: str) -> str:
+    return re.sub(r"[_-]+|(?<=[a-z])(?=[A-Z])", " ", name).lower()

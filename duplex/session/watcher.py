@@ -189,7 +189,7 @@ class Watcher(Toolset):
                         if self._remark:
                             self._remark.add(chunk.text)
                         elif chunk.text.strip():
-                            self._remark = Remark(chunk.text.lstrip())
+                            self._remark = Remark(chunk.text.lstrip(), is_alert=True)
                             stack.callback(self._remark.finish)
                             self._remarks.add(self._remark)
                         if call := call_in(chunk):

@@ -21,7 +21,7 @@ from duplex.speech.base import Synthesizer, Voice, primary_language
 from duplex.speech.espeak import espeak_voice
 from duplex.speech.installed import choose_voice, names_in, only_language
 from duplex.speech.language import rules_for
-from duplex.speech.onnx_session import open_session
+from duplex.runtime.onnx_session import open_session
 
 if TYPE_CHECKING:
     from piper import PiperVoice

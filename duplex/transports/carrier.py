@@ -10,6 +10,7 @@ from duplex.media import Audio, Frame
 
 class Ending(Enum):
     HUNG_UP = "hung_up"
+    AGENT_HUNG_UP = "agent_hung_up"
     LOST = "lost"
     NEVER_CONNECTED = "never_connected"
     SLOW_READER = "slow_reader"

@@ -78,6 +78,8 @@ _NONE = Phrases()
 @dataclass(frozen=True, repr=False)
 class Language:
     acknowledgments: Phrases = _NONE
+    consents: Phrases = _NONE
+    courtesies: Phrases = _NONE
     stops: Phrases = _NONE
     objections: Phrases = _NONE
     repairs: Phrases = _NONE

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from duplex import (
     ChatFunction,
+    Engine,
     DuplexAdapter,
     DuplexCapability,
     Frame,
@@ -25,10 +26,12 @@ from duplex_adapters import commands
 from duplex_adapters.answers import for_reply, never_empty
 from duplex_adapters.cadence import Cadence
 from duplex_adapters.cascade.calls import as_offered, literal_tool, may_call
+from duplex_adapters.cascade.eyes import LOOK, Eyes, sent_with_turn
 from duplex_adapters.cascade.lookahead import Lookahead
 from duplex_adapters.cascade.monitor import VideoMonitor
-from duplex_adapters.cascade.prompt import build_prompt, measure
+from duplex_adapters.cascade.prompt import build_prompt, example_messages, measure
 from duplex_adapters.tokens import text_tokens
+from duplex_adapters.wording import with_language
 
 DEFAULT_INSTRUCTIONS = "You are a friendly voice assistant. Answer in one or two short, plain sentences."
 
@@ -43,6 +46,7 @@ class CascadeAdapter(DuplexAdapter):
     The prompt holds the newest video frame and up to `max_images` pictures in all.
     `context_tokens` defaults to what the engine reports.
     With a standing instruction, it checks the video every `frame_seconds`.
+    With `eyes`, a vision model, that one does all the seeing, and `generate` gets a tool to ask it.
     """
 
     def __init__(
@@ -53,6 +57,7 @@ class CascadeAdapter(DuplexAdapter):
         context_tokens: int | None = None,
         max_images: int = 4,
         frame_seconds: float = 1.0,
+        eyes: Engine | None = None,
     ) -> None:
         if not (type(max_images) is int and max_images >= 0 and isinstance(context_tokens or 0, int)):
             raise InputError("max_images and context_tokens must be whole numbers")
@@ -61,10 +66,11 @@ class CascadeAdapter(DuplexAdapter):
         profile = self._engine.profile
         context = context_tokens or profile.context_tokens or _DEFAULT_CONTEXT_TOKENS
         images = max_images if profile.images is None else min(max_images, profile.images)
-        self._fitter = Fitter(
-            Budget(prompt_tokens(context, self._sampling.max_tokens), images), fewest_media=0
-        )
-        self._lookahead = Lookahead(self._prepare if self._engine.works_ahead else None)
+        self._eyes = Eyes(eyes, max_images) if eyes and max_images else None
+        self._seer = eyes or self._engine
+        budget = Budget(prompt_tokens(context, self._sampling.max_tokens), 0 if eyes else images)
+        self._fitter = Fitter(budget, fewest_media=0)
+        self._lookahead = Lookahead(self._prepare if self._seer.works_ahead else None)
         self._cadence = Cadence(frame_seconds)
         self._monitor: VideoMonitor | None = None
         self._revision = 0
@@ -73,8 +79,13 @@ class CascadeAdapter(DuplexAdapter):
         self._drafted: str | None = None  # and where it does for the reply under way
 
     def capabilities(self) -> DuplexCapability:
-        sees = self._fitter.budget.media > 0
+        sees = self._eyes is not None or self._fitter.budget.media > 0
         return DuplexCapability(video_in=sees, proactive=sees)
+
+    async def prepare(self, session: SessionView) -> None:
+        """At a server this is a request more for each call, which only a list of tools is worth."""
+        if self._engine.works_ahead or session.tools:
+            await self._read_ahead(session, None)
 
     async def on_input(self, session: SessionView, item: Item | Frame) -> None:
         if isinstance(item, Frame):
@@ -92,7 +103,7 @@ class CascadeAdapter(DuplexAdapter):
             self._warmed = (turn.id, len(turn.text))
             # Elsewhere the turn will take a newer frame, so reading this one would be wasted.
             frame = self._lookahead.frame_for(session) if self._engine.works_ahead else None
-            session.spawn(self._prepare(session, frame))
+            session.spawn(self._read_ahead(session, frame))
 
     async def watch(self, session: SessionView) -> AsyncIterator[OutputChunk]:
         instruction, frame = session.watch_instruction, session.frame
@@ -101,7 +112,7 @@ class CascadeAdapter(DuplexAdapter):
             return
         if self._monitor is None or self._revision != session.watch_revision:
             self._revision = session.watch_revision
-            self._monitor = VideoMonitor(self._engine, instruction, session.id)
+            self._monitor = VideoMonitor(self._seer, instruction, session.id)
         elif not self._cadence.is_due(session.time):
             return
         finding = await self._monitor.look(frame, session.time)
@@ -115,20 +126,43 @@ class CascadeAdapter(DuplexAdapter):
         if outcome in (Outcome.HEARD, Outcome.CUT):
             self._first_id = drafted or self._first_id
             self._lookahead.history_changed(session)
+            if self._eyes and self._engine.works_ahead:
+                session.spawn(self._read_ahead(session, None))
 
     async def respond(self, session: SessionView) -> AsyncIterator[OutputChunk]:
         if confirmation := _confirm_command(session):
             yield OutputChunk(confirmation)
             return
-        frame = self._lookahead.frame_for(session)
+        async with contextlib.aclosing(never_empty(self._answer(session))) as chunks:
+            async for chunk in chunks:
+                yield chunk
+
+    async def _answer(self, session: SessionView) -> AsyncGenerator[OutputChunk, None]:
+        frame, eyes = self._lookahead.frame_for(session), self._eyes
 
         async def write(budget: Budget) -> tuple[Request, Budget]:
             request, size, self._drafted = self._write(session, frame, budget)
             return request, size
 
-        async with contextlib.aclosing(never_empty(self._fitter.answer(write, self._ask))) as chunks:
+        if not (eyes and sent_with_turn(session) and not session.must_call):
+            async with contextlib.aclosing(self._fitter.answer(write, self._ask)) as chunks:
+                async for chunk in chunks:
+                    if chunk.call and chunk.call.name == LOOK.name and self._offers_look(session):
+                        break
+                    yield replace(chunk, call=as_offered(chunk.call, session.tools)) if chunk.call else chunk
+                else:
+                    return
+        assert eyes
+        async with contextlib.aclosing(eyes.answer(session, frame, for_reply(self._sampling, session))) as chunks:
             async for chunk in chunks:
-                yield (replace(chunk, call=as_offered(chunk.call, session.tools)) if chunk.call else chunk)
+                yield chunk
+
+    def _offers_look(self, session: SessionView) -> bool:
+        """With examples of it, even while there is nothing to see, so that a camera changes no prompt."""
+        if not self._eyes or session.must_call or any(tool.name == LOOK.name for tool in session.tools):
+            return False
+        is_shown = any(not isinstance(answer, str) and answer.name == LOOK.name for _, answer in session.examples)
+        return is_shown or bool(self._eyes.pictures(session, session.frame))
 
     async def _ask(self, request: Request) -> AsyncGenerator[OutputChunk, None]:
         async with contextlib.aclosing(self._engine(request)) as deltas:
@@ -139,16 +173,28 @@ class CascadeAdapter(DuplexAdapter):
         self, session: SessionView, frame: Frame | None, budget: Budget
     ) -> tuple[Request, Budget, str | None]:
         instructions = DEFAULT_INSTRUCTIONS if session.instructions is None else session.instructions
-        tools = tuple(map(literal_tool, session.tools)) if may_call(session.items) else ()
+        offered = [*session.tools, *[LOOK] * self._offers_look(session)]
+        tools = tuple(map(literal_tool, offered)) if may_call(session.items) else ()
+        examples = example_messages(session.examples, tools)
         offer = sum(text_tokens(repr(tool)) for tool in tools) + _TOOL_RULES_TOKENS * bool(tools)
-        for_talk = replace(budget, tokens=max(budget.tokens - offer, FEWEST_TOKENS))
+        for_talk = replace(budget, tokens=max(budget.tokens - offer - measure(examples).tokens, FEWEST_TOKENS))
+        instructions = with_language(instructions, session.language)
         messages, first_id = build_prompt(instructions, session.items, self._first_id, frame, for_talk)
+        after_system = int(messages[0].role == "system")
+        messages[after_system:after_system] = examples
         must_call, talk = session.must_call and bool(tools), measure(messages)
         sampling = for_reply(self._sampling, session)
         request = Request(messages, sampling, tools=tools, must_call=must_call, affinity=session.id)
         return request, replace(talk, tokens=talk.tokens + offer), first_id
 
     async def _prepare(self, session: SessionView, frame: Frame | None) -> None:
+        if not self._eyes:
+            await self._read_ahead(session, frame)
+        elif self._eyes.pictures(session, frame):
+            with contextlib.suppress(ModelError):
+                await self._eyes.engine.prepare(self._eyes.request(session, frame, self._sampling))
+
+    async def _read_ahead(self, session: SessionView, frame: Frame | None) -> None:
         request, *_ = self._write(session, frame, self._fitter.budget)
         with contextlib.suppress(ModelError):  # the next reply meets the same error, and reports it
             await self._engine.prepare(request)

@@ -6,8 +6,8 @@ The window moves only in large steps, so most prompts extend the one before, as 
 import itertools
 from collections.abc import Sequence
 
-from duplex import Frame, Item, Message, literal
-from duplex.chat import Role
+from duplex import Frame, Item, Message, Tool, literal
+from duplex.chat import Example, Role
 from duplex.fitting import Budget
 from duplex_adapters.cascade.calls import pair_results, replayable
 from duplex_adapters.tokens import clip, count_images, text_tokens
@@ -17,6 +17,7 @@ _TOKENS_PER_IMAGE = 256
 _FULL_AFTER_REPLY = 0.85  # moving the window after a reply lets an engine read it before the next turn
 _KEPT_WHEN_FULL = 0.45
 _RESULTS_IN_ROOM = 3
+_AFTER_EXAMPLES = "(Those were only examples, with someone else. The real conversation begins now.)"
 _UNSEEN_IMAGE = "[an image that you cannot see]"
 
 
@@ -55,6 +56,18 @@ def build_prompt(
         last = max(index for index, message in enumerate(messages) if message.role == "user")
         messages[last] = Message("user", (frame, *messages[last].parts))
     return messages, first_id
+
+
+def example_messages(examples: Sequence[Example], tools: Sequence[Tool]) -> list[Message]:
+    """As turns, from which a small model learns far more than from its instructions."""
+    names, messages = {tool.name for tool in tools}, list[Message]()
+    for words, answer in examples:
+        if isinstance(answer, str):
+            messages += [Message("user", literal(words)), Message("assistant", literal(answer))]
+        elif (call := replayable(answer)).name in names:
+            called = [Message("assistant", None, calls=[call]), Message("tool", "", call_id=call.id)]
+            messages += [Message("user", literal(words)), *called]
+    return messages and [*messages, Message("user", _AFTER_EXAMPLES), Message("assistant", "Understood.")]
 
 
 def measure(messages: Sequence[Message]) -> Budget:

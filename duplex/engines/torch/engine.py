@@ -28,7 +28,8 @@ class TorchEngine(Engine):
 
     `chat_template` is Jinja, or its path or URL. `device` defaults to CUDA where there is one.
     `max_model_len` defaults to the model's own on a GPU, and to 2,048 on a CPU, where more slows every token.
-    `thinking` lets a model think before it answers.
+    `thinking` lets a model think before it answers. `bits` is the size of a weight: 4, 8 or 16.
+    It defaults to 4 on a CPU for a Llama-like text model of about a billion weights or more, and else to 16.
     """
 
     def __init__(
@@ -39,13 +40,17 @@ class TorchEngine(Engine):
         device: str | None = None,
         max_model_len: int | None = None,
         thinking: bool = False,
+        bits: int | None = None,
     ) -> None:
-        require("local", "running a chat model in this process", "torch", "transformers")
+        if bits not in (None, 4, 8, 16):
+            raise SetupError(f"bits must be 4, 8 or 16, not {bits!r}")
+        require("local", "running a chat model in this process", "torch", "transformers", "llguidance")
         self._name = model
         self._chat_template = chat_template
         self._device = device
         self._max_model_len = max_model_len
         self._thinking = thinking
+        self._bits = bits
         self._model: Model | None = None
         self._frame_locks: weakref.WeakKeyDictionary[Frame, asyncio.Lock] = weakref.WeakKeyDictionary()
         self._alone = asyncio.Lock()
@@ -55,9 +60,9 @@ class TorchEngine(Engine):
         template = await load_chat_template(self._chat_template)
 
         def load() -> "Model":
-            from duplex.engines.torch.model import Model
+            from duplex.engines.torch.loading import load_model
 
-            return Model(self._name, template, self._device, self._max_model_len, self._thinking)
+            return load_model(self._name, template, self._device, self._max_model_len, self._thinking, self._bits)
 
         with failing_as(SetupError, f"cannot load the chat model '{self._name}'"):
             self._model = await CPU_LANE.run(load)
@@ -74,7 +79,7 @@ class TorchEngine(Engine):
         """
         if (model := self._model) is None:
             raise ModelError("the engine is not running: use it inside `async with`")
-        deltas = model.dialect.ask(functools.partial(self._answer, model), request)
+        deltas = model.dialect.ask(functools.partial(self._answer, model, request), request)
         # A model that takes one request at a time must not wait for a slow reader.
         async with contextlib.aclosing(deltas if self.works_ahead else run_ahead(deltas)) as answer:
             async for delta in answer:
@@ -87,13 +92,13 @@ class TorchEngine(Engine):
             with failing_as(ModelError, f"'{self._name}' failed"):
                 await self._encode_frames(model, request)
                 # Ahead of other frames: an unread prompt delays a turn, and an older frame does not.
-                await model.lane.run(lambda: model.read_new_part(request), BACKGROUND_PRIORITY - 1)
+                await model.lane.run(lambda: model.read(request), BACKGROUND_PRIORITY - 1)
 
-    async def _answer(self, model: "Model", request: Request, _: Quirks) -> AsyncGenerator[Delta, None]:
+    async def _answer(self, model: "Model", asked: Request, request: Request, _: Quirks) -> AsyncGenerator[Delta, None]:
         with failing_as(ModelError, f"'{self._name}' failed"):
             async with contextlib.nullcontext() if model.reuses_prefixes else self._alone:
                 await self._encode_frames(model, request)
-                step = functools.partial(next, model.generate(request), None)
+                step = functools.partial(next, model.generate(request, asked), None)
                 while (delta := await model.lane.run(step, request.priority)) is not None:
                     yield delta
 

@@ -27,7 +27,7 @@ class PrefixCache:
     def restore(self, keys: Sequence[int]) -> tuple[int, Any]:
         """The length of the longest known prefix of `keys`, and a cache that holds it."""
         cache = DynamicCache()
-        shared = [(_shared_length(entry.keys, keys), entry.layers) for entry in self._entries]
+        shared = [(shared_length(entry.keys, keys), entry.layers) for entry in self._entries]
         length, layers = max(shared, key=lambda match: match[0], default=(0, []))
         for index, (key_states, value_states) in enumerate(layers if length else []):
             cache.update(key_states[..., :length, :], value_states[..., :length, :], index)
@@ -43,6 +43,6 @@ class PrefixCache:
         self._entries = entries
 
 
-def _shared_length(ours: Sequence[int], theirs: Sequence[int]) -> int:
+def shared_length(ours: Sequence[int], theirs: Sequence[int]) -> int:
     differences = (index for index, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b)
     return next(differences, min(len(ours), len(theirs)))

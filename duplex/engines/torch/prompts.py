@@ -36,6 +36,8 @@ class Prompter:
         }
         self.thinks = mentions_thinking(str(self._template))
         self.sample = self.render([Message("user", "Hello")])  # a broken template fails now, not in a call
+        self.will_think = self.thinks and thinking
+        self.stop_tokens = {*_stop_tokens(folder, config), self.tokenizer.eos_token_id}
 
     def render(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> str:
         kinds = [modality(part) for part in media_of(messages)]
@@ -89,6 +91,13 @@ class Prompter:
             )
         except jinja2.TemplateError as error:
             raise classify(f"the chat template failed: {error}") from error
+
+
+def _stop_tokens(folder: Path, config: Any) -> list[int]:
+    has_own = (folder / "generation_config.json").exists()
+    kind = transformers.GenerationConfig
+    stops = (kind.from_pretrained(folder) if has_own else kind.from_model_config(config)).eos_token_id
+    return stops if isinstance(stops, list) else [stops]
 
 
 def _load_processor(folder: Path, config: Any) -> Any:

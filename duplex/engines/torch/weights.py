@@ -32,14 +32,18 @@ class PackedLinear(torch.nn.Module):
         return torch.ops.quantized.linear_dynamic_fp16(inputs, self._packed)
 
 
-def load_network(folder: Path, config: Any, device: torch.device, between_layers: Callable[[], None]) -> Any:
+def architecture_of(config: Any) -> Any:
     architecture = getattr(transformers, (config.architectures or [""])[0], None)
     if not (architecture and architecture.can_generate()) or config.is_encoder_decoder:
         raise SetupError(f"a '{config.model_type}' model is not a chat model that the torch engine can run")
+    return architecture
+
+
+def load_network(folder: Path, config: Any, device: torch.device, between_layers: Callable[[], None]) -> Any:
     on_cpu = device.type == "cpu"
     packs = on_cpu and "fbgemm" in torch.backends.quantized.supported_engines
     dtype = torch.float32 if on_cpu else torch.bfloat16 if torch.cuda.is_bf16_supported() else torch.float16
-    network = architecture.from_pretrained(folder, dtype=dtype).to(device).eval().requires_grad_(False)
+    network = architecture_of(config).from_pretrained(folder, dtype=dtype).to(device).eval().requires_grad_(False)
     if packs:
         _pack(network)
     for layers in network.modules():

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 
 from duplex.conversation import Content
 from duplex.errors import DuplexError, InputError
-from duplex.events import SessionEvent
+from duplex.events import HungUp, SessionEvent
 from duplex.protocols.base import (
     Command,
     Compute,
@@ -23,6 +23,7 @@ from duplex.protocols.realtime import schema
 from duplex.protocols.realtime.items import read_item, read_media, write_item
 from duplex.protocols.realtime.parse import parse, parse_settings
 from duplex.protocols.realtime.settings import Settings
+from duplex.protocols.realtime.visitors import S, HiddenTools, check_item, without_agents_part
 from duplex.protocols.realtime.writer import EventWriter, error_event
 from duplex.session.session import DuplexSession
 
@@ -36,8 +37,11 @@ class Realtime(Protocol[schema.ClientEvent]):
         self.can_resume = handshake.query.get("duplex") == "1"
         self._writer = EventWriter(extensions=self.can_resume)
         self._settings = Settings.usual(session.config, session.can_speak)
+        self._is_visitor, self._hidden = handshake.is_visitor, HiddenTools()
+        if handshake.hosts_settings:
+            self._update(parse_settings(handshake.hosts_settings))
         for text in handshake.settings:
-            self._update(parse_settings(text))
+            self._update(self._allowed(parse_settings(text)))
 
     def greet(self, has_speaker: bool, resume: ResumeOffer | None) -> Iterator[Json]:
         self._writer.has_speaker, self._writer.is_playing = has_speaker, False
@@ -67,9 +71,11 @@ class Realtime(Protocol[schema.ClientEvent]):
                 session.clear_audio()
                 yield {"type": "input_audio_buffer.cleared"}
             case schema.UpdateSession():
-                self._update(message.session)
+                self._update(self._allowed(message.session))
                 yield self._session_event("session.updated")
             case schema.CreateItem():
+                if self._is_visitor:
+                    check_item(message.item)
                 media: list[Content] = []
                 for part in message.item.content if isinstance(message.item, schema.MessageItem) else ():
                     if not isinstance(
@@ -90,13 +96,16 @@ class Realtime(Protocol[schema.ClientEvent]):
                 yield {"type": "conversation.item.truncated", **cut}
             case schema.CreateResponse():
                 session.request_reply(
-                    self._settings.reply_options(message.response or schema.ResponseSettings())
+                    self._settings.reply_options(self._allowed(message.response or schema.ResponseSettings()))
                 )
             case schema.CancelResponse():
                 session.cancel_reply(message.response_id)
 
     def write(self, event: SessionEvent) -> Iterator[Json]:
-        return self._writer.write(event, self._settings)
+        if isinstance(event, HungUp) and self.can_resume:  # or the client would take it for a drop
+            yield {"type": "duplex.call.ended"}
+        elif shown := self._hidden.filter(event) if self._is_visitor else event:
+            yield from self._writer.write(shown, self._settings)
 
     @classmethod
     def write_error(cls, error: DuplexError, cause: schema.ClientEvent | None = None) -> Iterator[Json]:
@@ -106,6 +115,9 @@ class Realtime(Protocol[schema.ClientEvent]):
     def encode(cls, message: Message, message_id: str) -> str | bytes:
         assert isinstance(message, dict)
         return super().encode(message | {"event_id": message_id}, message_id)
+
+    def _allowed(self, settings: S) -> S:
+        return without_agents_part(settings) if self._is_visitor else settings
 
     def _update(self, settings: schema.SessionSettings) -> None:
         self._settings = replace(self._settings, config=self.session.config).merged(settings)
@@ -123,4 +135,4 @@ class Realtime(Protocol[schema.ClientEvent]):
 
     def _session_event(self, kind: str) -> Json:
         session = {"id": self.session.id, "model": self._model, **self._settings.as_json()}
-        return {"type": kind, "session": session}
+        return {"type": kind, "session": session | ({"instructions": None} if self._is_visitor else {})}

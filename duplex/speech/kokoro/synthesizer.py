@@ -21,7 +21,7 @@ from duplex.speech.installed import choose_voice, language_in_name, names_in, on
 from duplex.speech.kokoro.phonemes import phonemize
 from duplex.speech.kokoro.voices import load_voices
 from duplex.speech.language import rules_for
-from duplex.speech.onnx_session import open_session
+from duplex.runtime.onnx_session import open_session
 
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 

@@ -15,7 +15,7 @@ from safetensors import safe_open
 from tqdm import tqdm
 
 from duplex.media.audio import Floats
-from duplex.speech.parakeet.graph import Graph, Value
+from duplex.runtime.onnx_graph import Graph, Value
 from duplex.speech.parakeet.network import REACH
 
 Weights = Callable[[str], Floats]

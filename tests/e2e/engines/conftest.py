@@ -22,5 +22,5 @@ def engine(running):
 def reuse_no_prefixes(monkeypatch):
     """A torch engine that starts after this is called reads each prompt whole, as it must for some models."""
     return lambda: monkeypatch.setattr(
-        "duplex.engines.torch.model.can_reuse_prefixes", lambda *_, **__: False
+        "duplex.engines.torch.network.can_reuse_prefixes", lambda *_, **__: False
     )

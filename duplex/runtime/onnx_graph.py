@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import helper, numpy_helper
-
-from duplex.media.audio import Floats
 
 Value = str  # the name of a node's output
 
@@ -30,30 +29,36 @@ class Graph:
 
     def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
         """An input that is no `Value` becomes a constant."""
-        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
-        self._nodes.append(helper.make_node(operator, names, [output := next(self._names)], **attributes))
-        return output
+        return self.several(1, operator, *inputs, **attributes)[0]
 
-    def split(self, x: Value, parts: int) -> list[Value]:
-        outputs = list(itertools.islice(self._names, parts))
-        self._nodes.append(helper.make_node("Split", [x], outputs, axis=-1, num_outputs=parts))
+    def several(self, count: int, operator: str, *inputs: Any, **attributes: Any) -> list[Value]:
+        names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
+        outputs = list(itertools.islice(self._names, count))
+        self._nodes.append(helper.make_node(operator, names, outputs, **attributes))
         return outputs
 
-    def linear(self, x: Value, weight: Floats, bias: Floats | None = None) -> Value:
+    def split(self, x: Value, parts: int) -> list[Value]:
+        return self.several(parts, "Split", x, axis=-1, num_outputs=parts)
+
+    def linear(self, x: Value, weight: NDArray[Any], bias: NDArray[Any] | None = None) -> Value:
         scales = np.maximum(np.abs(weight).max(axis=1), 1e-12) / _LARGEST_WEIGHT
         rounded = np.rint(weight / scales[:, None]).astype(np.int8).T
         added = () if bias is None else (np.zeros(len(scales), np.int8), bias)  # zero points come first
         return self("DynamicQuantizeMatMul", x, rounded, scales, *added, domain="com.microsoft")
 
     def save(self, file: Path, outputs: Mapping[str, Value]) -> None:
-        self._nodes += [helper.make_node("Identity", [value], [name]) for name, value in outputs.items()]
+        # Renamed, not copied: a kernel works in place only on the buffer that its own output is bound to.
+        names = {value: name for name, value in outputs.items()}
+        for node in self._nodes:
+            for values in (node.input, node.output):
+                values[:] = [names.get(value, value) for value in values]
         results = [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in outputs]
         graph = helper.make_graph(self._nodes, file.stem, self._inputs, results, self._constants)
         operators = [helper.make_opsetid("", 18), helper.make_opsetid("com.microsoft", 1)]
         model = helper.make_model(graph, opset_imports=operators, ir_version=9)
         onnx.save(model, file, save_as_external_data=True, location=f"{file.stem}.weights")
 
-    def _constant(self, value: Any) -> Value:
+    def constant(self, value: Any) -> Value:
         array = np.asarray(value)
         array = array.astype(np.float32) if array.dtype == np.float64 else array
         self._constants.append(numpy_helper.from_array(array, name := next(self._names)))

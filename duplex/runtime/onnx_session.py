@@ -1,4 +1,4 @@
-"""Opens a voice's model."""
+"""Opens a model that shares the cores with others."""
 
 from pathlib import Path
 from typing import Any

@@ -1,0 +1,39 @@
+"""Asks a silent caller whether they are still there, and then says goodbye."""
+
+from duplex import events
+from duplex.agent.agent import Agent
+from duplex.conversation import UserSpeech
+from duplex.media import Audio
+from duplex.session.notices import usual_words
+from duplex.session.session import DuplexSession
+
+
+class Silence:
+    """Someone who types, or has no microphone, may take their time."""
+
+    def __init__(self, session: DuplexSession) -> None:
+        self._session = session
+        self._has_microphone = self._types = self._was_prompted = False
+        session.log.listen(self._note_event)
+        session.listen_to_audio(self._note_audio)
+
+    def check(self, agent: Agent) -> None:
+        session = self._session
+        if not (agent.silence_timeout and self._has_microphone and not self._types):
+            return
+        if session.idle_seconds >= agent.silence_timeout:
+            usual = usual_words(session.language)
+            if self._was_prompted:
+                session.say(usual.goodbye if agent.silence_goodbye is None else agent.silence_goodbye)
+                session.hang_up()
+            else:
+                session.say(usual.still_there if agent.silence_prompt is None else agent.silence_prompt)
+            self._was_prompted = True
+
+    def _note_audio(self, _: Audio) -> None:
+        self._has_microphone = True
+
+    def _note_event(self, event: events.SessionEvent) -> None:
+        if isinstance(event, events.ItemAdded) and (item := event.item).role == "user":
+            self._types = not any(isinstance(part, UserSpeech) for part in item.content)
+            self._was_prompted = False
