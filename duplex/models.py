@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -18,13 +19,14 @@ from duplex.errors import DuplexError, EmptyAnswerError, SetupError
 from duplex.events import ReplyEnded
 from duplex.fallbacks import PATIENCE_S, FallbackEngine, FallbackRecognizer, FallbackSynthesizer
 from duplex.media import SPEECH_RATE, Audio
+from duplex.recording import Recorder
 from duplex.runtime.endpoint import DEFAULT_TIMEOUT_S, is_url
 from duplex.runtime.lanes import CPU_LANE
 from duplex.runtime.plugins import check_arguments, find_plugin
 from duplex.runtime.resource import Resource
 from duplex.session.config import ReplyOptions, SessionConfig
 from duplex.session.notices import Notices
-from duplex.session.session import DuplexSession
+from duplex.session.session import DuplexSession, Observer
 from duplex.speech import (
     DEFAULT_STT,
     DEFAULT_TTS,
@@ -58,6 +60,7 @@ class Models(Resource):
     `llm` defaults to the adapter's own model, or else to the embedded one.
     `bridge` is a spec such as chat:URL, a toolset for this to start and close, or a list of them. With
     several specs, each name in `bridge_args` begins with its bridge's number, as in "2.model".
+    `record` is a folder in which to record every call.
     """
 
     adapter: str | AdapterFactory = "cascade"
@@ -89,6 +92,7 @@ class Models(Resource):
     bridge_args: Mapping[str, Any] = field(default_factory=dict)
     bridge_key: str | None = field(default=None, repr=False)
     timeout: float = DEFAULT_TIMEOUT_S
+    record: str | Path | None = None
     config: SessionConfig = field(default_factory=SessionConfig)
 
     def __post_init__(self) -> None:
@@ -117,6 +121,7 @@ class Models(Resource):
 
         Raises SetupError.
         """
+        recorder = await self._cleanup.enter_async_context(Recorder(self.record)) if self.record else None
         factory = choose_adapter(self)
         engine = await choose_engine(self, factory)
         stt, tts, fallbacks = choose_recognizer(self), choose_synthesizer(self), self.fallbacks
@@ -139,17 +144,20 @@ class Models(Resource):
         self._parts = [part for _, part in parts if isinstance(part, Resource)]
         # A server's own limit comes first, since its error says which server it was.
         limit = self.timeout + _GRACE_S + patience * any((fallbacks.llm, fallbacks.stt, fallbacks.tts))
+        observers: list[Observer] = []  # filled after the warm-up, which is no call
         self._make_session = lambda config: DuplexSession(
             make_adapter(),
             stt=stt,
             tts=tts,
             bridge=bridges,
             config=replace(config, timeout=min(config.timeout, limit)),
+            observers=tuple(observers),
         )
         try:
             await self._warm_up(stt, tts)
         except DuplexError as error:
             raise SetupError(f"a model failed its first request: {error}") from error
+        observers += [recorder] if recorder else []
 
     async def aclose(self) -> None:
         """Frees the models. Close their sessions first."""

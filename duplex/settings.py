@@ -187,6 +187,9 @@ class Settings(BaseModel):
     task_timeout: Annotated[_Seconds, Flag("SECONDS", "How long a tool may take.")] = (
         SessionConfig.task_timeout
     )
+    record: Annotated[str | Path | None, Flag("DIR", "Record every call, in a folder of its own here.")] = (
+        None
+    )
     config: InstanceOf[SessionConfig] = Field(default_factory=SessionConfig)
 
     def __repr_args__(self) -> tuple[()]:

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 
 from duplex.conversation import Content
 from duplex.errors import DuplexError, InputError
-from duplex.events import SessionEvent
+from duplex.events import RecordingChanged, SessionEvent
 from duplex.protocols.base import (
     Command,
     Compute,
@@ -96,7 +96,9 @@ class Realtime(Protocol[schema.ClientEvent]):
                 session.cancel_reply(message.response_id)
 
     def write(self, event: SessionEvent) -> Iterator[Json]:
-        return self._writer.write(event, self._settings)
+        yield from self._writer.write(event, self._settings)
+        if isinstance(event, RecordingChanged) and not event.is_on:  # an error would end a Pipecat call
+            yield self._session_event("session.updated")
 
     @classmethod
     def write_error(cls, error: DuplexError, cause: schema.ClientEvent | None = None) -> Iterator[Json]:
@@ -123,4 +125,4 @@ class Realtime(Protocol[schema.ClientEvent]):
 
     def _session_event(self, kind: str) -> Json:
         session = {"id": self.session.id, "model": self._model, **self._settings.as_json()}
-        return {"type": kind, "session": session}
+        return {"type": kind, "session": session | ({"recording": True} if self.session.is_recorded else {})}
