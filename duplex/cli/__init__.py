@@ -8,6 +8,7 @@ try:
     from duplex.cli.doctor import doctor
     from duplex.cli.process import printable
     from duplex.cli.quantize import quantize
+    from duplex.cli.replay import replay
     from duplex.cli.serve import serve
     from duplex.cli.talk import talk
     from duplex.cli.watch import watch
@@ -17,7 +18,8 @@ except KeyboardInterrupt:  # these take long enough to be interrupted
 
 
 @click.group(
-    commands=[doctor, quantize, serve, talk, watch], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[doctor, quantize, replay, serve, talk, watch],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="duplex-agents")
 def duplex() -> None:
