@@ -30,6 +30,7 @@ from duplex.server.loader import Loader
 from duplex.server.metrics import Metrics
 from duplex.server.origins import origin_middleware
 from duplex.server.page import describe_ice_servers, page_routes
+from duplex.server.recordings import recording_routes
 from duplex.server.refusals import refusal, refuse_socket
 from duplex.transports.webrtc.config import WebRtcConfig
 from duplex.transports.webrtc.offer import Offer
@@ -71,6 +72,7 @@ class DuplexApp(Starlette, Resource):
             Route("/v1/realtime/client_secrets", self._give_secret, methods=["POST"]),
             Route("/ice-servers", self._ice_servers),
             Route("/voices", self._voices),
+            *recording_routes(models.record, self._access),
             *page_routes(),
         ]
         super().__init__(

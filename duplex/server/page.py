@@ -12,7 +12,7 @@ from duplex.transports.webrtc.config import WebRtcConfig
 
 _HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'self'; img-src 'self' data:; media-src 'self' blob:; base-uri 'none'"
+        "default-src 'self'; img-src 'self' data: blob:; media-src 'self' blob:; base-uri 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",  # or an upgrade could mix old modules with new
@@ -33,7 +33,10 @@ def page_routes() -> list[BaseRoute]:
     async def index(request: Request) -> Response:
         return await files.get_response("index.html", request.scope)
 
-    return [Route("/", index), Mount("/static", files)]
+    async def recordings(request: Request) -> Response:
+        return await files.get_response("recordings.html", request.scope)
+
+    return [Route("/", index), Route("/recordings", recordings), Mount("/static", files)]
 
 
 def describe_ice_servers(webrtc: WebRtcConfig) -> list[dict[str, object]]:

@@ -1,12 +1,11 @@
 // The way into a server that asks for a key. A call uses only a short-lived secret, and nothing is stored.
 
+import { askForKey } from "./key-dialog.js";
 import { Problem } from "./notices.js";
 
 const ANSWER_MS = 10000;
 // No other transport, and no second try, would fare better.
 const FINAL = ["call_not_found", "client_secret_expired", "invalid_api_key", "origin_not_allowed", "server_stopping", "too_many_calls"];
-
-const [dialog, reason, input] = ["access", "access-reason", "key"].map((id) => document.getElementById(id));
 
 let credential = "";
 takeSecretFromLink();
@@ -48,13 +47,8 @@ export async function ask(method, path, bearer) {
 }
 
 async function askUser(why) {
-  reason.textContent = why;
-  dialog.returnValue = "";
-  dialog.showModal();
-  await new Promise((resolve) => dialog.addEventListener("close", resolve, { once: true }));
-  const typed = input.value.trim();
-  input.value = "";
-  if (dialog.returnValue !== "connect") throw new Problem("This server needs a key. Press Start to give one.");
+  const typed = await askForKey(why);
+  if (typed === null) throw new Problem("This server needs a key. Press Start to give one.");
   return typed;
 }
 

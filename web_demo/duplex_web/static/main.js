@@ -5,6 +5,7 @@ import { Captions } from "./captions.js";
 import { checkOrigin, choice, listDevices } from "./devices.js";
 import { Floor, showFloor } from "./floor.js";
 import { Problem, dismiss, notify } from "./notices.js";
+import { followRecording, showRecording } from "./recording-sign.js";
 import { modelsReady } from "./server.js";
 import { canChooseSpeaker, chooseSpeaker } from "./sound.js";
 import { STEP_MS, Timeline } from "./timeline.js";
@@ -29,7 +30,7 @@ let serversInstructions; // undefined until the session has begun
 const unsent = []; // typed while the call was not connected
 
 async function start(withDevices) {
-  dismiss("call", "link", "event", "microphone", "video");
+  dismiss("call", "link", "event", "recording", "microphone", "video");
   begunByTyping = !withDevices;
   if (begunByTyping) mute.ariaPressed = "true"; // releasing it opens the microphone
   const floor = new Floor();
@@ -38,6 +39,7 @@ async function start(withDevices) {
     if (event.type === "session.created" && serversInstructions === undefined) begin(event.session);
     if (event.type === "error") notify("event", `The server reports: ${event.error.message}`);
     if (event.type === "response.done" && event.response.status === "completed") dismiss("event");
+    followRecording(event);
     for (const view of [captions, floor, timeline, watch]) view.handle(event);
   };
   const onLink = (name) => {
@@ -81,6 +83,7 @@ function hangUp(problem) {
   captions.end();
   watch.end();
   voices.end();
+  showRecording(false);
   callButton.textContent = "Start";
   connection.textContent = "Not connected";
   showFloor("off");

@@ -1,6 +1,7 @@
 // Two scrolling lanes of sound, with each reply's delay between them.
 
 import { VOICED } from "./floor.js";
+import { STAGES } from "./stages.js";
 
 export const STEP_MS = 50;
 
@@ -10,14 +11,6 @@ const LANES = { user: { label: "You", y: 22 }, agent: { label: "Agent", y: 96 } 
 const LANE_HEIGHT = 38;
 const DELAY_Y = 59;
 const OVERLAP_MS = 200; // gaps between syllables do not break an overlap
-const STAGES = {
-  detection: "End of speech",
-  recognition: "Recognition",
-  first_token: "First token",
-  first_clause: "First clause",
-  synthesis: "Voice",
-  hold: "Waiting",
-};
 
 const canvas = document.getElementById("timeline");
 const legend = document.getElementById("stages");
