@@ -24,6 +24,7 @@ async def test_the_sign_shows_while_the_call_is_recorded(tmp_path):
         await expect(sign).to_be_hidden()
         await type_message(page, "Hello.")
         await expect(sign).to_be_visible()
+        await expect(captions(page, "assistant")).to_have_count(1)
         await press(page, "Hang up")
         await expect(sign).to_be_hidden()
         await type_message(page, "Hello.")
