@@ -5,7 +5,7 @@ import transformers
 from piper import PiperVoice
 
 from duplex import Audio
-from duplex.models import DEFAULT_LLM
+from duplex.models import DEFAULT_VLM
 from duplex.runtime.hub import fetch
 from duplex.speech import DEFAULT_TTS
 from duplex.speech.piper import DEFAULT_VOICE
@@ -28,7 +28,7 @@ class StockWhisper:
 
 class StockChat:
     def __init__(self) -> None:
-        self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder := fetch(DEFAULT_LLM))
+        self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder := fetch(DEFAULT_VLM))
         self._model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
         vocabulary = self._tokenizer.get_vocab()
         self._stops = [self._model.generation_config.eos_token_id, *(vocabulary[mark] for mark in ".?!")]

@@ -32,7 +32,10 @@ agent = Agent(
         ("How many sides does a square have?", "It has four sides."),
         ("What am I holding?", tool_call("look")),
         ("I went for a long walk.", "That sounds lovely."),
-        ("At 6:30 pm, remind me to feed the cat.", tool_call("set_timer", when="6:30 pm", reminder="feed the cat")),
+        (
+            "At 6:30 pm, remind me to feed the cat.",
+            tool_call("set_timer", when="6:30 pm", reminder="feed the cat"),
+        ),
         ("How long is left?", tool_call("list_timers")),
         ("Forget the timer.", tool_call("cancel_timers")),
         ("Describe what is in front of you.", tool_call("look")),
@@ -72,7 +75,9 @@ async def get_time(call: Call) -> None:
 
 @agent.tool
 async def set_timer(
-    call: Call, when: Annotated[str, Field(pattern=rf"^(?:{_LENGTH}(?: {_LENGTH})?|{_CLOCK})$")], reminder: str = ""
+    call: Call,
+    when: Annotated[str, Field(pattern=rf"^(?:{_LENGTH}(?: {_LENGTH})?|{_CLOCK})$")],
+    reminder: str = "",
 ) -> None:
     """Sets a timer, an alarm or a reminder."""
     now = datetime.datetime.now()
@@ -101,7 +106,11 @@ async def cancel_timers(call: Call) -> None:
     """Stops all the timers."""
     for each in (timers := call.scheduled):
         each.cancel()
-    call.say({0: "No timer is running.", 1: "It is cancelled."}.get(len(timers), f"All {len(timers)} are cancelled."))
+    call.say(
+        {0: "No timer is running.", 1: "It is cancelled."}.get(
+            len(timers), f"All {len(timers)} are cancelled."
+        )
+    )
 
 
 def _next_time(now: datetime.datetime, hour: int, minute: int, half: str | None) -> datetime.datetime:

@@ -16,6 +16,7 @@ from duplex.media import Audio, Frame
 from duplex.media.audio import join
 from duplex.media.pcm import PcmDecoder
 from duplex.protocols.base import MOST_MESSAGE_BYTES
+from duplex.transports.carrier import Ending
 
 __all__ = ["RealtimeClient", "Reply"]
 
@@ -143,6 +144,11 @@ class RealtimeClient:
                 case "response.done" if event["response"]["status"] != "failed":  # its error came before it
                     return Reply(text, Audio(join(chunks), RATE), event["response"]["status"], heard)
         raise DuplexError("the server hung up before it replied", code="connection_closed")
+
+    def check_goodbye(self) -> None:
+        """Once the events have ended: raises DuplexError, unless that is because the agent hung up."""
+        if self._socket.close_reason != Ending.AGENT_HUNG_UP.value:
+            raise DuplexError("the server ended the call", code="connection_closed")
 
     async def _send_part(self, part: Mapping[str, str]) -> None:
         await self.send(

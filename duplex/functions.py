@@ -64,7 +64,9 @@ class DescribedFunction:
             read_only = read_only or hasattr(own, READ_ONLY) or hasattr(function, READ_ONLY)
             schema = self._arguments.model_json_schema(schema_generator=_Untitled)
             schema.pop("title", None)
-            self.tool = Tool(name, inspect.getdoc(own) or "", schema, read_only=read_only, asks_first=bool(confirm))
+            self.tool = Tool(
+                name, inspect.getdoc(own) or "", schema, read_only=read_only, asks_first=bool(confirm)
+            )
         except (ValueError, TypeError, AttributeError, pydantic.PydanticUserError) as error:
             raise SetupError(f"the arguments of {name} cannot be described: {describe(error)}") from error
         _check_question(self._question or "", [field.removeprefix("field_") for field in fields], name)
@@ -77,7 +79,11 @@ class DescribedFunction:
         """Its result as text, which is empty for None. Raises BridgeError for an argument that is wrong."""
         by_type = {type(each): each for each in (context, *given)}
         values = self._checked(arguments)
-        values |= {p.name: by_type.get(p.annotation, context.frames) for p in self._parameters if p.name not in values}
+        values |= {
+            p.name: by_type.get(p.annotation, context.frames)
+            for p in self._parameters
+            if p.name not in values
+        }
         by_place = [values[p.name] for p in self._parameters if p.kind is p.POSITIONAL_ONLY]
         by_name = {p.name: values[p.name] for p in self._parameters if p.kind is not p.POSITIONAL_ONLY}
         result = await run_anywhere(functools.partial(self._function, *by_place, **by_name))
@@ -101,7 +107,9 @@ async def run_anywhere(function: Callable[..., Any], *arguments: object) -> Any:
         if inspect.iscoroutinefunction(function):
             result = function(*arguments)
         else:
-            result = await anyio.to_thread.run_sync(function, *arguments, abandon_on_cancel=True, limiter=_THREADS)
+            result = await anyio.to_thread.run_sync(
+                function, *arguments, abandon_on_cancel=True, limiter=_THREADS
+            )
         return await result if inspect.isawaitable(result) else result
     except SystemExit as error:
         raise BridgeError("it tried to exit") from error
@@ -137,7 +145,9 @@ def _check_question(question: str, arguments: Sequence[str], name: str) -> None:
         raise SetupError(f"the question of {name} has a stray brace") from error
     for field in fields:
         if re.split(r"[.\[]", field)[0] not in arguments:
-            raise SetupError(f"the question of {name} has {{{field}}}, and its arguments are: {', '.join(arguments)}")
+            raise SetupError(
+                f"the question of {name} has {{{field}}}, and its arguments are: {', '.join(arguments)}"
+            )
 
 
 def _signature(function: Callable[..., Any]) -> inspect.Signature:

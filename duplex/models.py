@@ -1,16 +1,23 @@
 """The models that all of a server's calls share."""
 
 import contextlib
+import copy
 import functools
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
+from duplex import assistant
 from duplex.adapter import DuplexAdapter
+from duplex.agent import Agent
+from duplex.agent.bridges import AgentBridges
+from duplex.agent.files import load_agent
+from duplex.agent.session import AgentSession
 from duplex.bridge import Bridges, bridge_for, listed
 from duplex.chat import Engine
 from duplex.engines import HttpEngine, TorchEngine, VllmEngine
@@ -18,6 +25,7 @@ from duplex.errors import DuplexError, EmptyAnswerError, SetupError
 from duplex.events import ReplyEnded
 from duplex.fallbacks import PATIENCE_S, FallbackEngine, FallbackRecognizer, FallbackSynthesizer
 from duplex.media import SPEECH_RATE, Audio
+from duplex.recording import Recorder
 from duplex.runtime.endpoint import DEFAULT_TIMEOUT_S, is_url
 from duplex.runtime.lanes import CPU_LANE
 from duplex.runtime.plugins import check_arguments, find_plugin
@@ -38,10 +46,12 @@ from duplex.speech import (
 )
 from duplex.speech.whisper import WHISPER_BASE
 from duplex.tools import Toolset
+from duplex.tracing import Tracing
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_LLM = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
+DEFAULT_LLM = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_VLM = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 
 _GRACE_S = 1.0
 
@@ -56,13 +66,19 @@ class Models(Resource):
     Each may have a `_fallback` of the same kind, which is asked when it fails or is slow.
     `adapter` is an installed adapter's name, or a function from the engine and `adapter_args` to an adapter.
     `llm` defaults to the adapter's own model, or else to the embedded one.
+    `eyes` is a vision model for the cascade's `llm` to see with. "auto" is the embedded one beside the embedded `llm`.
+    `agent` is an Agent or FILE.py. With none, the embedded `llm` is the default assistant. `greeting` replaces its own.
     `bridge` is a spec such as chat:URL, a toolset for this to start and close, or a list of them. With
     several specs, each name in `bridge_args` begins with its bridge's number, as in "2.model".
+    `record` is a folder in which to record every call. `trace` makes OpenTelemetry spans, which hold words only if it is "words".
     """
 
+    agent: Agent | str | Path | None = None
+    greeting: str | None = None
     adapter: str | AdapterFactory = "cascade"
     adapter_args: Mapping[str, Any] = field(default_factory=dict)
     llm: str | Engine | None = None
+    eyes: str | Engine | None = "auto"
     stt: str | Recognizer | None = DEFAULT_STT
     tts: str | Synthesizer | None = DEFAULT_TTS
     engine: Literal["auto", "vllm", "torch"] = "auto"
@@ -89,11 +105,14 @@ class Models(Resource):
     bridge_args: Mapping[str, Any] = field(default_factory=dict)
     bridge_key: str | None = field(default=None, repr=False)
     timeout: float = DEFAULT_TIMEOUT_S
+    record: str | Path | None = None
+    trace: Literal["off", "on", "words"] = "off"
     config: SessionConfig = field(default_factory=SessionConfig)
 
     def __post_init__(self) -> None:
         self._cleanup = contextlib.AsyncExitStack()
-        self._make_session: Callable[[SessionConfig], DuplexSession] | None = None
+        self._make_session: Callable[..., DuplexSession] | None = None
+        self._own_agent: Agent | None = None
         self._parts: list[Resource] = []
         self.voices: Mapping[str, str | None] = {}  # and their languages, once it has started
 
@@ -112,13 +131,28 @@ class Models(Resource):
         }
         return Models(**own, thinking=self.thinking, timeout=self.timeout, config=self.config)
 
+    @property
+    def is_embedded(self) -> bool:
+        """Whether the cascade talks with the default chat model."""
+        return self.llm is None and self.adapter == "cascade"
+
+    def is_private(self, has_keys: bool) -> bool:
+        """Whether a client with no API key is kept from the instructions and the tools, once this has started."""
+        if self._own_agent:
+            return not self._own_agent.open_to_visitors
+        return has_keys and bool(self.config.instructions)
+
     async def start(self) -> None:
         """Loads every model and runs it once, so that a wrong one fails here and the first call is quick.
 
         Raises SetupError.
         """
+        self._own_agent = own_agent(self)
+        agent = choose_agent(self, self._own_agent)
+        observers = [await self._cleanup.enter_async_context(each) for each in _observers(self)]
         factory = choose_adapter(self)
         engine = await choose_engine(self, factory)
+        eyes = choose_eyes(self)
         stt, tts, fallbacks = choose_recognizer(self), choose_synthesizer(self), self.fallbacks
         patience = max(PATIENCE_S, self.timeout / 2) if self.thinking else PATIENCE_S
         if fallbacks.llm:
@@ -127,27 +161,40 @@ class Models(Resource):
             stt = FallbackRecognizer(stt, other_stt)
         if tts and (other_tts := choose_synthesizer(fallbacks)):
             tts = FallbackSynthesizer(tts, other_tts)
-        make_adapter, bridges = bind_adapter(self, factory, engine), choose_bridges(self)
-        parts = [*((each, each) for each in bridges), (self.llm, engine), (self.stt, stt), (self.tts, tts)]
+        make_adapter, bridges = bind_adapter(self, factory, engine, eyes), choose_bridges(self)
+        agents_bridges = await self._cleanup.enter_async_context(AgentBridges(agent)) if agent else None
+        parts = [
+            *((each, each) for each in bridges),
+            (self.llm, engine),
+            (self.eyes, eyes),
+            (self.stt, stt),
+            (self.tts, tts),
+        ]
         if (rules := self.config.turn_detection) and isinstance(rules.is_finished, Resource):
             await self._cleanup.enter_async_context(rules.is_finished)
         # Whatever is mistyped should fail before the defaults have spent minutes on downloads.
-        for _, part in sorted(parts, key=lambda part: part[0] in (None, DEFAULT_STT, DEFAULT_TTS)):
+        for _, part in sorted(parts, key=lambda part: part[0] in (None, "auto", DEFAULT_STT, DEFAULT_TTS)):
             if part:
                 await self._cleanup.enter_async_context(part)
         self.config, self.voices = with_language_of(tts, stt, self.config), tts.voices if tts else {}
         self._parts = [part for _, part in parts if isinstance(part, Resource)]
         # A server's own limit comes first, since its error says which server it was.
         limit = self.timeout + _GRACE_S + patience * any((fallbacks.llm, fallbacks.stt, fallbacks.tts))
-        self._make_session = lambda config: DuplexSession(
-            make_adapter(),
-            stt=stt,
-            tts=tts,
-            bridge=bridges,
-            config=replace(config, timeout=min(config.timeout, limit)),
-        )
+
+        def make_session(
+            config: SessionConfig, caller: Mapping[str, Any], is_rehearsal: bool = False
+        ) -> DuplexSession:
+            options: dict[str, Any] = {"stt": stt, "tts": tts, "bridge": bridges}
+            options["config"] = replace(config, timeout=min(config.timeout, limit))
+            options["observers"] = () if is_rehearsal else observers
+            if not (agent and agents_bridges):
+                return DuplexSession(make_adapter(), **options)
+            options |= {"caller": caller, "yields": self._own_agent is None, "is_rehearsal": is_rehearsal}
+            return AgentSession(make_adapter(), agent, agents_bridges, **options)
+
+        self._make_session = make_session
         try:
-            await self._warm_up(stt, tts)
+            await self._warm_up(stt, tts, make_session(self.config, {}, is_rehearsal=True))
         except DuplexError as error:
             raise SetupError(f"a model failed its first request: {error}") from error
 
@@ -156,44 +203,81 @@ class Models(Resource):
         self._make_session, self._parts = None, []
         await self._cleanup.aclose()
 
-    def session(self, config: SessionConfig | None = None) -> DuplexSession:
-        """A new call, to enter with `async with`. Raises SetupError unless the models are started."""
+    def session(
+        self, config: SessionConfig | None = None, *, caller: Mapping[str, Any] | None = None
+    ) -> DuplexSession:
+        """A new call, to enter with `async with`. Raises SetupError unless the models are started.
+
+        `caller` is what the agent gets as `call.caller`.
+        """
         if self._make_session is None:
             raise SetupError("the models are not started: use them inside `async with`")
-        return self._make_session(config or self.config)
+        return self._make_session(config or self.config, dict(caller or {}))
 
-    async def _warm_up(self, stt: Recognizer | None, tts: Synthesizer | None) -> None:
+    async def _warm_up(self, stt: Recognizer | None, tts: Synthesizer | None, session: DuplexSession) -> None:
         if stt:
             await stt.transcribe(Audio(np.zeros(SPEECH_RATE, np.float32), SPEECH_RATE), self.config.language)
         await Notices(tts, Voice(language=self.config.language), self.config.apology).record()
-        async with self.session() as session:
+        async with session:
             session.request_reply(ReplyOptions(spoken=False, max_output_tokens=2, tool_choice="none"))
             async for event in session:
                 if isinstance(event, ReplyEnded):
                     if event.error and not isinstance(event.error, EmptyAnswerError):  # it had two tokens
                         raise event.error
-                    return
+                    break
+            await session.prepared()
+
+
+def own_agent(models: Models) -> Agent | None:
+    """The one that was asked for. Raises SetupError."""
+    return load_agent(str(models.agent)) if isinstance(models.agent, str | Path) else models.agent
+
+
+def choose_agent(models: Models, own: Agent | None) -> Agent | None:
+    agent = own or (assistant.agent if models.is_embedded else None)
+    if models.greeting is not None:
+        agent = copy.copy(agent or Agent(silence_timeout=None))
+        agent.greeting = models.greeting
+    return agent
+
+
+def _observers(models: Models) -> list[Recorder | Tracing]:
+    if models.trace not in ("off", "on", "words"):
+        raise SetupError('trace must be "off", "on" or "words"')
+    observers: list[Recorder | Tracing] = [Recorder(models.record)] if models.record else []
+    return observers + ([] if models.trace == "off" else [Tracing(with_words=models.trace == "words")])
+
+
+def choose_eyes(models: Models) -> Engine | None:
+    eyes = (DEFAULT_VLM if models.is_embedded else None) if models.eyes == "auto" else models.eyes
+    if not isinstance(eyes, str):
+        return eyes
+    return HttpEngine(eyes, timeout=models.timeout) if is_url(eyes) else TorchEngine(eyes)
 
 
 def choose_adapter(models: Models) -> AdapterFactory:
     return find_plugin("adapter", models.adapter) if isinstance(models.adapter, str) else models.adapter
 
 
-def bind_adapter(models: Models, factory: AdapterFactory, engine: Engine) -> Callable[[], DuplexAdapter]:
+def bind_adapter(
+    models: Models, factory: AdapterFactory, engine: Engine, eyes: Engine | None
+) -> Callable[[], DuplexAdapter]:
     """Tries the adapter's arguments at once, before the model has taken minutes to load."""
-    make_adapter = functools.partial(factory, engine, **models.adapter_args)
-    if models.adapter_args:
-        check_arguments("the adapter", factory, models.adapter_args)
+    arguments = dict(models.adapter_args) | ({"eyes": eyes} if eyes else {})
+    make_adapter = functools.partial(factory, engine, **arguments)
+    if arguments:
+        check_arguments("the adapter", factory, arguments)
         try:
             make_adapter()
         except (TypeError, AttributeError) as error:
-            raise SetupError(f"the adapter cannot take that {' or '.join(models.adapter_args)}") from error
+            raise SetupError(f"the adapter cannot take that {' or '.join(arguments)}") from error
     return make_adapter
 
 
 async def choose_engine(models: Models, adapter: AdapterFactory | None) -> Engine:
     """Like the other parts that are chosen here, it is not yet started."""
-    llm = getattr(adapter, "default_llm", DEFAULT_LLM) if models.llm is None else models.llm
+    default = DEFAULT_LLM if models.is_embedded else getattr(adapter, "default_llm", DEFAULT_VLM)
+    llm = default if models.llm is None else models.llm
     if not isinstance(llm, str):
         return llm
     kind, arguments, template = models.engine, models.engine_args, models.chat_template

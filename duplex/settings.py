@@ -11,9 +11,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf, ValidationError
 
+from duplex.agent import Agent
 from duplex.chat import Engine
 from duplex.errors import InputError, SetupError
 from duplex.models import DEFAULT_LLM, AdapterFactory, Models
+from duplex.runtime.failures import file_errors_as
 from duplex.server import CallLimits, WebRtcConfig
 from duplex.session.config import SessionConfig
 from duplex.speech import Recognizer, Synthesizer
@@ -91,6 +93,19 @@ def _specs_in(text: str) -> list[str]:
     return [spec.strip() for spec in re.split(r"\n(?=\S)", text) if spec.strip()]
 
 
+def _instructions_in(file: Path) -> str:
+    with file_errors_as(SetupError, f"cannot read the instructions in '{file}'"):
+        try:
+            text = file.expanduser().read_text("utf-8-sig").strip()
+        except UnicodeDecodeError:
+            text = "\0"
+    if "\0" in text or text.startswith("{\\rtf"):
+        raise SetupError(f"the instructions in '{file}' are not plain text in UTF-8: save the file as that")
+    if not text:
+        raise SetupError(f"the file of instructions, '{file}', is empty")
+    return text
+
+
 def _judge(text: str) -> Judge:
     match text.partition(":"):
         case ("words", "", ""):
@@ -114,10 +129,11 @@ def _fallback(flag: str) -> Flag:
     return Flag("M", f"A second model, asked when {flag} fails or is slow.")
 
 
-_OF_THE_SESSION = (
-    "instructions apology language task_timeout lead overlap turn_judge phrases max_guesses".split()
-)
+_OF_THE_SESSION = "instructions instructions_file apology language task_timeout lead overlap turn_judge phrases max_guesses".split()
 
+_FILE_NAME = re.compile(
+    r"(?:\S+|(?:\S+ ){1,2}\S+)\.(?:txt|md|markdown|text|prompt|rtf|docx?|json|ya?ml|py)|[.~]{0,2}/\S+", re.I
+)
 _OrNone = BeforeValidator(lambda given: None if str(given).lower() == "none" else given)
 _AsList = BeforeValidator(lambda given: [given] if isinstance(given, Toolset) else given or ())
 _Arguments = Annotated[dict[str, Any], BeforeValidator(_arguments), Field(default_factory=dict)]
@@ -130,6 +146,10 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
 
+    agent: Annotated[
+        str | Path | InstanceOf[Agent] | None, Flag("FILE.py", "The agent that takes the calls.")
+    ] = None
+    greeting: Annotated[_Text, Flag("TEXT", "What the agent says first.")]
     adapter: Annotated[
         str | AdapterFactory, Flag("NAME", "cascade, joyvl, qwen2-audio, kimi-audio, audio-chat or your own.")
     ] = "cascade"
@@ -138,6 +158,11 @@ class Settings(BaseModel):
         str | Engine | None,
         Flag("M", f"Chat model: hub id, folder or URL. Default: the adapter's, or {DEFAULT_LLM}."),
     ] = None
+    eyes: Annotated[
+        str | Engine | None,
+        _OrNone,
+        Flag("M", "A vision model to see for --llm: hub id, folder, URL or none."),
+    ] = Models.eyes
     stt: Annotated[
         str | Recognizer | None, _OrNone, Flag("M", "Recognizer: hub id, folder, URL or none.")
     ] = Models.stt
@@ -151,6 +176,7 @@ class Settings(BaseModel):
     engine_args: Annotated[_Arguments, _pairs("--engine-arg", "Of the engine or, at a URL, of each request.")]
     chat_template: Annotated[_Text, Flag("TEMPLATE", "A path, a URL or literal Jinja.")]
     instructions: Annotated[_Text, Flag("TEXT", "The system prompt, until a client sets its own.")]
+    instructions_file: Annotated[Path | None, Flag("FILE", "The same, from a text file in UTF-8.")] = None
     voice: Annotated[_Text, Flag("NAME", "A Piper voice, or a voice of the --tts server.")]
     language: Annotated[_Text, Flag("CODE", "What users speak, such as de. Default: a Piper voice's own.")]
     llm_model: Annotated[_Text, Flag("NAME", "The model's name at the --llm URL.")]
@@ -187,6 +213,13 @@ class Settings(BaseModel):
     task_timeout: Annotated[_Seconds, Flag("SECONDS", "How long a tool may take.")] = (
         SessionConfig.task_timeout
     )
+    record: Annotated[str | Path | None, Flag("DIR", "Record every call, in a folder of its own here.")] = (
+        None
+    )
+    trace: Annotated[
+        Literal["off", "on", "words"],
+        Flag("off|on|words", "OpenTelemetry spans: without what was said, or with it."),
+    ] = Models.trace
     config: InstanceOf[SessionConfig] = Field(default_factory=SessionConfig)
 
     def __repr_args__(self) -> tuple[()]:
@@ -247,7 +280,16 @@ class Settings(BaseModel):
         return Models(**self._for(Models, "config"), config=self._session_config())
 
     def _session_config(self) -> SessionConfig:
-        return replace(self.config, **self._for(SessionConfig, "voice", "timeout"))
+        given = self._for(SessionConfig, "voice", "timeout")
+        if self.instructions and _FILE_NAME.fullmatch(self.instructions.strip()):
+            raise SetupError(
+                f"the instructions are only '{self.instructions}': for a file, use --instructions-file"
+            )
+        if self.instructions_file and self.instructions is not None:
+            raise SetupError("give --instructions or --instructions-file, not both")
+        if self.instructions_file:
+            given["instructions"] = _instructions_in(self.instructions_file)
+        return replace(self.config, **given)
 
     def _for(self, owner: Any, *but: str) -> dict[str, Any]:
         """The settings that were given, of those that are fields of the dataclass `owner`."""

@@ -157,7 +157,13 @@ class McpBridge(ToolBridge):
 
 def _as_tool(tool: Any, confirm: bool) -> Tool:
     read_only = bool(tool.annotations and tool.annotations.read_only_hint)
-    return Tool(tool.name, tool.description or "", tool.input_schema, read_only=read_only, asks_first=confirm and not read_only)
+    return Tool(
+        tool.name,
+        tool.description or "",
+        tool.input_schema,
+        read_only=read_only,
+        asks_first=confirm and not read_only,
+    )
 
 
 def _as_text(part: Any) -> str:

@@ -41,7 +41,9 @@ class Agent:
         for name, words in (("instructions", instructions), ("greeting", greeting)):
             if not (isinstance(words, str) or _takes_a_call(words)) or inspect.iscoroutinefunction(words):
                 raise SetupError(f"{name} must be a text, or a plain function from the call to one")
-        if not (silence_timeout is None or (isinstance(silence_timeout, int | float) and silence_timeout > 0)):
+        if not (
+            silence_timeout is None or (isinstance(silence_timeout, int | float) and silence_timeout > 0)
+        ):
             raise SetupError("silence_timeout must be a number of seconds over 0, or None")
         if not isinstance(tools, list | tuple):
             raise SetupError("tools must be a list")

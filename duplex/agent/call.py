@@ -18,13 +18,17 @@ _MOST_SCHEDULED = 64
 _LONGEST_TEXT = 16_000
 
 # The running tool's own way to speak, inside the reply that called it.
-TOOLS_VOICE: contextvars.ContextVar[Callable[[str], None] | None] = contextvars.ContextVar("voice", default=None)
+TOOLS_VOICE: contextvars.ContextVar[Callable[[str], None] | None] = contextvars.ContextVar(
+    "voice", default=None
+)
 
 
 class Scheduled:
     """Words that have not been said yet."""
 
-    def __init__(self, text: str, clock: Callable[[], float], after: float, waiting: list["Scheduled"]) -> None:
+    def __init__(
+        self, text: str, clock: Callable[[], float], after: float, waiting: list["Scheduled"]
+    ) -> None:
         self.text, self._clock, self._due, self._waiting = text, clock, clock() + after, waiting
 
     @property

@@ -94,7 +94,9 @@ class AgentSession(DuplexSession):
 
     def _instruct(self) -> None:
         self._instructions = self._words(self._agent.instructions, self._instructions)
-        self.take_role(Role(self._instructions, self._visited[self._agent], self._agent.examples, self._yields))
+        self.take_role(
+            Role(self._instructions, self._visited[self._agent], self._agent.examples, self._yields)
+        )
 
     def _ask_for(self, agent: Agent) -> None:
         if not isinstance(agent, Agent):

@@ -13,7 +13,10 @@ class AgentTools(Toolset):
     """`after_each` runs before the model gets a result, since a tool may have changed the agent."""
 
     def __init__(
-        self, functions: Mapping[str, DescribedFunction], call: Call, after_each: Callable[[], Awaitable[None]]
+        self,
+        functions: Mapping[str, DescribedFunction],
+        call: Call,
+        after_each: Callable[[], Awaitable[None]],
     ) -> None:
         self.tools = [function.tool for function in functions.values()]
         self._functions, self._call, self._after_each = functions, call, after_each

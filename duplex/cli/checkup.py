@@ -12,6 +12,7 @@ import av
 import numpy as np
 
 from duplex import events
+from duplex.agent.bridges import AgentBridges
 from duplex.chat import (
     UNLIMITED,
     Delta,
@@ -25,7 +26,7 @@ from duplex.chat import (
 )
 from duplex.conversation import Item
 from duplex.errors import DuplexError, EmptyAnswerError, ModelError
-from duplex.media import SPEECH_RATE, Audio
+from duplex.media import SPEECH_RATE, Audio, Frame
 from duplex.media.audio import Resampler, join
 from duplex.models import (
     AdapterFactory,
@@ -34,8 +35,10 @@ from duplex.models import (
     choose_adapter,
     choose_bridges,
     choose_engine,
+    choose_eyes,
     choose_recognizer,
     choose_synthesizer,
+    own_agent,
     with_language_of,
 )
 from duplex.session.config import ReplyOptions
@@ -93,6 +96,7 @@ class Checkup:
 
     async def findings(self) -> AsyncIterator[Finding]:
         trials = {
+            **({"agent": self._try_agent} if self._models.agent else {}),
             "adapter": self._try_adapter,
             "chat model": self._try_chat_model,
             "profile": self._tell_profile,
@@ -104,6 +108,8 @@ class Checkup:
             "whole turn": self._try_turn,
             "WebRTC codecs": _try_codecs,
         }
+        if self._models.eyes not in ("auto", None) or (self._models.eyes and self._models.is_embedded):
+            trials["eyes"] = self._try_eyes
         fallbacks = self._models.fallbacks
         behind = Checkup(fallbacks, self._cleanup)
         trials |= {"chat fallback": behind._try_chat_model} if fallbacks.llm else {}
@@ -134,11 +140,29 @@ class Checkup:
         except TimeoutError as error:
             raise ModelError(f"it did not finish in {seconds:g} s") from error
 
+    async def _try_agent(self) -> str:
+        agent = own_agent(self._models)
+        assert agent
+        bridges = await (await self._cleanup.enter_async_context(AgentBridges(agent))).of(agent)
+        names = [*agent.functions, *(tool.name for bridge in bridges for tool in bridge.tools)]
+        return f"it loaded, with {', '.join(names) or 'no tools'}"
+
+    async def _try_eyes(self) -> str:
+        eyes = choose_eyes(self._models)
+        assert eyes
+        await self._cleanup.enter_async_context(eyes)
+        picture = Frame(np.full((64, 64, 3), (255, 0, 0), np.uint8))
+        request = Request(
+            [Message("user", [picture, "What color is this?"])], Sampling(max_tokens=_MOST_TOKENS)
+        )
+        async with self._in_time(), contextlib.aclosing(eyes(request)) as deltas:
+            return f"of a red picture, it said {_quoted(''.join([delta.text async for delta in deltas]))}"
+
     async def _try_adapter(self) -> str:
         self._factory = choose_adapter(self._models)
         with contextlib.suppress(Exception):  # the chat model's own trial reports it
             self._engine = await choose_engine(self._models, self._factory)
-        return type(bind_adapter(self._models, self._factory, self._engine or _IdleEngine())()).__name__
+        return type(bind_adapter(self._models, self._factory, self._engine or _IdleEngine(), None)()).__name__
 
     async def _try_chat_model(self) -> str:
         engine = self._engine or await choose_engine(self._models, self._factory)
@@ -207,10 +231,10 @@ class Checkup:
         )
 
     async def _try_turn(self) -> str:
-        lacking = [part for part in self._broken if part not in ("bridge", "tool call")]
+        lacking = [part for part in self._broken if part not in ("agent", "bridge", "tool call")]
         if lacking or not (self._factory and self._engine):
             raise _SkippedError(f"it needs the {' and the '.join(lacking)}")
-        adapter = bind_adapter(self._models, self._factory, self._engine)()
+        adapter = bind_adapter(self._models, self._factory, self._engine, None)()
         config = replace(
             with_language_of(self._tts, self._stt, self._models.config), turn_detection=None, lead=_UNPACED_S
         )

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import logging
 from typing import Any
 
@@ -27,16 +28,20 @@ class LiveCall:
         self._captions = Captions()
 
     async def hold(self, client: RealtimeClient) -> None:
-        """Goes on until it is cancelled. Raises DuplexError if a device or the connection fails."""
+        """Goes on until cancelled, or the agent hangs up. Raises DuplexError if a device or the link fails."""
         with quiet_portaudio(), self._microphone as microphone, self._speaker as speaker:
             logger.info(
                 "Listening on '%s', speaking on '%s'. Ctrl-C hangs up.", microphone.name, speaker.name
             )
-            jobs = self._receive(client), self._send(client), microphone.guard(), speaker.guard()
             try:
                 async with asyncio.TaskGroup() as group:
-                    for job in jobs:
+                    jobs = [
                         group.create_task(job)
+                        for job in (self._send(client), microphone.guard(), speaker.guard())
+                    ]
+                    await self._receive(client)
+                    for job in jobs:
+                        job.cancel()
             except ExceptionGroup as errors:
                 raise errors.exceptions[0] from None
             finally:
@@ -44,12 +49,13 @@ class LiveCall:
 
     async def _send(self, client: RealtimeClient) -> None:
         async for audio in self._microphone.sound():
-            await client.send_audio(audio)
+            with contextlib.suppress(DuplexError):  # the call has ended, and its reader learns why
+                await client.send_audio(audio)
 
     async def _receive(self, client: RealtimeClient) -> None:
         async for event in client:
             await self._handle(event, client)
-        raise DuplexError("the server ended the call", code="connection_closed")
+        client.check_goodbye()
 
     async def _handle(self, event: dict[str, Any], client: RealtimeClient) -> None:
         match event.get("type"):

@@ -8,7 +8,7 @@ from typing import Any
 import click
 from yarl import URL
 
-from duplex.cli.options import option, options_of, read_settings
+from duplex.cli.options import option, options_of, read_settings, was_typed
 from duplex.cli.process import LOG_FORMATS, run, terminated
 from duplex.server import DuplexApp
 from duplex.server.origins import is_loopback
@@ -23,6 +23,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command()
+@click.argument("file", required=False, metavar="[FILE.py]")
 @option("--host", default="127.0.0.1", help="The address to listen on.")
 @option("--port", default=8000, type=click.IntRange(0, 65_535), metavar="PORT", help="0 picks a free one.")
 @option("--log-format", default="text", type=click.Choice(LOG_FORMATS), help="json is one object a line.")
@@ -31,6 +32,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @option("--tls-self-signed", is_flag=True, help="Serve HTTPS with a self-signed certificate.")
 @options_of(ServerSettings)
 def serve(
+    file: str | None,
     host: str,
     port: int,
     log_format: str,
@@ -40,8 +42,12 @@ def serve(
     verbose: bool,
     **values: Any,
 ) -> None:
-    """Serve the page, and calls over OpenAI's Realtime protocol."""
+    """Serve the page, and calls over OpenAI's Realtime protocol. FILE.py holds the agent that takes them."""
     settings = read_settings(ServerSettings, values)
+    if file and was_typed("agent"):
+        raise click.UsageError("give FILE.py or --agent, not both")
+    if file:
+        settings.agent = file
     is_guarded = settings.api_keys or settings.allow_anyone
     if "DUPLEX_API_KEY" in os.environ and not is_guarded:
         raise click.UsageError("DUPLEX_API_KEY is empty, so anyone could call: give it a key, or unset it")

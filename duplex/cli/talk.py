@@ -13,6 +13,7 @@ import click
 from duplex.cli.live import LiveCall
 from duplex.cli.options import option, options_of, read_settings, was_typed
 from duplex.cli.process import printable, run
+from duplex.cli.typed import TypedCall
 from duplex.client import RealtimeClient, Reply
 from duplex.errors import DuplexError, InputError, SetupError
 from duplex.media import Audio, Frame
@@ -29,6 +30,7 @@ _UNPACED_S = 3600.0  # the reply goes to a file, so nobody is listening in real 
 @click.command()
 @click.argument("file", required=False, type=click.Path(path_type=Path))
 @option("--text", help="Type the question: alone, or about FILE.")
+@option("--typed", is_flag=True, help="Hold a conversation by typing: a line is a turn.")
 @option("--image", type=_FILE, help="A JPEG, PNG or WebP picture to show.")
 @option("--url", help="A running server. Without it, the models run here.")
 @option("--api-key", metavar="KEY", help="The key for --url.")
@@ -41,6 +43,7 @@ _UNPACED_S = 3600.0  # the reply goes to a file, so nobody is listening in real 
 def talk(
     file: Path | None,
     text: str | None,
+    typed: bool,
     image: Path | None,
     url: str | None,
     api_key: str | None,
@@ -54,7 +57,11 @@ def talk(
 
     With an audio FILE, --text or both, ask that one question and print the reply. That plays no sound.
     """
-    is_live = file is None and text is None
+    if typed and (file or text is not None):
+        raise click.UsageError("--typed reads standard input, and takes no FILE or --text")
+    if file and file.suffix == ".py":
+        raise click.UsageError(f"FILE is a recording: for an agent, use --agent {file}")
+    is_live = file is None and text is None and not typed
     _check_flags(is_live, url, options)
     _check_question(file, text, out)
     settings = read_settings(Settings, options)
@@ -69,8 +76,9 @@ def talk(
         async with contextlib.AsyncExitStack() as stack:
             address = url or await stack.enter_async_context(serving(settings.models(), "127.0.0.1", 0))
             client = await stack.enter_async_context(_calling(address, url and api_key))
+            instructions = settings.models().config.instructions if url else None
             await client.update_session(
-                instructions=settings.instructions, audio={"input": {"transcription": transcription}}
+                instructions=instructions, audio={"input": {"transcription": transcription}}
             )
             if picture:
                 await client.send_image(picture)
@@ -81,7 +89,15 @@ def talk(
         async with connect() as client:
             await call.hold(client)
 
+    async def call_typed() -> None:
+        settings.stt = settings.tts = None
+        async with connect() as client:
+            await client.update_session(output_modalities=["text"])
+            await TypedCall(client).hold()
+
     async def ask_once() -> None:
+        if settings.agent:
+            settings.greeting = ""
         settings.stt, settings.tts = settings.stt if file else None, settings.tts if out else None
         settings.config = replace(settings.config, lead=_UNPACED_S)
         async with connect() as client:
@@ -90,7 +106,8 @@ def talk(
             )
             _report(await _ask(client, audio, text), out, needs_words=not text)
 
-    run(call_live() if is_live else ask_once(), verbose=verbose, status_when_stopped=0 if is_live else 130)
+    call = call_live if is_live else call_typed if typed else ask_once
+    run(call(), verbose=verbose, status_when_stopped=130 if call is ask_once else 0)
 
 
 @contextlib.asynccontextmanager
@@ -107,12 +124,14 @@ async def _calling(address: str, keys: str | None) -> AsyncIterator[RealtimeClie
 
 def _check_flags(is_live: bool, url: str | None, options: dict[str, Any]) -> None:
     if url:
-        of_models = set(options) - {"instructions", "language"}
+        of_models = set(options) - {"instructions", "instructions_file", "language"}
         _refuse(of_models, "cannot be used with --url: the server has its own models")
     else:
         _refuse({"api_key"}, "is for --url: a model's server takes --llm-key, --stt-key or --tts-key")
     if not is_live:
-        _refuse({"input_device", "output_device"}, "is for a live call, which takes no FILE or --text")
+        _refuse(
+            {"input_device", "output_device"}, "is for a live call, which takes no FILE, --text or --typed"
+        )
 
 
 def _refuse(names: set[str], reason: str) -> None:

@@ -17,6 +17,7 @@ from duplex.cli.options import option, options_of, read_settings
 from duplex.cli.process import run
 from duplex.errors import DuplexError
 from duplex.media import Frame
+from duplex.models import DEFAULT_VLM
 from duplex.session.session import DuplexSession
 from duplex.settings import Settings
 from duplex.transports.video.feed import VideoFeed
@@ -62,6 +63,8 @@ def watch(
         raise click.UsageError("the SOURCE and the INSTRUCTION must not be empty")
     settings = read_settings(Settings, options)
     settings.stt = settings.tts = None
+    if settings.models().is_embedded and settings.eyes == "auto":  # nobody talks, so the eyes are enough
+        settings.llm = DEFAULT_VLM
     if frame_seconds:
         settings.adapter_args = settings.adapter_args | {"frame_seconds": frame_seconds}
     folder = save_frames and save_frames.expanduser()

@@ -162,7 +162,9 @@ class VllmEngine(Engine):
             raise ModelError("the engine is not running: use it inside `async with`")
         return self._llm
 
-    async def _answer(self, request: Request, _: Quirks, constraint: str | None = None) -> AsyncGenerator[Delta, None]:
+    async def _answer(
+        self, request: Request, _: Quirks, constraint: str | None = None
+    ) -> AsyncGenerator[Delta, None]:
         llm = self._running()
         try:
             outputs = llm.generate(
@@ -210,7 +212,11 @@ def _ranks(parallel: Any) -> int:
 def _constraint(request: Request) -> str | None:
     """A structural tag, which keeps each call to its tool's schema and leaves the words around it free."""
     structures = [
-        {"begin": f"{OPEN_CALL}\n{call_head(tool)}", "schema": closed_schema(tool), "end": f"}}\n{CLOSE_CALL}"}
+        {
+            "begin": f"{OPEN_CALL}\n{call_head(tool)}",
+            "schema": closed_schema(tool),
+            "end": f"}}\n{CLOSE_CALL}",
+        }
         for tool in request.tools
     ]
     tag = {"type": "structural_tag", "structures": structures, "triggers": [OPEN_CALL]}

@@ -31,7 +31,9 @@ def _import_file(path: Path) -> ModuleType:
 
 
 def _line_of(error: BaseException, file: Path) -> str:
-    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
+    lines = [
+        frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)
+    ]
     if isinstance(error, SyntaxError) and error.filename == str(file):
         lines.append(error.lineno)
     return f", line {lines[-1]}" if lines and lines[-1] else ""

@@ -15,21 +15,23 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
+from duplex.agent import Agent
 from duplex.errors import DuplexError, SetupError
 from duplex.models import Models
-from duplex.protocols.base import Handshake, Protocol
+from duplex.protocols.base import Protocol
 from duplex.protocols.realtime.protocol import Realtime
 from duplex.runtime.resource import Resource
 from duplex.server.access import Access, resume_token_of
 from duplex.server.bodies import read_body, read_offer
 from duplex.server.call import Caller
 from duplex.server.calls import Calls
-from duplex.server.client_secrets import USUAL_SECONDS, create_secret
+from duplex.server.client_secrets import USUAL_SECONDS, create_secret, opened
 from duplex.server.limits import CallLimits
 from duplex.server.loader import Loader
 from duplex.server.metrics import Metrics
 from duplex.server.origins import origin_middleware
 from duplex.server.page import describe_ice_servers, page_routes
+from duplex.server.recordings import recording_routes
 from duplex.server.refusals import refusal, refuse_socket
 from duplex.transports.webrtc.config import WebRtcConfig
 from duplex.transports.webrtc.offer import Offer
@@ -71,6 +73,7 @@ class DuplexApp(Starlette, Resource):
             Route("/v1/realtime/client_secrets", self._give_secret, methods=["POST"]),
             Route("/ice-servers", self._ice_servers),
             Route("/voices", self._voices),
+            *recording_routes(models.record, self._access),
             *page_routes(),
         ]
         super().__init__(
@@ -101,9 +104,21 @@ class DuplexApp(Starlette, Resource):
         async with contextlib.aclosing(self._loader):
             await self._calls.drain(0)
 
-    def create_secret(self, *, seconds: int = USUAL_SECONDS, session: Mapping[str, Any] | None = None) -> str:
+    def create_secret(
+        self,
+        *,
+        seconds: int = USUAL_SECONDS,
+        session: Mapping[str, Any] | None = None,
+        caller: Mapping[str, Any] | None = None,
+    ) -> str:
         """As POST /v1/realtime/client_secrets with the first key. Raises InputError."""
-        wish = json.dumps({"expires_after": {"seconds": seconds}, "session": dict(session or {})})
+        wish = json.dumps(
+            {
+                "expires_after": {"seconds": seconds},
+                "session": dict(session or {}),
+                "caller": dict(caller or {}),
+            }
+        )
         return str(create_secret(wish, self._access.first_key, self._access, self._models)["value"])
 
     @contextlib.asynccontextmanager
@@ -184,7 +199,10 @@ class DuplexApp(Starlette, Resource):
                 await self.start()
             except SetupError:
                 raise SetupError("the models did not start: see /health") from None
-        return Caller(protocol, Handshake(client.query_params, (settings,) * bool(settings)), token)
+        handshake, details = opened(
+            settings, client.query_params, self._access.has_key(client), self._access, self._models
+        )
+        return Caller(protocol, handshake, token, details)
 
     async def _refuse(self, request: Request, error: Any) -> Response:
         self._metrics.refused.labels(error.code).inc()
@@ -192,7 +210,7 @@ class DuplexApp(Starlette, Resource):
 
 
 def create_app(
-    models: Models | None = None,
+    models: Models | Agent | None = None,
     *,
     webrtc: WebRtcConfig | None = None,
     allowed_origins: Sequence[str] = (),
@@ -201,8 +219,10 @@ def create_app(
 ) -> DuplexApp:
     """The app starts `models` with its lifespan or, mounted where it gets none, on its first request.
 
+    An Agent in their place runs on the default models.
     With no `api_keys`, anyone may call. Raises SetupError for a key or an origin that cannot be used.
     """
+    models = Models(agent=models) if isinstance(models, Agent) else models
     return DuplexApp(
         models or Models(), webrtc or WebRtcConfig(), allowed_origins, api_keys, limits or CallLimits()
     )

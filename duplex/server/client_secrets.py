@@ -40,7 +40,9 @@ def create_secret(body: bytes | str, key: str, access: Access, models: Models) -
             f"{param or 'the body'}: {error['msg']}", "invalid_value", param or None
         ) from None
     if wish.caller and not access.is_keyed:
-        raise BadEventError("caller: the server has no API key, so anyone could claim to be anyone", "invalid_value", "caller")
+        raise BadEventError(
+            "caller: the server has no API key, so anyone could claim to be anyone", "invalid_value", "caller"
+        )
     session = json.dumps((wish.session or {}) | {"caller": wish.caller}, ensure_ascii=False)
     hidden = {"instructions": None} if not access.is_keyed and models.is_private(has_keys=False) else {}
     settings = Settings.usual(models.config, models.tts is not None).merged(parse_settings(session))
@@ -52,7 +54,9 @@ def create_secret(body: bytes | str, key: str, access: Access, models: Models) -
     }
 
 
-def opened(secret: str, query: Mapping[str, str], has_key: bool, access: Access, models: Models) -> tuple[Handshake, Json]:
+def opened(
+    secret: str, query: Mapping[str, str], has_key: bool, access: Access, models: Models
+) -> tuple[Handshake, Json]:
     """A client's handshake, and what the host says of the caller. `secret` is what its own held, or ""."""
     is_visitor = not (access.is_keyed and has_key) and models.is_private(has_keys=access.is_keyed)
     if not (secret and access.is_keyed):  # with no keys, the client could have sealed it

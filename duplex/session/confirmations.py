@@ -26,7 +26,9 @@ class Confirmations:
             return ()
         answers = list(itertools.takewhile(lambda item: item.role == "user", reversed(items)))
         question = items[-len(answers) - 1] if len(answers) < len(items) else None
-        if not (question and question.id == self._item_id and words_in(question.text) == words_in(self._words)):
+        if not (
+            question and question.id == self._item_id and words_in(question.text) == words_in(self._words)
+        ):
             return ()
         return self._calls if answers and all(is_yes(answer.text, phrases) for answer in answers) else ()
 

@@ -99,7 +99,9 @@ class Driver:
         )
         self._microphone = self._ears.microphone
         self._ears.configure(config)
-        self.toolbox = Toolbox(toolsets, history, log, tasks, remarks, lambda: self._config, self._context, lambda: self.language)
+        self.toolbox = Toolbox(
+            toolsets, history, log, tasks, remarks, lambda: self._config, self._context, lambda: self.language
+        )
         sounds = self._microphone.sounds
         self.watcher = Watcher(adapter, self._view, log, tasks, hooks, sounds, remarks, self.toolbox)
         self.watcher.timeout = config.timeout

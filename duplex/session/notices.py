@@ -22,15 +22,65 @@ class Words(NamedTuple):
 
 
 _WORDS = {
-    "en": Words("Sorry, something went wrong. Please try again.", "One moment.", "Shall I go ahead?", "Are you still there?", "I will hang up now. Goodbye."),
-    "de": Words("Entschuldigung, da ist etwas schiefgegangen. Bitte noch einmal.", "Einen Moment.", "Soll ich das tun?", "Sind Sie noch da?", "Ich lege jetzt auf. Auf Wiederhören."),
-    "es": Words("Lo siento, algo ha fallado. Inténtelo de nuevo.", "Un momento.", "¿Lo hago?", "¿Sigue ahí?", "Voy a colgar. Adiós."),
-    "fr": Words("Désolé, il y a eu un problème. Veuillez réessayer.", "Un instant.", "Je le fais ?", "Êtes-vous toujours là ?", "Je vais raccrocher. Au revoir."),
-    "hi": Words("माफ़ कीजिए, कुछ गड़बड़ हो गई। फिर से कोशिश कीजिए।", "एक मिनट।", "क्या यह कर दूँ?", "क्या आप सुन रहे हैं?", "अब कॉल बंद होगी। नमस्ते।"),
-    "it": Words("Mi dispiace, qualcosa non ha funzionato. Riprovi.", "Un momento.", "Procedo?", "È ancora in linea?", "Ora riattacco. Arrivederci."),
-    "ja": Words("すみません、問題が起きました。もう一度お願いします。", "少々お待ちください。", "進めてよろしいですか？", "聞こえますか？", "これで失礼します。"),
-    "pt": Words("Desculpe, algo deu errado. Tente de novo.", "Um momento.", "Posso continuar?", "Ainda está aí?", "Vou desligar. Até logo."),
-    "zh": Words("抱歉，出了点问题。请再试一次。", "请稍等。", "要继续吗？", "您还在吗？", "我先挂断了，再见。"),
+    "en": Words(
+        "Sorry, something went wrong. Please try again.",
+        "One moment.",
+        "Shall I go ahead?",
+        "Are you still there?",
+        "I will hang up now. Goodbye.",
+    ),
+    "de": Words(
+        "Entschuldigung, da ist etwas schiefgegangen. Bitte noch einmal.",
+        "Einen Moment.",
+        "Soll ich das tun?",
+        "Sind Sie noch da?",
+        "Ich lege jetzt auf. Auf Wiederhören.",
+    ),
+    "es": Words(
+        "Lo siento, algo ha fallado. Inténtelo de nuevo.",
+        "Un momento.",
+        "¿Lo hago?",
+        "¿Sigue ahí?",
+        "Voy a colgar. Adiós.",
+    ),
+    "fr": Words(
+        "Désolé, il y a eu un problème. Veuillez réessayer.",
+        "Un instant.",
+        "Je le fais ?",
+        "Êtes-vous toujours là ?",
+        "Je vais raccrocher. Au revoir.",
+    ),
+    "hi": Words(
+        "माफ़ कीजिए, कुछ गड़बड़ हो गई। फिर से कोशिश कीजिए।",
+        "एक मिनट।",
+        "क्या यह कर दूँ?",
+        "क्या आप सुन रहे हैं?",
+        "अब कॉल बंद होगी। नमस्ते।",
+    ),
+    "it": Words(
+        "Mi dispiace, qualcosa non ha funzionato. Riprovi.",
+        "Un momento.",
+        "Procedo?",
+        "È ancora in linea?",
+        "Ora riattacco. Arrivederci.",
+    ),
+    "ja": Words(
+        "すみません、問題が起きました。もう一度お願いします。",
+        "少々お待ちください。",
+        "進めてよろしいですか？",
+        "聞こえますか？",
+        "これで失礼します。",
+    ),
+    "pt": Words(
+        "Desculpe, algo deu errado. Tente de novo.",
+        "Um momento.",
+        "Posso continuar?",
+        "Ainda está aí?",
+        "Vou desligar. Até logo.",
+    ),
+    "zh": Words(
+        "抱歉，出了点问题。请再试一次。", "请稍等。", "要继续吗？", "您还在吗？", "我先挂断了，再见。"
+    ),
 }
 _PATIENCE_S = 2.0
 _TONE_RATE, _TONE_S, _TONE_LEVEL = 16_000, 0.25, 0.2

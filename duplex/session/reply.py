@@ -217,7 +217,9 @@ class Reply:
     ) -> None:
         """Asks the adapter, and again with the results of any tools that were quick."""
         rules = self._config.turn_detection
-        self.tools.confirmed = self._confirmations.confirmed_by(view.items, rules.phrases if rules else Phrasebook.usual())
+        self.tools.confirmed = self._confirmations.confirmed_by(
+            view.items, rules.phrases if rules else Phrasebook.usual()
+        )
         self.tools.waiting += self.tools.confirmed
         for number in range(_MOST_ROUNDS):
             before = len(self.whole_text)

@@ -17,7 +17,9 @@ class Role:
     examples: Sequence[Example] = ()
     yields: bool = False
 
-    def instructions_with(self, others: str | None) -> str:
+    def instructions_with(self, others: str | None) -> str | None:
+        if self.yields and not self.instructions:
+            return others
         own = "" if self.yields and others else self.instructions
         today = datetime.date.today()  # not the time, or no prompt would begin like the one before
         return "\n\n".join(filter(None, [own, others, f"Today is {today:%A} {today.day} {today:%B %Y}."]))

@@ -98,7 +98,9 @@ class Toolbox:
         for toolset in toolsets:
             if toolset.delegate:  # beside tools of its own it is not offered, but JoyVL's marker reaches it
                 routes.setdefault(DELEGATE.name, (toolset.delegate, toolset))
-        self._routes = {tool.name: (tool, each) for each in (*self._fallbacks, *stand_ins) for tool in each.tools}
+        self._routes = {
+            tool.name: (tool, each) for each in (*self._fallbacks, *stand_ins) for tool in each.tools
+        }
         self._routes |= routes
 
     def add_fallback(self, toolset: Toolset) -> None:
@@ -109,7 +111,13 @@ class Toolbox:
     def find(self, name: str) -> Tool | None:
         return self._routes[name][0] if name in self._routes else None
 
-    def start(self, call: ToolCall, after: str | None = None, beside: Collection[Run] = (), is_confirmed: bool = False) -> Run:
+    def start(
+        self,
+        call: ToolCall,
+        after: str | None = None,
+        beside: Collection[Run] = (),
+        is_confirmed: bool = False,
+    ) -> Run:
         """Adds the call to the history. Its result is the caller's to add, unless it is made a task.
 
         A call that repeats a running one is not run, unless the model asked for it `beside` that one.

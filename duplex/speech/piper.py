@@ -17,11 +17,11 @@ from duplex.runtime.extras import require
 from duplex.runtime.failures import failing_as
 from duplex.runtime.hub import fetch
 from duplex.runtime.lanes import CPU_LANE, SPEECH_PRIORITY
+from duplex.runtime.onnx_session import open_session
 from duplex.speech.base import Synthesizer, Voice, primary_language
 from duplex.speech.espeak import espeak_voice
 from duplex.speech.installed import choose_voice, names_in, only_language
 from duplex.speech.language import rules_for
-from duplex.runtime.onnx_session import open_session
 
 if TYPE_CHECKING:
     from piper import PiperVoice

@@ -6,6 +6,7 @@ import selectors
 import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from typing import Any, ParamSpec, TypeVar
 from unittest import mock
 
@@ -32,7 +33,7 @@ def in_virtual_time(test: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]
 
     @functools.wraps(test)
     def run(*args: P.args, **kwargs: P.kwargs) -> T:
-        with mock.patch.object(Lane, "run", _run_inline):
+        with lanes_inline():
             if not _loop_is_running():
                 return _run(test(*args, **kwargs))
             with ThreadPoolExecutor(1) as thread:
@@ -54,7 +55,7 @@ class _JumpingSelector(selectors.DefaultSelector):
         return super().select(0)
 
 
-class _VirtualLoop(asyncio.SelectorEventLoop):
+class VirtualLoop(asyncio.SelectorEventLoop):
     def __init__(self) -> None:
         self._jumping = _JumpingSelector()
         super().__init__(self._jumping)
@@ -72,6 +73,10 @@ class _VirtualLoop(asyncio.SelectorEventLoop):
         self._jumping.busy_threads -= 1
 
 
+def lanes_inline() -> AbstractContextManager[object]:
+    return mock.patch.object(Lane, "run", _run_inline)
+
+
 async def _run_inline(lane: Lane, work: Callable[[], T], priority: int = 0) -> T:
     """So that a model's work takes no time, and the same in every run."""
     await asyncio.sleep(0)
@@ -87,7 +92,7 @@ def _loop_is_running() -> bool:
 
 def _run(test: Coroutine[Any, Any, T]) -> T:
     """Not asyncio.run, which waits for ever for a task that ignores its cancellation."""
-    loop = _VirtualLoop()
+    loop = VirtualLoop()
     faults: list[dict[str, Any]] = []
     loop.set_exception_handler(lambda _, context: faults.append(context))
     try:

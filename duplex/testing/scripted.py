@@ -4,14 +4,17 @@ import asyncio
 import re
 from collections.abc import AsyncGenerator, Callable
 
-from duplex.chat import Delta, Request, Usage
+from duplex.chat import Delta, Request, ToolCall, Usage
+from duplex.errors import ModelError
 
-Answer = str | Callable[[Request], str]
+Step = str | ToolCall | tuple[str | ToolCall, ...]
+Answer = Step | list[Step] | Callable[[Request], Step]
 
 
 class ScriptedModel:
     """A generate function that streams `answer`: a text, or a function of the request that gives or raises.
 
+    In place of a text there may be a `tool_call`, or a tuple of both. A list has one answer for each request.
     Each match of `pieces` is a token. The first takes `first_delay` seconds, and each later one `step`.
     `requests` holds all that it was asked, and `open_streams` counts the answers under way.
     An answer stops at the request's `max_tokens`, or when its stream is closed or cancelled.
@@ -36,15 +39,26 @@ class ScriptedModel:
         self.open_streams += 1
         try:
             await asyncio.sleep(self.first_delay)
-            answer = self.answer(request) if callable(self.answer) else self.answer
+            parts = step if isinstance(step := self._next(request), tuple) else (step,)
+            answer = " ".join(part for part in parts if isinstance(part, str))
             pieces = [piece[0] for piece in re.finditer(self.pieces, answer, re.DOTALL)]
             for piece in pieces[: request.sampling.max_tokens]:
                 yield Delta(piece)
                 await asyncio.sleep(self.step)
+            for call in (part for part in parts if isinstance(part, ToolCall)):
+                yield Delta(call=ToolCall(call.name, call.arguments))
             cut = len(pieces) > (request.sampling.max_tokens or len(pieces))
             yield Delta(usage=Usage(prompt_tokens=9, output_tokens=len(pieces), hit_max_tokens=cut))
         finally:
             self.open_streams -= 1
+
+    def _next(self, request: Request) -> Step:
+        if not isinstance(self.answer, list):
+            return self.answer(request) if callable(self.answer) else self.answer
+        if not self.answer:
+            raise ModelError(f"the script has no answer left for: {request.messages[-1].text}")
+        step, *self.answer = self.answer
+        return step
 
     @property
     def last_prompt(self) -> list[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""The three models of a conformance check."""
+"""The models of a conformance check, and of a scripted call."""
 
 import asyncio
 import contextlib
@@ -78,3 +78,10 @@ class SlowVoice(Synthesizer):
     async def synthesize(self, text: str, voice: Voice) -> AsyncGenerator[Audio, None]:
         yield tone(0.5)
         await asyncio.sleep(5)
+
+
+class PlainVoice(Synthesizer):
+    """It takes as long as a person would."""
+
+    async def synthesize(self, text: str, voice: Voice) -> AsyncGenerator[Audio, None]:
+        yield tone(0.3 * len(text.split()))

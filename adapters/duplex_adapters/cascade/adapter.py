@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from duplex import (
     ChatFunction,
-    Engine,
     DuplexAdapter,
     DuplexCapability,
+    Engine,
     Frame,
     Generate,
     InputError,
@@ -153,7 +153,9 @@ class CascadeAdapter(DuplexAdapter):
                 else:
                     return
         assert eyes
-        async with contextlib.aclosing(eyes.answer(session, frame, for_reply(self._sampling, session))) as chunks:
+        async with contextlib.aclosing(
+            eyes.answer(session, frame, for_reply(self._sampling, session))
+        ) as chunks:
             async for chunk in chunks:
                 yield chunk
 
@@ -161,7 +163,9 @@ class CascadeAdapter(DuplexAdapter):
         """With examples of it, even while there is nothing to see, so that a camera changes no prompt."""
         if not self._eyes or session.must_call or any(tool.name == LOOK.name for tool in session.tools):
             return False
-        is_shown = any(not isinstance(answer, str) and answer.name == LOOK.name for _, answer in session.examples)
+        is_shown = any(
+            not isinstance(answer, str) and answer.name == LOOK.name for _, answer in session.examples
+        )
         return is_shown or bool(self._eyes.pictures(session, session.frame))
 
     async def _ask(self, request: Request) -> AsyncGenerator[OutputChunk, None]:
@@ -177,7 +181,9 @@ class CascadeAdapter(DuplexAdapter):
         tools = tuple(map(literal_tool, offered)) if may_call(session.items) else ()
         examples = example_messages(session.examples, tools)
         offer = sum(text_tokens(repr(tool)) for tool in tools) + _TOOL_RULES_TOKENS * bool(tools)
-        for_talk = replace(budget, tokens=max(budget.tokens - offer - measure(examples).tokens, FEWEST_TOKENS))
+        for_talk = replace(
+            budget, tokens=max(budget.tokens - offer - measure(examples).tokens, FEWEST_TOKENS)
+        )
         instructions = with_language(instructions, session.language)
         messages, first_id = build_prompt(instructions, session.items, self._first_id, frame, for_talk)
         after_system = int(messages[0].role == "system")

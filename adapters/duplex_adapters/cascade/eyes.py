@@ -25,7 +25,10 @@ class Eyes:
     def request(self, session: SessionView, frame: Frame | None, sampling: Sampling) -> Request:
         asked = (item.text for item in reversed(session.items) if item.role == "user" and item.text)
         question = literal(clip(next(asked, "What is this?"), _MOST_QUESTION_TOKENS))
-        messages = [Message("system", _INSTRUCTIONS), Message("user", [*self.pictures(session, frame), question])]
+        messages = [
+            Message("system", _INSTRUCTIONS),
+            Message("user", [*self.pictures(session, frame), question]),
+        ]
         return Request(messages, sampling, affinity=session.id)
 
     async def answer(

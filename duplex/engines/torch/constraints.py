@@ -35,7 +35,9 @@ class CallConstraint:
 
     def __init__(self, vocabulary: Vocabulary, request: Request, must_call: bool) -> None:
         self._vocabulary, self._request, self._must_call = vocabulary, request, must_call
-        self._matchers: list[llguidance.LLMatcher] = []  # the schemas', and the grounded schemas' while it holds
+        self._matchers: list[
+            llguidance.LLMatcher
+        ] = []  # the schemas', and the grounded schemas' while it holds
         self._text = ""  # the last of it, outside calls
         self._has_begun = False
 

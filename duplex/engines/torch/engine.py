@@ -62,7 +62,9 @@ class TorchEngine(Engine):
         def load() -> "Model":
             from duplex.engines.torch.loading import load_model
 
-            return load_model(self._name, template, self._device, self._max_model_len, self._thinking, self._bits)
+            return load_model(
+                self._name, template, self._device, self._max_model_len, self._thinking, self._bits
+            )
 
         with failing_as(SetupError, f"cannot load the chat model '{self._name}'"):
             self._model = await CPU_LANE.run(load)
@@ -94,7 +96,9 @@ class TorchEngine(Engine):
                 # Ahead of other frames: an unread prompt delays a turn, and an older frame does not.
                 await model.lane.run(lambda: model.read(request), BACKGROUND_PRIORITY - 1)
 
-    async def _answer(self, model: "Model", asked: Request, request: Request, _: Quirks) -> AsyncGenerator[Delta, None]:
+    async def _answer(
+        self, model: "Model", asked: Request, request: Request, _: Quirks
+    ) -> AsyncGenerator[Delta, None]:
         with failing_as(ModelError, f"'{self._name}' failed"):
             async with contextlib.nullcontext() if model.reuses_prefixes else self._alone:
                 await self._encode_frames(model, request)

@@ -46,7 +46,9 @@ def grounded(tool: Tool, talk: str) -> Tool:
     if sum(map(len, choices.values())) > _MOST_CHOICES:
         return tool
     words = _words(talk)[-_RECENT_WORDS:]
-    mentions = [each for name in choices for choice in choices[name] for each in _mentions(name, choice, words)]
+    mentions = [
+        each for name in choices for choice in choices[name] for each in _mentions(name, choice, words)
+    ]
     mentions = [each for each in mentions if not any(other.explains(each) for other in mentions)]
     kept = dict(properties)
     for name in choices:
@@ -78,5 +80,7 @@ def _mentions(argument: str, choice: str, words: list[str]) -> Iterator[_Mention
 
 
 def _words(text: str) -> list[str]:
-    spelled = re.sub(r"(?<![0-9])[0-9]{1,3}(?![0-9])", lambda n: f" {_ENGLISH.format_number(n[0]).text} ", text)
+    spelled = re.sub(
+        r"(?<![0-9])[0-9]{1,3}(?![0-9])", lambda n: f" {_ENGLISH.format_number(n[0]).text} ", text
+    )
     return re.findall(r"[^\W_]+", spelled.casefold())

@@ -61,7 +61,9 @@ class Model(ABC):
         tokenizer, prompt_tokens = self._prompter.tokenizer, len(reading.ids)
         room = min(sampling.max_tokens or self._context, self._context - prompt_tokens)
         decoder = DecodeStream(skip_special_tokens=sampling.skip_special_tokens)
-        constraint = CallConstraint(self._vocabulary, asked, asked.must_call and not self._prompter.will_think)
+        constraint = CallConstraint(
+            self._vocabulary, asked, asked.must_call and not self._prompter.will_think
+        )
         count, stops = 0, {*self._prompter.stop_tokens, *sampling.stop_tokens}
         for step in itertools.count():
             if step or not (tokens := constraint.opening(reading.logits)):
@@ -70,7 +72,9 @@ class Model(ABC):
             tokens = tokens[: room - count]
             count, stopped = count + len(tokens), tokens[0] in stops
             texts = () if stopped else (decoder.step(tokenizer.backend_tokenizer, each) for each in tokens)
-            yield Delta("".join(filter(None, texts)), scores=self._scores(reading.logits, sampling.top_logprobs))
+            yield Delta(
+                "".join(filter(None, texts)), scores=self._scores(reading.logits, sampling.top_logprobs)
+            )
             if stopped or count >= room:
                 break
             self.extend(reading, tokens, request.affinity)

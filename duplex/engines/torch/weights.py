@@ -43,7 +43,9 @@ def load_network(folder: Path, config: Any, device: torch.device, between_layers
     on_cpu = device.type == "cpu"
     packs = on_cpu and "fbgemm" in torch.backends.quantized.supported_engines
     dtype = torch.float32 if on_cpu else torch.bfloat16 if torch.cuda.is_bf16_supported() else torch.float16
-    network = architecture_of(config).from_pretrained(folder, dtype=dtype).to(device).eval().requires_grad_(False)
+    network = (
+        architecture_of(config).from_pretrained(folder, dtype=dtype).to(device).eval().requires_grad_(False)
+    )
     if packs:
         _pack(network)
     for layers in network.modules():

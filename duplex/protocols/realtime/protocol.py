@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 
 from duplex.conversation import Content
 from duplex.errors import DuplexError, InputError
-from duplex.events import HungUp, SessionEvent
+from duplex.events import HungUp, RecordingChanged, SessionEvent
 from duplex.protocols.base import (
     Command,
     Compute,
@@ -23,7 +23,7 @@ from duplex.protocols.realtime import schema
 from duplex.protocols.realtime.items import read_item, read_media, write_item
 from duplex.protocols.realtime.parse import parse, parse_settings
 from duplex.protocols.realtime.settings import Settings
-from duplex.protocols.realtime.visitors import S, HiddenTools, check_item, without_agents_part
+from duplex.protocols.realtime.visitors import HiddenTools, S, check_item, without_agents_part
 from duplex.protocols.realtime.writer import EventWriter, error_event
 from duplex.session.session import DuplexSession
 
@@ -106,6 +106,8 @@ class Realtime(Protocol[schema.ClientEvent]):
             yield {"type": "duplex.call.ended"}
         elif shown := self._hidden.filter(event) if self._is_visitor else event:
             yield from self._writer.write(shown, self._settings)
+        if isinstance(event, RecordingChanged) and not event.is_on:  # an error would end a Pipecat call
+            yield self._session_event("session.updated")
 
     @classmethod
     def write_error(cls, error: DuplexError, cause: schema.ClientEvent | None = None) -> Iterator[Json]:
@@ -135,4 +137,5 @@ class Realtime(Protocol[schema.ClientEvent]):
 
     def _session_event(self, kind: str) -> Json:
         session = {"id": self.session.id, "model": self._model, **self._settings.as_json()}
-        return {"type": kind, "session": session | ({"instructions": None} if self._is_visitor else {})}
+        session |= {"instructions": None} if self._is_visitor else {}
+        return {"type": kind, "session": session | ({"recording": True} if self.session.is_recorded else {})}

@@ -16,12 +16,12 @@ from duplex.runtime.extras import require
 from duplex.runtime.failures import failing_as
 from duplex.runtime.hub import fetch
 from duplex.runtime.lanes import CPU_LANE, SPEECH_PRIORITY
+from duplex.runtime.onnx_session import open_session
 from duplex.speech.base import Synthesizer, Voice
 from duplex.speech.installed import choose_voice, language_in_name, names_in, only_language
 from duplex.speech.kokoro.phonemes import phonemize
 from duplex.speech.kokoro.voices import load_voices
 from duplex.speech.language import rules_for
-from duplex.runtime.onnx_session import open_session
 
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 

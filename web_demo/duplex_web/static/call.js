@@ -30,7 +30,7 @@ export class Call {
   #ended = false;
   #microphoneAttempt = 0;
 
-  /** `listener` has onEvent(event), onLink(name or null) and onLost(message). */
+  /** `listener` has onEvent(event), onLink(name or null) and onLost(message), which has none if the agent hung up. */
   constructor(listener, video, muted) {
     this.#listener = listener;
     this.#video = video;
@@ -138,6 +138,7 @@ export class Call {
 
   #receive(event) {
     if (event.type === "session.created") this.#resume = event.resume;
+    if (event.type === "duplex.call.ended") return this.#listener.onLost();
     if (FAREWELLS.includes(event.error?.code)) return this.#listener.onLost(`The call has ended: ${event.error.message}.`);
     this.#lastEventId = event.event_id;
     if (event.type === "response.output_audio_transcript.delta") {

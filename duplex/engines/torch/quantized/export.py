@@ -98,7 +98,9 @@ class _Exporter:
         parts = zip(*(_quantize(rows, self._bits) for rows in weight.split(_ROWS_AT_ONCE)), strict=True)
         shape = {"N": weight.shape[0], "K": weight.shape[1], "bits": self._bits, "block_size": _BLOCK}
         packed, scales = (torch.cat(part).numpy() for part in parts)
-        y = self._graph("MatMulNBits", x, packed, scales, **shape, accuracy_level=_INT8_ARITHMETIC, domain=_ORT)
+        y = self._graph(
+            "MatMulNBits", x, packed, scales, **shape, accuracy_level=_INT8_ARITHMETIC, domain=_ORT
+        )
         has_bias = f"{name}.bias" in self._files
         return self._graph("Add", y, self._tensor(f"{name}.bias").float().numpy()) if has_bias else y
 

@@ -21,7 +21,9 @@ _TOKENS_AT_ONCE = 32
 
 
 class QuantizedModel(Model):
-    def __init__(self, name: str, prompter: Prompter, context: int, folder: Path, config: Any, bits: int) -> None:
+    def __init__(
+        self, name: str, prompter: Prompter, context: int, folder: Path, config: Any, bits: int
+    ) -> None:
         super().__init__(name, prompter, context, CPU_LANE)
         exported = converted(folder, f"chat-int{bits}-{_FORMAT}", functools.partial(export, bits=bits))
         self._decoder = Decoder(exported, config, int(_CACHED_CONTEXTS * context))
