@@ -64,3 +64,12 @@ async def test_the_key_opens_a_recording_whose_captions_seek(tmp_path):
         assert await player.evaluate("a => [a.currentTime, a.duration]") == pytest.approx(moments, abs=0.01)
         assert not any(KEY in url for url in urls)
         assert await page.evaluate("localStorage.length + sessionStorage.length") == 0
+
+
+async def test_a_reply_that_is_cut_before_its_first_sound_leaves_no_caption():
+    async with serving(fake_models(), "127.0.0.1", 0) as address, browsing(address, allowed=False) as page:
+        await page.evaluate("""async () => {
+            const { Captions } = await import("./static/captions.js");
+            new Captions().handle({ type: "duplex.response.unheard", item_id: null, text: "Hello." });
+        }""")
+        await expect(page.get_by_role("log")).to_be_empty()

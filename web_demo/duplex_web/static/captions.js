@@ -60,7 +60,8 @@ export class Captions {
       case "duplex.response.unheard": {
         const [space] = event.text.match(/^\s*/);
         const label = element("span", " Not heard: ", { className: "unseen" });
-        return this.#reply.words.append(space, label, element("del", event.text.trim()));
+        // A reply that was cut before its first sound has no caption.
+        return this.#open.get(id)?.words.append(space, label, element("del", event.text.trim()));
       }
       case "response.done":
         for (const { id } of event.response.output) {
