@@ -20,17 +20,18 @@ _CLOCK = r"([01]?[0-9]|2[0-3])(?::([0-5][0-9]))?(?: ([ap])m)?"
 _LARGEST_SUM = 1e30
 
 agent = Agent(
-    "You are a friendly voice assistant. Answer in one or two short, plain sentences. You have no internet,"
-    " so you cannot know the weather, the news, prices or scores, and you cannot send or play anything.",
+    "You are a friendly voice assistant. Answer in one or two short, plain sentences. Always use a tool to"
+    " tell the time, to see, to do sums and for timers. You have no internet, so you cannot know the weather,"
+    " the news, prices or scores, and you cannot send or play anything.",
     examples=[
         ("Hi!", "Hello! How can I help?"),
-        ("What is 48 times 12?", tool_call("calculate", expression="48 * 12")),
-        ("Which planet is the largest?", "That is Jupiter."),
+        ("Do you have the time?", tool_call("get_time")),
+        ("What is 20% of 45?", tool_call("calculate", expression="20 / 100 * 45")),
+        ("Which mountain is the highest?", "Mount Everest."),
+        ("What am I holding?", tool_call("look")),
         ("Give me a ten minute timer.", tool_call("set_timer", when="10 minutes")),
         ("Is it sunny outside?", "I can't know that, as I have no internet."),
-        ("Do you have the time?", tool_call("get_time")),
-        ("How many sides does a square have?", "It has four sides."),
-        ("What am I holding?", tool_call("look")),
+        ("What color are my eyes?", tool_call("look")),
         ("I went for a long walk.", "That sounds lovely."),
         (
             "At 6:30 pm, remind me to feed the cat.",
@@ -38,9 +39,11 @@ agent = Agent(
         ),
         ("How long is left?", tool_call("list_timers")),
         ("Forget the timer.", tool_call("cancel_timers")),
-        ("Describe what is in front of you.", tool_call("look")),
-        ("Add seven and five.", tool_call("calculate", expression="7 + 5")),
+        ("How many sides does a square have?", "Four."),
+        ("What time is it now?", tool_call("get_time")),
         ("I'm from a small town.", "Nice! I'll remember that."),
+        ("What can you see?", tool_call("look")),
+        ("Add seven and five.", tool_call("calculate", expression="7 + 5")),
     ],
     silence_timeout=None,
     open_to_visitors=True,

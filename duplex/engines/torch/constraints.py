@@ -1,16 +1,17 @@
 """Keeps a tool call to its tool's schema while it is written. The words around it stay free."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import llguidance
 import llguidance.hf
 import torch
 
-from duplex.chat import Request
+from duplex.chat import Request, Tool
 from duplex.engines.tools import CLOSE_CALL, OPEN_CALL
 from duplex.engines.torch.grammar import call_grammar
-from duplex.engines.torch.grounding import grounded, recent_talk
+from duplex.engines.torch.grounding import grounded, recent_talk, with_own_arguments
 
 _TRIGGER = OPEN_CALL.removesuffix(">")  # that sign may share a token with what follows it
 _AFTER_TRIGGER = ">\n"
@@ -21,6 +22,9 @@ class Vocabulary:
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer
         self.trigger = self.ids(OPEN_CALL)
+        # A model with no token of its own for calls may also begin one as bare JSON.
+        starts = (OPEN_CALL, "{", '{"') if len(self.trigger) > 1 else ()
+        self.openers = sorted({self.ids(start)[0] for start in starts})
 
     @functools.cached_property
     def for_grammars(self) -> llguidance.LLTokenizer:
@@ -35,11 +39,12 @@ class CallConstraint:
 
     def __init__(self, vocabulary: Vocabulary, request: Request, must_call: bool) -> None:
         self._vocabulary, self._request, self._must_call = vocabulary, request, must_call
-        self._matchers: list[
-            llguidance.LLMatcher
-        ] = []  # the schemas', and the grounded schemas' while it holds
+        self._strict: llguidance.LLMatcher | None = None  # within a call
+        self._grounded: llguidance.LLMatcher | None = None  # while the call keeps to what was mentioned
         self._text = ""  # the last of it, outside calls
-        self._has_begun = False
+        self._has_begun, self._opening = False, ""
+        self._written: list[int] = []  # of the call
+        self._narrowed: list[Tool] = []
 
     def opening(self, logits: torch.Tensor) -> list[int]:
         """The tokens that the answer begins with, if that is a call.
@@ -47,28 +52,28 @@ class CallConstraint:
         Words have many ways to begin and a call has one, so the likeliest token can be a call's though
         words are likelier. A model that was trained with a token for calls is left to choose.
         """
-        trigger = self._vocabulary.trigger
-        is_chosen = len(trigger) > 1 and logits.float().softmax(-1)[trigger[0]] > 0.5
+        is_chosen = logits.float().softmax(-1)[self._vocabulary.openers].sum() > 0.5
         if not (self._request.tools and (self._must_call or is_chosen)):
             return []
         self._has_begun = True
-        return [*trigger, *self._begin_call(">")]
+        return [*self._vocabulary.trigger, *self._begin_call(">")]
 
     def mask(self, logits: torch.Tensor) -> torch.Tensor:
-        logits, trigger = logits.clone(), self._vocabulary.trigger
-        if self._request.tools and not self._has_begun and len(trigger) > 1:
-            logits[trigger[0]] = -torch.inf
-        for matcher, penalty in zip(self._matchers, (torch.inf, _UNMENTIONED), strict=False):
-            bias = torch.frombuffer(bytearray(matcher.compute_logit_bias()), dtype=torch.uint8)[: len(logits)]
-            is_allowed = torch.nn.functional.pad(bias, (0, len(logits) - len(bias))).bool()
-            logits[~is_allowed.to(logits.device)] -= penalty
+        logits = logits.clone()
+        if self._request.tools and not self._has_begun:
+            logits[self._vocabulary.openers] = -torch.inf
+        for matcher, penalty in ((self._strict, torch.inf), (self._grounded, _UNMENTIONED)):
+            if matcher:
+                bias = torch.frombuffer(bytearray(matcher.compute_logit_bias()), dtype=torch.uint8)
+                is_allowed = torch.nn.functional.pad(bias, (0, len(logits) - len(bias))).bool()
+                logits[~is_allowed.to(logits.device)] -= penalty
         return logits
 
     def take(self, token: int) -> list[int]:
-        """`token`, and those that must follow it. They are read in one pass, which is quicker than one each."""
+        """`token`, and those that must follow it. One pass reads them all, which is quicker than one each."""
         self._has_begun = True
-        if self._matchers:
-            return [token, *self._advance([token])]
+        if self._strict:
+            return [token, *self._advance(self._strict, [token])]
         if self._request.tools:
             self._text = self._text[-len(_TRIGGER) :] + self._vocabulary.tokenizer.decode([token])
             if _TRIGGER in self._text:
@@ -79,21 +84,30 @@ class CallConstraint:
         self._text = ""
         if not _AFTER_TRIGGER.startswith(written):
             return []
-        tools, talk = self._request.tools, recent_talk(self._request.messages)
-        self._matchers = [
-            llguidance.LLMatcher(
-                self._vocabulary.for_grammars, call_grammar(each, _AFTER_TRIGGER[len(written) :]), log_level=0
-            )
-            for each in (tools, [grounded(tool, talk) for tool in tools])
-        ]
-        return self._advance([])
+        self._opening, self._written = _AFTER_TRIGGER[len(written) :], []
+        talk = recent_talk(self._request.messages)
+        self._narrowed = [grounded(tool, talk) for tool in self._request.tools]
+        self._strict = self._matcher(self._request.tools)
+        return self._advance(self._strict, [])
 
-    def _advance(self, tokens: list[int]) -> list[int]:
-        strict, *softer = self._matchers
+    def _advance(self, strict: llguidance.LLMatcher, tokens: list[int]) -> list[int]:
         strict.consume_tokens(tokens)
         strict.consume_tokens(forced := strict.compute_ff_tokens())
-        self._matchers = [strict, *(each for each in softer if each.consume_tokens([*tokens, *forced]))]
+        self._written += [*tokens, *forced]
         if strict.is_stopped():
-            self._matchers = []
-            forced += [] if strict.is_error() else self._vocabulary.ids(f"\n{CLOSE_CALL}")
+            self._strict = self._grounded = None
+            return forced + ([] if strict.is_error() else self._vocabulary.ids(f"\n{CLOSE_CALL}"))
+        if not (self._grounded and self._grounded.consume_tokens([*tokens, *forced])):
+            self._grounded = self._ground_the_rest()
         return forced
+
+    def _ground_the_rest(self) -> llguidance.LLMatcher | None:
+        """One argument that nobody mentioned is no licence to make up the others."""
+        text = self._vocabulary.tokenizer.decode(self._written)
+        pairs = zip(self._narrowed, self._request.tools, strict=True)
+        matcher = self._matcher([with_own_arguments(narrowed, own, text) for narrowed, own in pairs])
+        return matcher if matcher.consume_tokens(self._written) else None
+
+    def _matcher(self, tools: Sequence[Tool]) -> llguidance.LLMatcher:
+        grammar = call_grammar(tools, self._opening)
+        return llguidance.LLMatcher(self._vocabulary.for_grammars, grammar, log_level=0)

@@ -59,6 +59,16 @@ def grounded(tool: Tool, talk: str) -> Tool:
     return replace(tool, parameters=schema | {"properties": kept})
 
 
+def with_own_arguments(narrowed: Tool, own: Tool, written: str) -> Tool:
+    """Gives back all their choices to the arguments that the call has `written` so far."""
+    if narrowed is own:
+        return own
+    properties = flattened(dict(own.parameters))["properties"]
+    begun = {name: each for name, each in properties.items() if f'"{name}":' in written}
+    schema = dict(narrowed.parameters)
+    return replace(own, parameters=schema | {"properties": schema["properties"] | begun})
+
+
 def _choices_in(schema: Any) -> list[str]:
     if not isinstance(schema, dict):
         return []

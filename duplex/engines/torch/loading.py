@@ -13,7 +13,7 @@ from duplex.errors import SetupError
 from duplex.runtime.hub import fetch
 from duplex.runtime.lanes import model_threads
 
-_CPU_CONTEXT_TOKENS = 2048
+_CPU_CONTEXT_TOKENS, _QUANTIZED_CONTEXT_TOKENS = 2048, 3072
 _WIDTH_FOR_4_BITS = 2048  # a narrower model is quick as it is, and loses more to rounding
 
 
@@ -40,4 +40,6 @@ def load_model(
         return NetworkModel(name, prompter, context, folder, config, place)
     if not can_quantize:
         raise SetupError(f"{bits}-bit weights need a CPU and a model of the type {', '.join(MODEL_TYPES)}")
-    return QuantizedModel(name, prompter, min(context, own_context), folder, config, bits)
+    return QuantizedModel(
+        name, prompter, min(max_len or _QUANTIZED_CONTEXT_TOKENS, own_context), folder, config, bits
+    )

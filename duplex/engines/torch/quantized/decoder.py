@@ -16,16 +16,16 @@ _HEADROOM = 192  # tokens, so that a slot seldom has to grow in the middle of a 
 
 
 class Slot:
-    """`states` has the axes layer, key or value, batch, head, token and channel. `ids` have been read."""
+    """Each layer's `states` have the axes key or value, batch, head, token and channel. `ids` are read."""
 
-    def __init__(self, states: Floats) -> None:
+    def __init__(self, states: list[Floats]) -> None:
         self.states = states
         self.ids: list[int] = []
         self.binding: Any = None
 
     @property
     def capacity(self) -> int:
-        return int(self.states.shape[-2])
+        return int(self.states[0].shape[-2])
 
 
 class Decoder:
@@ -34,14 +34,14 @@ class Decoder:
     def __init__(self, folder: Path, config: Any, most_tokens: int) -> None:
         self._session = open_session(folder / GRAPH)
         self._embeddings = np.load(folder / EMBEDDINGS, mmap_mode="r")
-        self._layout = (config.num_hidden_layers, 2, 1, config.num_key_value_heads)
+        self._layers, self._heads = config.num_hidden_layers, config.num_key_value_heads
         self._head_size, self._most_tokens = head_size(config), most_tokens
         self._slots: dict[str | None, Slot] = {}
 
     def slot_for(self, affinity: str | None, ids: Sequence[int]) -> Slot:
         """The call's own, with the longest beginning of `ids` that any call has read."""
         best = max(self._slots.values(), key=lambda slot: shared_length(slot.ids, ids), default=None)
-        slot = self._slots.pop(affinity, None) or Slot(self._new_states(0))
+        slot = self._slots.pop(affinity, None) or Slot([self._new_states(0)] * self._layers)
         room = max(slot.capacity, len(ids) + _HEADROOM)
         while self._slots and room + sum(each.capacity for each in self._slots.values()) > self._most_tokens:
             del self._slots[next(iter(self._slots))]
@@ -49,7 +49,9 @@ class Decoder:
         self._make_room(slot, len(ids))
         own, known = shared_length(slot.ids, ids), shared_length(best.ids, ids) if best else 0
         if best and known > own:
-            slot.states[..., own:known, :], slot.ids = best.states[..., own:known, :], list(ids[:known])
+            for ours, theirs in zip(slot.states, best.states, strict=True):
+                ours[..., own:known, :] = theirs[..., own:known, :]
+            slot.ids = list(ids[:known])
         return slot
 
     def read(self, slot: Slot, ids: Sequence[int], most: int) -> Floats | None:
@@ -68,12 +70,13 @@ class Decoder:
 
     def _make_room(self, slot: Slot, tokens: int) -> None:
         if tokens > slot.capacity:
-            states, kept = self._new_states(tokens + _HEADROOM), len(slot.ids)
-            states[..., :kept, :] = slot.states[..., :kept, :]
-            slot.states, slot.binding = states, None
+            slot.binding, kept = None, len(slot.ids)
+            for n, old in enumerate(slot.states):  # a layer at a time, or both copies would be in memory
+                slot.states[n] = self._new_states(tokens + _HEADROOM)
+                slot.states[n][..., :kept, :] = old[..., :kept, :]
 
     def _new_states(self, tokens: int) -> Floats:
-        return np.zeros((*self._layout, tokens, self._head_size), np.float32)
+        return np.zeros((2, 1, self._heads, tokens, self._head_size), np.float32)
 
     def _bind(self, slot: Slot) -> Any:
         """Past and present are one buffer, so the kernel adds a token in place."""

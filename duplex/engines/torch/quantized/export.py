@@ -1,4 +1,4 @@
-"""Rewrites a Llama-like checkpoint as an ONNX graph, a matrix at a time, so that it is never whole in memory."""
+"""Rewrites a Llama-like checkpoint as an ONNX graph. It reads a matrix at a time, to spare memory."""
 
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,9 @@ from duplex.runtime.onnx_graph import Graph, Value
 MODEL_TYPES = ("llama", "qwen2", "qwen3", "smollm3")
 GRAPH, EMBEDDINGS = "decoder.onnx", "embeddings.npy"
 
-_BLOCK = 32  # weights that share a scale
+_BLOCKS = {4: 64, 8: 128}  # weights that share a scale. Smaller blocks are slower, and little more exact
+_CLIPPING = 0.95  # rounding a block's extremes inward leaves finer steps for the rest
+_TINY = 1e-12
 _ROWS_AT_ONCE = 256
 _INT8_ARITHMETIC = 4  # each block of activations has its own scale too, which small models bear well
 _ORT = "com.microsoft"
@@ -40,7 +42,9 @@ class _Exporter:
     def __init__(self, source: Path, bits: int) -> None:
         self._config, self._bits, self._graph = transformers.AutoConfig.from_pretrained(source), bits, Graph()
         self._files = {
-            name: file for file in source.glob("*.safetensors") for name in safe_open(file, "pt").keys()
+            name: file
+            for file in source.glob("*.safetensors")
+            for name in safe_open(file, "pt").offset_keys()
         }
 
     def write(self, target: Path) -> None:
@@ -96,11 +100,14 @@ class _Exporter:
     def _linear(self, x: Value, name: str) -> Value:
         weight = self._tensor(f"{name}.weight")
         parts = zip(*(_quantize(rows, self._bits) for rows in weight.split(_ROWS_AT_ONCE)), strict=True)
-        shape = {"N": weight.shape[0], "K": weight.shape[1], "bits": self._bits, "block_size": _BLOCK}
-        packed, scales = (torch.cat(part).numpy() for part in parts)
-        y = self._graph(
-            "MatMulNBits", x, packed, scales, **shape, accuracy_level=_INT8_ARITHMETIC, domain=_ORT
-        )
+        shape = {
+            "N": weight.shape[0],
+            "K": weight.shape[1],
+            "bits": self._bits,
+            "block_size": _BLOCKS[self._bits],
+        }
+        tensors = [torch.cat(part).numpy() for part in parts]
+        y = self._graph("MatMulNBits", x, *tensors, **shape, accuracy_level=_INT8_ARITHMETIC, domain=_ORT)
         has_bias = f"{name}.bias" in self._files
         return self._graph("Add", y, self._tensor(f"{name}.bias").float().numpy()) if has_bias else y
 
@@ -109,11 +116,21 @@ class _Exporter:
         return tensor
 
 
-def _quantize(rows: torch.Tensor, bits: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each block's largest weight takes the lowest level, which has no opposite, so that no level is idle."""
-    blocks = torch.nn.functional.pad(rows.float(), (0, -rows.shape[1] % _BLOCK)).unflatten(1, (-1, _BLOCK))
-    middle = 1 << (bits - 1)
-    scales = blocks.gather(2, blocks.abs().argmax(2, keepdim=True)) / -middle
-    levels = (blocks / scales).nan_to_num().round().clamp(-middle, middle - 1)
-    packed = (levels + middle).to(torch.uint8)
-    return packed[..., ::2] | packed[..., 1::2] << 4 if bits == 4 else packed, scales[..., 0]
+def _quantize(rows: torch.Tensor, bits: int) -> list[torch.Tensor]:
+    """The levels, each block's scale and, for 4 bits, the level that stands for zero in each block."""
+    size = _BLOCKS[bits]
+    blocks = torch.nn.functional.pad(rows.float(), (0, -rows.shape[1] % size)).unflatten(1, (-1, size))
+    low, high = blocks.amin(2, keepdim=True).clamp(max=0), blocks.amax(2, keepdim=True).clamp(min=_TINY)
+    if bits == 8:
+        scales = torch.maximum(-low, high) / 127
+        return [((blocks / scales).round() + 128).to(torch.uint8), scales[..., 0]]
+    steps = (high - low) / 15 * _CLIPPING
+    zeros = (7.5 - (low + high) / 2 / steps).round().clamp(0, 15)
+    levels = ((blocks / steps).round() + zeros).clamp(0, 15) - zeros
+    scales = (blocks * levels).sum(2) / levels.square().sum(2).clamp(min=1)  # the least squared error
+    return [_in_pairs(levels + zeros), scales, _in_pairs(zeros[..., 0])]
+
+
+def _in_pairs(levels: torch.Tensor) -> torch.Tensor:
+    even = torch.nn.functional.pad(levels, (0, levels.shape[-1] % 2)).to(torch.uint8)
+    return even[..., ::2] | even[..., 1::2] << 4

@@ -14,9 +14,9 @@ from duplex.engines.torch.quantized.decoder import Decoder, Slot
 from duplex.engines.torch.quantized.export import export
 from duplex.runtime.hub import converted
 from duplex.runtime.lanes import CPU_LANE
+from duplex.runtime.memory import release_memory
 
 _FORMAT = 1  # of the export
-_CACHED_CONTEXTS = 1.5
 _TOKENS_AT_ONCE = 32
 
 
@@ -26,7 +26,8 @@ class QuantizedModel(Model):
     ) -> None:
         super().__init__(name, prompter, context, CPU_LANE)
         exported = converted(folder, f"chat-int{bits}-{_FORMAT}", functools.partial(export, bits=bits))
-        self._decoder = Decoder(exported, config, int(_CACHED_CONTEXTS * context))
+        self._decoder = Decoder(exported, config, context)
+        release_memory()  # of the conversion, and of the weights as they were before the kernel packed them
 
     def read(self, request: Request) -> Reading:
         ids = self._prompter.tokenize(self._prompter.render(request.messages, request.tools))
