@@ -1,6 +1,6 @@
 """How often the default agent answers typed requests rightly: python -m benchmarks.assistant [BITS] [SET]
 
-The `tuning` requests were used to word its prompt. The `held_out` ones were not. Each line of them is one call.
+The `tuning` requests were used to word its prompt. The `held_out` ones were not.
 """
 
 import asyncio

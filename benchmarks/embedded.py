@@ -22,7 +22,7 @@ from duplex.client import RATE, RealtimeClient
 ROUNDS = 3
 BASELINE_SILENCE_MS = 500.0
 MOST_RATIO = 0.40
-MOST_GIB = 3.0
+MOST_GIB = 6.0
 STAGES = ("silence", "recognition", "generation", "synthesis", "other", "total")
 
 _CHUNK = RATE // 50

@@ -87,7 +87,7 @@ class DuplexAdapter(ABC):
         return DuplexCapability()
 
     async def prepare(self, session: SessionView) -> None:
-        """The instructions or the tools are new, and a model may read them ahead. It runs beside the hooks."""
+        """The instructions or the tools are new, for a model to read ahead. It runs beside the hooks."""
         return
 
     async def on_input(self, session: SessionView, item: Item | Frame) -> None:

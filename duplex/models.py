@@ -66,11 +66,13 @@ class Models(Resource):
     Each may have a `_fallback` of the same kind, which is asked when it fails or is slow.
     `adapter` is an installed adapter's name, or a function from the engine and `adapter_args` to an adapter.
     `llm` defaults to the adapter's own model, or else to the embedded one.
-    `eyes` is a vision model for the cascade's `llm` to see with. "auto" is the embedded one beside the embedded `llm`.
-    `agent` is an Agent or FILE.py. With none, the embedded `llm` is the default assistant. `greeting` replaces its own.
+    `eyes` is a vision model for the cascade to see with. "auto" gives the embedded `llm` the embedded one.
+    `agent` is an Agent or FILE.py. With none, the embedded `llm` is the default assistant.
+    `greeting` replaces the agent's own.
     `bridge` is a spec such as chat:URL, a toolset for this to start and close, or a list of them. With
     several specs, each name in `bridge_args` begins with its bridge's number, as in "2.model".
-    `record` is a folder in which to record every call. `trace` makes OpenTelemetry spans, which hold words only if it is "words".
+    `record` is a folder in which to record every call.
+    `trace` makes OpenTelemetry spans, which hold words only if it is "words".
     """
 
     agent: Agent | str | Path | None = None
@@ -137,7 +139,7 @@ class Models(Resource):
         return self.llm is None and self.adapter == "cascade"
 
     def is_private(self, has_keys: bool) -> bool:
-        """Whether a client with no API key is kept from the instructions and the tools, once this has started."""
+        """Whether a client with no API key is kept from the instructions and the tools. Start it first."""
         if self._own_agent:
             return not self._own_agent.open_to_visitors
         return has_keys and bool(self.config.instructions)

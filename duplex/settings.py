@@ -129,7 +129,10 @@ def _fallback(flag: str) -> Flag:
     return Flag("M", f"A second model, asked when {flag} fails or is slow.")
 
 
-_OF_THE_SESSION = "instructions instructions_file apology language task_timeout lead overlap turn_judge phrases max_guesses".split()
+_OF_THE_SESSION = (
+    *("instructions", "instructions_file", "apology", "language", "task_timeout"),
+    *("lead", "overlap", "turn_judge", "phrases", "max_guesses"),
+)
 
 _FILE_NAME = re.compile(
     r"(?:\S+|(?:\S+ ){1,2}\S+)\.(?:txt|md|markdown|text|prompt|rtf|docx?|json|ya?ml|py)|[.~]{0,2}/\S+", re.I

@@ -18,7 +18,7 @@ _MOST_OPEN_TOOLS = 256  # a client may never answer its calls
 
 
 class Tracing(Resource):
-    """Uses the program's own tracer provider if it has set one, and else exports by OTLP, as OTEL_ variables say.
+    """Uses the program's own tracer provider, or else exports by OTLP, as the OTEL_ variables say.
 
     Only `with_words` do spans hold what was said, and the tools' arguments and results.
     """

@@ -22,7 +22,7 @@ class Agent:
     `examples` show a small model what to do: each is a caller's words, and a text or a `tool_call` in answer.
     After `silence_timeout` seconds a silent caller hears `silence_prompt`, and after as long again
     `silence_goodbye`, which ends the call. None never does that. Both texts default to the call's language.
-    Unless it is `open_to_visitors`, a client with no API key cannot add instructions or tools, or see tools run.
+    Unless it is `open_to_visitors`, a client with no API key cannot add instructions or tools, or see tools.
     Raises SetupError for an argument that it cannot use.
     """
 

@@ -66,7 +66,7 @@ class Call:
         return tuple(sorted(self._scheduled, key=lambda each: each.seconds_left))
 
     def say(self, text: str, *, after: float = 0.0) -> None:
-        """Says `text` as it is: in a tool's own reply, or else at the next gap in the talk, `after` seconds on.
+        """Says `text` as it is: in a tool's own reply, or at the first gap in the talk `after` seconds.
 
         Raises InputError for what is not text, a time that is not one, or over 64 that wait.
         """
@@ -86,7 +86,7 @@ class Call:
         self._soon(self._session.hang_up)
 
     def hand_over(self, agent: "Agent") -> None:
-        """Gives the call to `agent`, with its history and state. That one's start hooks and greeting follow."""
+        """Gives the call to `agent`, with its history and state. Its start hooks and greeting follow."""
         self._soon(self._hand_over, agent)
 
     def _soon(self, action: Callable[..., object], *arguments: object) -> None:

@@ -6,7 +6,7 @@ from duplex.runtime.modules import load_module
 
 
 def load_agent(spec: str) -> Agent:
-    """`spec` is FILE.py or a module, with :NAME unless it has one agent or calls one `agent`. Raises SetupError."""
+    """`spec` is FILE.py or a module, and may end in :NAME. Raises SetupError."""
     place, _, name = spec.rpartition(":")
     if not (place and name.isidentifier()):
         place, name = spec, ""

@@ -28,7 +28,7 @@ class LiveCall:
         self._captions = Captions()
 
     async def hold(self, client: RealtimeClient) -> None:
-        """Goes on until cancelled, or the agent hangs up. Raises DuplexError if a device or the link fails."""
+        """Until it is cancelled or the agent hangs up. Raises DuplexError if a device or the link fails."""
         with quiet_portaudio(), self._microphone as microphone, self._speaker as speaker:
             logger.info(
                 "Listening on '%s', speaking on '%s'. Ctrl-C hangs up.", microphone.name, speaker.name

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import click
+from pydantic import TypeAdapter, ValidationError
 
-from duplex.cli.options import options_of, read_settings
+from duplex.cli.options import option, options_of, read_settings
 from duplex.cli.process import printable, run
 from duplex.errors import DuplexError
 from duplex.recording import Recording
@@ -24,8 +25,9 @@ class _ReplayError(click.ClickException):
 
 @click.command()
 @click.argument("folder", metavar="RECORDING", type=click.Path(path_type=Path))
+@option("--caller", default="{}", metavar="JSON", help="The agent's call.caller, which is not recorded.")
 @options_of(Settings)
-def replay(folder: Path, verbose: bool, **options: Any) -> int:
+def replay(folder: Path, caller: str, verbose: bool, **options: Any) -> int:
     """Play the caller's side of RECORDING, a call's folder, to today's agent, and show what changed.
 
     The agent's tools really run: one that books a table books it again. It takes about as long as the call.
@@ -34,9 +36,13 @@ def replay(folder: Path, verbose: bool, **options: Any) -> int:
     """
     settings = read_settings(Settings, options)
     changes: list[Change] = []
+    try:
+        details = TypeAdapter(dict[str, Any]).validate_json(caller)
+    except ValidationError:
+        raise click.UsageError('--caller must be a JSON object, such as {"phone": "555 0100"}') from None
 
     async def call(recording: Recording) -> None:
-        async with settings.models() as models, models.session() as session:
+        async with settings.models() as models, models.session(caller=details) as session:
             changes.extend(compare(recording.records, await play(recording, session)))
 
     try:

@@ -4,7 +4,7 @@ import difflib
 import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from duplex.chat import ToolCall, arguments_of
@@ -53,7 +53,7 @@ class Change:
         return any(line[0] != " " for line in self.lines)
 
 
-def compare(recorded: Iterable[stored.Record], today: Iterable[stored.Record]) -> list[Change]:
+def compare(recorded: Sequence[stored.Record], today: Sequence[stored.Record]) -> list[Change]:
     old, new = _turns_in(recorded), _turns_in(today)
     before, after = ([(turn.acts[0].kind, turn.acts[0].key) for turn in turns] for turns in (old, new))
     return [
@@ -70,7 +70,7 @@ def signature(call: ToolCall | stored.ToolCall) -> str:
     return f"{call.name} {text}"
 
 
-def _turns_in(records: Iterable[stored.Record]) -> list[_Turn]:
+def _turns_in(records: Sequence[stored.Record]) -> list[_Turn]:
     turns = [_Turn(0.0)]
     for line in transcript_of(records):
         item, text = line.item, " ".join(line.item.text.split())
@@ -83,6 +83,8 @@ def _turns_in(records: Iterable[stored.Record]) -> list[_Turn]:
             turns[-1].acts += [_Act("tool", signature(call)) for call in calls]
             if text:
                 turns[-1].acts.append(_Act("said", text, is_cut=item.status != "completed"))
+    if any(isinstance(record, stored.HungUp) for record in records):
+        turns[-1].acts.append(_Act("agent", "hung up"))
     return [turn for turn in turns if turn.acts]
 
 

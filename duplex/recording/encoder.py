@@ -52,6 +52,8 @@ class Encoder:
                 return stored.Alert(t=t, text=text, file=None)
             case events.Failure(error):
                 return stored.Failure(t=t, error=stored.Error(code=error.code, message=str(error)))
+            case events.HungUp():
+                return stored.HungUp(t=t)
         return None
 
     def _item(self, item: Item) -> stored.Item:

@@ -187,6 +187,10 @@ class Failure(Record):
     error: Error
 
 
+class HungUp(Record):
+    type: str = "hung_up"
+
+
 class Ended(Record):
     type: str = "ended"
 

@@ -42,6 +42,10 @@ async def replay(recording: Recording, session: DuplexSession) -> list[stored.Re
     return await _Caller(recording, session).call()
 
 
+class _HungUpError(Exception):
+    """The agent has ended the call, whatever the caller had left to say."""
+
+
 class _Caller:
     def __init__(self, recording: Recording, session: DuplexSession) -> None:
         self._recording, self._session, self._usual = recording, session, session.config
@@ -57,10 +61,15 @@ class _Caller:
         self._tasks: set[str] = set()
 
     async def call(self) -> list[stored.Record]:
+        with contextlib.suppress(_HungUpError):
+            await self._follow_script()
+        return self._records
+
+    async def _follow_script(self) -> None:
         await self._open(self._script.opening)
         for cue, following in itertools.zip_longest(self._script.cues, self._script.cues[1:]):
             await self._play(cue.start)
-            while not cue.interrupts and (self._is_busy or (self._tasks and not cue.during_task)):
+            while self._session.is_hanging_up or self._must_wait(cue):
                 await self._step(_SILENCE)
             await self._act(cue)
             if cue.answered_at is not None:
@@ -68,9 +77,8 @@ class _Caller:
                     min(cue.answered_at, following.start if following else cue.answered_at)
                 )
         await self._play(self._recording.seconds)
-        while self._is_busy or self._tasks:
+        while self._is_busy or self._tasks or self._session.is_hanging_up:
             await self._step(_SILENCE)
-        return self._records
 
     @property
     def _is_awaiting(self) -> bool:
@@ -79,6 +87,9 @@ class _Caller:
     @property
     def _is_busy(self) -> bool:
         return self._is_awaiting or self._is_replying or self._is_speaking
+
+    def _must_wait(self, cue: Cue) -> bool:
+        return not cue.interrupts and (self._is_busy or (bool(self._tasks) and not cue.during_task))
 
     async def _open(self, opening: Cue) -> None:
         self._configure(opening.settings)
@@ -130,6 +141,8 @@ class _Caller:
             self._follow(event)
             if record := self._encoder.encode(event, self._clock() - self._began):
                 self._records.append(record)
+            if isinstance(event, events.HungUp):
+                raise _HungUpError
         if self._is_speaking and self._cue.is_answered:
             self._await_reply()
 
@@ -147,7 +160,7 @@ class _Caller:
                 self._is_replying = False
                 if status in ("completed", "failed"):
                     self._awaited_until = 0.0
-                for call in calls:
+                for call in () if self._session.is_hanging_up else calls:
                     self._session.add_item(Item("tool", (ToolResult(call.id, self._result_of(call)),)))
                 self._rounds += bool(calls)
                 if calls and self._rounds < _MOST_ROUNDS:

@@ -11,7 +11,7 @@ _MOST_WORDS = 16
 
 
 class Confirmations:
-    """Only the history decides, so a question that was cut, deleted or followed by another confirms nothing."""
+    """The history decides, so a question that was cut, deleted or followed by another confirms nothing."""
 
     def __init__(self) -> None:
         self._item_id, self._words = "", ""

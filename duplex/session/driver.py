@@ -79,7 +79,7 @@ class Driver:
         self._preparing: asyncio.Task[None] | None = None
         self._prepared: object = None  # the instructions and tools that the adapter last got
         self._may_have_changed = True
-        self._is_ending = self._has_hung_up = False
+        self.is_ending = self._has_hung_up = False
         self._busy_at = self._clock()
         self._undispatched: deque[signals.Event] = deque()
         self._reply: Reply | None = None
@@ -136,7 +136,7 @@ class Driver:
             self._dispatch(Cue.CONTEXT_CHANGED)
 
     def hang_up(self) -> None:
-        self._is_ending = True
+        self.is_ending = True
         self.clear_audio()
 
     @property
@@ -176,7 +176,7 @@ class Driver:
             self.prompt_reply()  # the client never knew of that reply, and still waits for it
 
     def push_audio(self, audio: Audio) -> None:
-        if self._is_ending:
+        if self.is_ending:
             return
         self._microphone.push(audio)
         # With manual turns no detector runs, and only the level shows that the user is speaking.
@@ -262,7 +262,7 @@ class Driver:
             self._dispatch(Cue.STOP_WANTED)
 
     def _check_not_ending(self) -> None:
-        if self._is_ending:
+        if self.is_ending:
             raise InputError("the agent is hanging up", code="call_ending")
 
     def _check_room(self) -> None:
@@ -333,16 +333,16 @@ class Driver:
         floor = self._floor
         if self._may_have_changed:
             self.prepare()
-        if self._config.turn_detection and not self._is_ending:
+        if self._config.turn_detection and not self.is_ending:
             self._ears.listen()
             if self._ears.note_idleness():
                 self.request_reply(ReplyOptions())
         has_work = not floor.idle or self.toolbox.is_busy or self.remarks.has_lines
-        if has_work or floor.on_hold or self.watcher.instruction or self._is_ending:
+        if has_work or floor.on_hold or self.watcher.instruction or self.is_ending:
             self._busy_at = self._clock()
         if not floor.idle:
             self.remarks.note_talk()
-        elif self._is_ending and not has_work:
+        elif self.is_ending and not has_work:
             if self.remarks.is_in_gap and not self._has_hung_up:  # the gap lets a client play what it holds
                 self._has_hung_up = True
                 self._log.append(HungUp())

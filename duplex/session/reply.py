@@ -227,7 +227,7 @@ class Reply:
                 await self._write(adapter.respond(view))
             said, self._is_writing = self.whole_text[before:].strip(), False
             self._on_output()
-            done = await self.tools.settle()
+            done = await self.tools.settle(is_silent=not said)
             results = [run.result for run in done.quick]
             for result in results:
                 self._add(result)

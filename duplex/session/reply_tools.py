@@ -46,7 +46,7 @@ class ReplyTools:
         return bool(self.for_client) or any(run.is_task for run in self.runs)
 
     def take_due(self, is_speaking: bool) -> Iterator[ToolCall]:
-        """Yields the calls that the server may now run. One that changes things waits for the agent's words."""
+        """The calls that the server may now run. One that changes things waits for the agent's words."""
         while self.waiting and self.is_outdated:
             self._dropped.append(self.waiting.pop(0))
         while self.waiting:
@@ -68,12 +68,12 @@ class ReplyTools:
         self._awaited.append(run)
         return run.item
 
-    async def settle(self) -> Round:
-        """Waits for the calls since the last time, but not long."""
+    async def settle(self, is_silent: bool) -> Round:
+        """Waits for the calls since the last time, but not long. A silent reply waits for questions too."""
         while self.waiting:
             self._all_started.clear()
             await self._all_started.wait()
-        if works := [run.work for run in self._awaited if run.work and not run.is_task]:
+        if works := [run.work for run in self._awaited if run.work and (is_silent or not run.is_task)]:
             await asyncio.wait(works, timeout=_QUICK_S)
         calls = [run.item for run in self._awaited]
         quick = [run for run in self._awaited if run.state != "running" and not run.is_task]

@@ -1,4 +1,4 @@
-"""What an agent adds to a call: its instructions and its tools, which are no part of the client's settings."""
+"""What an agent adds to a call: instructions and tools, which are no part of the client's settings."""
 
 import datetime
 from collections.abc import Sequence

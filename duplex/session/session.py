@@ -151,6 +151,10 @@ class DuplexSession:
         return self._open is not None
 
     @property
+    def is_hanging_up(self) -> bool:
+        return self._driver.is_ending
+
+    @property
     def language(self) -> str | None:
         """The one that the call is set to, or else that its latest words are in."""
         return self._driver.language
@@ -185,7 +189,7 @@ class DuplexSession:
         return lambda: setattr(remark, "is_said", True)
 
     def hang_up(self) -> None:
-        """Stops listening. HungUp follows, once the tools have ended and all that is to be said has played."""
+        """Stops listening. HungUp follows, once the tools have ended and all the words have played."""
         self._driver.hang_up()
 
     def configure(self, config: SessionConfig) -> None:

@@ -17,7 +17,7 @@ from duplex.engines import as_engine
 from duplex.media import SPEECH_RATE, Audio
 from duplex.models import Models, choose_synthesizer
 from duplex.speech import Synthesizer, Voice
-from duplex.testing.clock import VirtualLoop, lanes_inline
+from duplex.testing.clock import VirtualLoop, threads_in_step
 from duplex.testing.scripted import ScriptedModel
 from duplex.testing.stand_ins import FixedRecognizer, PlainVoice, tone
 
@@ -38,7 +38,7 @@ class ToolRun:
 class Caller:
     """Calls `agent` inside `with`, and waits for its greeting. `caller` is what it gets as `call.caller`.
 
-    `model` is a generate function, such as a ScriptedModel. Then the voices are stand-ins, and time is virtual.
+    `model` is a generate function, such as a ScriptedModel. Then voices are stand-ins and time is virtual.
     Or it is a Models, which is started for this call, and then real speech goes in, in real time.
     A step raises the error of a model that failed, and TimeoutError if the agent does not fall silent.
     """
@@ -115,18 +115,14 @@ class Caller:
 
     def _transcript(self) -> str:
         def text(item: Item) -> str:
-            return (
-                f"{item.call.name} {item.call.arguments}"
-                if item.call
-                else item.result.text
-                if item.result
-                else item.text
-            )
+            if item.call:
+                return f"{item.call.name} {item.call.arguments}"
+            return item.result.text if item.result else item.text
 
         return "\n".join(f"  {item.role}: {text(item)}" for item in self.items)
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
-        with contextlib.nullcontext() if self._is_real else lanes_inline():
+        with contextlib.nullcontext() if self._is_real else threads_in_step():
             return self._runner.run(work)
 
     async def _open(self) -> None:

@@ -1,12 +1,12 @@
 """An event loop whose clock jumps to the next timer, so that a minute of talk takes a moment."""
 
 import asyncio
+import contextlib
 import functools
 import selectors
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from typing import Any, ParamSpec, TypeVar
 from unittest import mock
 
@@ -33,7 +33,7 @@ def in_virtual_time(test: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]
 
     @functools.wraps(test)
     def run(*args: P.args, **kwargs: P.kwargs) -> T:
-        with lanes_inline():
+        with threads_in_step():
             if not _loop_is_running():
                 return _run(test(*args, **kwargs))
             with ThreadPoolExecutor(1) as thread:
@@ -73,8 +73,15 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self._jumping.busy_threads -= 1
 
 
-def lanes_inline() -> AbstractContextManager[object]:
-    return mock.patch.object(Lane, "run", _run_inline)
+@contextlib.contextmanager
+def threads_in_step() -> Iterator[None]:
+    """Lanes run inline, and tools and hooks on threads that the clock waits for."""
+    with mock.patch.object(Lane, "run", _run_inline), mock.patch("anyio.to_thread.run_sync", _run_awaited):
+        yield
+
+
+async def _run_awaited(work: Callable[..., T], *arguments: object, **_: object) -> T:
+    return await asyncio.to_thread(work, *arguments)
 
 
 async def _run_inline(lane: Lane, work: Callable[[], T], priority: int = 0) -> T:

@@ -226,7 +226,7 @@ async def test_mcp_over_http():
         ("http:nowhere", {}, "not an http"),
         ("function:missing.py:f", {}, "cannot load 'missing.py'"),
         ("function:string:missing", {}, "nothing called 'missing'"),
-        ("function:string:digits", {}, "needs a callable"),
+        ("function:string:digits", {}, "must be a function"),
         ("function:string:capwords", {"question_tool": "other"}, "question_tool 'other'"),
         ("mcp:no-such-program --key=hidden", {}, "no-such-program"),
         (f"mcp:{sys.executable} -c pass", {}, "cannot use the MCP server"),
@@ -290,3 +290,10 @@ async def test_chat_never_gives_unfinished_thinking_as_its_answer(model_server):
     model_server.script["chat/completions"] = chat_answer("<think>Let me see")
     async with bridge_for(f"chat:{model_server.url}") as bridge:
         assert await ask(bridge, "Why?") == ""
+
+
+@pytest.mark.parametrize("options", [{}, {"confirm": False}])
+async def test_an_mcp_tool_asks_first_unless_it_is_read_only(options):
+    async with McpBridge(MCP_COMMAND, **options) as bridge:
+        asks = {tool.name: tool.asks_first for tool in bridge.tools}
+    assert (asks["buy"], asks["search"]) == (not options, False)

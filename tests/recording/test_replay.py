@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+import duplex
 from benchmarks.clips import load_clips
 from duplex import (
     Audio,
@@ -27,7 +28,7 @@ from duplex_adapters.cascade import CascadeAdapter
 from duplex_bridges import FunctionBridge
 from tests.session.test_toolbox import Delegator, Slow
 from tests.support.call import RATE, Call, voiced_samples
-from tests.support.fakes import STORY, FakeModel, FakeRecognizer, FakeVoice
+from tests.support.fakes import STORY, FakeModel, FakeRecognizer, FakeVoice, fake_models
 from tests.support.recorded import SAMPLE, forecaster, only_recording, recorded, weather
 from tests.support.virtual_time import in_virtual_time
 
@@ -206,3 +207,24 @@ async def test_a_slower_task_is_awaited_if_the_caller_waited_for_it(tmp_path):
             call.session.push_text("Find it.")
             await call.until(events.ReplyEnded, count)
     assert await replayed(only_recording(tmp_path), adapter=Delegator(Slow(20))) == ([], ["completed"] * 4)
+
+
+@pytest.mark.parametrize("is_spoken", [True, False])
+@in_virtual_time
+async def test_an_agent_that_now_hangs_up_ends_the_replay_and_that_is_a_change(tmp_path, is_spoken):
+    async with recorded(Call(), tmp_path) as call:
+        for count in (1, 2):
+            await call.say("quiz_00") if is_spoken else call.session.push_text(QUESTION)
+            await call.until(events.ReplyEnded, count)
+
+    def end(call: duplex.Call):
+        call.say("Here is the answer.")
+        call.hang_up()
+
+    model, recording = FakeModel(duplex.tool_call("end")), only_recording(tmp_path)
+    async with (
+        fake_models(model, FakeRecognizer(QUESTION), agent=duplex.Agent(tools=[end])) as models,
+        models.session() as session,
+    ):
+        first, second = compare(recording.records, await replay(recording, session))
+    assert "+ agent: hung up" in first.lines and {line[0] for line in second.lines} == {"-"}

@@ -3,6 +3,7 @@
 import shutil
 
 import aiohttp
+import httpx2
 import pytest
 from yarl import URL
 
@@ -83,3 +84,19 @@ async def test_a_server_that_does_not_record_says_so():
         status, refusal = await fetch("POST", f"{address}/v1/recordings")
     assert status == 400 and "--record" in refusal["error"]["message"]
     assert "recording" not in line.events[0]["session"]
+
+
+@pytest.mark.parametrize(
+    ("peer", "headers"),
+    [
+        ("192.0.2.7", {}),
+        ("127.0.0.1", {"X-Forwarded-For": "192.0.2.7"}),
+        ("::1", {"Forwarded": "for=192.0.2.7"}),
+    ],
+)
+async def test_with_no_key_they_do_not_open_from_another_machine(folder, peer, headers):
+    transport = httpx2.ASGITransport(create_app(fake_models(record=folder)), client=(peer, 1))
+    async with httpx2.AsyncClient(
+        transport=transport, base_url="http://127.0.0.1", headers=headers
+    ) as client:
+        assert {(await client.post(path)).status_code for path in PATHS} == {401}

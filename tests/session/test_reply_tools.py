@@ -244,9 +244,9 @@ async def test_a_request_can_require_a_call_whatever_ends_the_history():
     async with Call(model := calling("weather"), bridge=weather_taking(60)) as call:
         call.session.push_text("Call.")
         call.session.cancel_task((await call.until(events.TaskChanged)).task_id)
-        await asyncio.sleep(1)
+        await asyncio.sleep(3)
         call.session.request_reply(ReplyOptions(tool_choice="required"))
-        await call.until(events.ReplyEnded)
+        await call.until(events.ReplyEnded, 2)
     assert model.requests[-1].must_call
 
 
@@ -296,7 +296,7 @@ async def test_several_bridges_serve_one_call_and_a_function_can_ask_for_its_con
 @pytest.mark.parametrize("make", [Slow, lambda: weather_taking(0)])
 @in_virtual_time
 async def test_two_bridges_with_one_tool_are_refused(make):
-    with pytest.raises(SetupError, match="two bridges have a tool called"):
+    with pytest.raises(SetupError, match="two toolsets have a tool called"):
         await DuplexSession(
             CascadeAdapter(FakeModel()), stt=None, tts=None, bridge=[make(), make()]
         ).__aenter__()
@@ -319,3 +319,17 @@ async def test_a_model_that_has_tools_sets_the_standing_instruction_with_one(ins
         ["weather"],
         ["watch", "weather"],
     ]
+
+
+@pytest.mark.parametrize("name", ["weather", "delegate"])
+@pytest.mark.parametrize(("seconds", "has_phrase"), [(0.5, False), (5, True)])
+@in_virtual_time
+async def test_only_a_slow_tool_gets_a_holding_phrase_which_stays_out_of_the_history(
+    name, seconds, has_phrase
+):
+    model = calling(name, arguments='{"city": "Oslo"}' if name == "weather" else '{"question": "When?"}')
+    async with Call(model, bridge=[weather_taking(seconds), Slow(seconds)]) as call:
+        call.session.push_text("Call.")
+        await asyncio.sleep(12)
+    assert (call.times(events.ReplyAudio)[0] < call.times(events.ReplyText)[0] - 1) == has_phrase
+    assert len(spoken(call)) == 1 and all(item.text or item.bridged for item in call.session.items)

@@ -81,7 +81,7 @@ def calling(*names, arguments='{"city": "Oslo"}', note="", again=False):
 
 
 def spoken(call):
-    return [ended.item.text for ended in call.of(events.ReplyEnded) if ended.item]
+    return [ended.item.text for ended in call.of(events.ReplyEnded) if ended.item and ended.item.text]
 
 
 def states(call):
@@ -101,9 +101,9 @@ async def test_the_bridge_gets_the_question_and_recent_frames_and_its_answer_is_
     async with Call(adapter=adapter) as call:
         await film(call.session, lambda t: room(), 6, rate=10)
         call.session.push_text("Call.")
-        await call.until(events.ReplyEnded)
+        await call.until(events.ReplyEnded, 2)  # the holding phrase, and the answer
         call.session.push_text("Again?")
-        await call.until(events.ReplyEnded, 2)
+        await call.until(events.ReplyEnded, 3)
     assert (bridge.asked[0].question, [frame.time for frame in bridge.asked[0].frames]) == (
         "When?",
         [2, 3, 4, 5.9],
@@ -381,7 +381,7 @@ async def test_half_an_emoji_in_an_answer_breaks_no_later_reply():
         for text in ("Call.", "Hello \udc80"):
             call.session.push_text(text)
             await asyncio.sleep(5)
-    assert call.statuses == ["completed"] * 2
+    assert set(call.statuses) == {"completed"} and len(spoken(call)) == 2
 
 
 @in_virtual_time

@@ -15,7 +15,7 @@ from duplex.engines.torch.grounding import grounded, recent_talk, with_own_argum
 
 _TRIGGER = OPEN_CALL.removesuffix(">")  # that sign may share a token with what follows it
 _AFTER_TRIGGER = ">\n"
-_UNMENTIONED = 6.0  # in log-odds: a model that is this sure may still choose what nobody said
+_UNMENTIONED = 10.0  # in log-odds: a model that is this sure may still choose what nobody said
 
 
 class Vocabulary:

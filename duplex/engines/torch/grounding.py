@@ -1,4 +1,4 @@
-"""Narrows a tool's choices to those that the talk has mentioned, since small models fill in all they are offered."""
+"""Narrows a tool's choices to those that were mentioned, since small models fill in all they are offered."""
 
 import difflib
 import re
@@ -37,7 +37,7 @@ def recent_talk(messages: Sequence[Message]) -> str:
 
 
 def grounded(tool: Tool, talk: str) -> Tool:
-    """Of an argument that nobody mentioned, an optional one is left out, and a required one keeps its choices."""
+    """An argument that nobody mentioned is left out or, if it is required, keeps all its choices."""
     schema = flattened(dict(tool.parameters))
     properties, required = schema.get("properties"), schema.get("required")
     if not isinstance(properties, dict):

@@ -31,7 +31,7 @@ def _refused(wish: str) -> InputError:
 
 
 class HiddenTools:
-    """Leaves out the server's tool calls and their results, so that no event names an item that is unknown."""
+    """Leaves out the server's tool calls and their results. No other event then names their items."""
 
     def __init__(self) -> None:
         self._follows: OrderedDict[str | None, str | None] = OrderedDict()  # the item before each hidden one

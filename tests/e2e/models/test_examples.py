@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import runpy
 import sys
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from benchmarks.clips import load_clips
 from duplex import Audio, Models, as_engine, events
 from duplex.client import RealtimeClient
 from duplex.server.run import serving
+from duplex.testing import Caller
 from tests.support import command
 from tests.support.network import fetch
 
@@ -95,3 +97,21 @@ async def test_fastapi_app():
     finally:
         status, _, _ = await command.finish(server)
     assert "Tokyo" in reply.text and reply.audio.seconds > 0.3 and status == 0
+
+
+async def test_test_receptionist():
+    status, out, _ = await command.run(EXAMPLES / "test_receptionist.py", python=("-m", "pytest"))
+    assert status == 0 and "3 passed" in out
+
+
+@pytest.mark.models
+def test_receptionist(tmp_path, monkeypatch):
+    """By voice, on the embedded models."""
+    monkeypatch.setenv("BOOKINGS", str(tmp_path / "bookings.db"))
+    example = runpy.run_path(str(EXAMPLES / "receptionist.py"))
+    with Caller(example["agent"], Models(eyes=None)) as caller:
+        caller.speak("I would like a table for four people at eight o'clock, and my name is Johnson.")
+        caller.assert_said("Shall I book it?")
+        caller.assert_not_ran("book")
+        caller.speak("Yes, please.")
+    assert example["query"]("SELECT time, guests, name FROM bookings") == [("8 pm", 4, "Johnson")]

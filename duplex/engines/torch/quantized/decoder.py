@@ -55,7 +55,7 @@ class Decoder:
         return slot
 
     def read(self, slot: Slot, ids: Sequence[int], most: int) -> Floats | None:
-        """Reads up to `most` more of `ids`. Once it has reached their end, returns the next token's scores."""
+        """Reads up to `most` more of `ids`. At their end, returns the next token's scores."""
         first = shared_length(slot.ids, ids[:-1])
         end = min(first + most, len(ids))
         del slot.ids[first:]

@@ -99,7 +99,9 @@ class _Exporter:
 
     def _linear(self, x: Value, name: str) -> Value:
         weight = self._tensor(f"{name}.weight")
-        parts = zip(*(_quantize(rows, self._bits) for rows in weight.split(_ROWS_AT_ONCE)), strict=True)
+        parts = zip(
+            *(_quantize(rows, self._bits) for rows in torch.split(weight, _ROWS_AT_ONCE)), strict=True
+        )
         shape = {
             "N": weight.shape[0],
             "K": weight.shape[1],
@@ -119,7 +121,7 @@ class _Exporter:
 def _quantize(rows: torch.Tensor, bits: int) -> list[torch.Tensor]:
     """The levels, each block's scale and, for 4 bits, the level that stands for zero in each block."""
     size = _BLOCKS[bits]
-    blocks = torch.nn.functional.pad(rows.float(), (0, -rows.shape[1] % size)).unflatten(1, (-1, size))
+    blocks = torch.nn.functional.pad(rows.float(), (0, -rows.shape[1] % size)).view(len(rows), -1, size)
     low, high = blocks.amin(2, keepdim=True).clamp(max=0), blocks.amax(2, keepdim=True).clamp(min=_TINY)
     if bits == 8:
         scales = torch.maximum(-low, high) / 127

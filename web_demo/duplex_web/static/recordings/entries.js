@@ -46,5 +46,6 @@ function noteOf(event) {
   const note = (kind, label, text, files = []) => ({ kind, label, start: event.t, end: event.t, text, files, notes: [] });
   if (event.type === "alert") return note("alert", "Alert", event.text, event.file ? [event.file] : []);
   if (event.type === "watch_changed") return note("system", "Watching", event.instruction ?? "Stopped");
+  if (event.type === "hung_up") return note("system", "Agent", "Hung up");
   if (event.type === "failure") return note("failure", "Failure", event.error.message);
 }
