@@ -84,7 +84,7 @@ async def set_timer(
 ) -> None:
     """Sets a timer, an alarm or a reminder."""
     now = datetime.datetime.now()
-    if clock := re.fullmatch(_CLOCK, when):
+    if clock := _clock_said_in(call) or re.fullmatch(_CLOCK, when):
         due = _next_time(now, int(clock[1]), int(clock[2] or 0), clock[3])
         seconds, promise = due.timestamp() - now.timestamp(), f"at {_on_the_clock(due)}"
     else:
@@ -114,6 +114,13 @@ async def cancel_timers(call: Call) -> None:
             len(timers), f"All {len(timers)} are cancelled."
         )
     )
+
+
+def _clock_said_in(call: Call) -> re.Match[str] | None:
+    """After a few timers, a small model makes minutes of "at 5 pm" too. With a length, it must choose."""
+    said = next((item.text for item in reversed(call.items) if item.role == "user"), "").lower()
+    found = list(re.finditer(r"\b(1[0-2]|[1-9])(?:[:.]([0-5][0-9]))? ?([ap])\.?m\b", said))
+    return found[0] if len(found) == 1 and not any(unit in said for unit in _UNITS) else None
 
 
 def _next_time(now: datetime.datetime, hour: int, minute: int, half: str | None) -> datetime.datetime:

@@ -60,3 +60,16 @@ def test_a_reminder_rings_while_the_talk_goes_on_and_a_cancelled_one_does_not():
         caller.speak("Again.")
         assert "seconds" in caller.speak("How long is left?")
         assert caller.speak("Forget it.") == "It is cancelled." and caller.wait(25) == ""
+
+
+@pytest.mark.parametrize(
+    ("words", "told"),
+    [
+        ("Remind me at 5 p.m. to call.", "at 5:00 pm"),
+        ("Wake me at 7:15AM", "at 7:15 am"),
+        ("In 15 minutes, remind me of my 5 pm call.", "in 15 minutes"),
+    ],
+)
+def test_a_time_of_day_that_the_caller_said_beats_the_models(words, told):
+    with Caller(agent, ScriptedModel([tool_call("set_timer", when="15 minutes")])) as caller:
+        assert told in caller.type(words)

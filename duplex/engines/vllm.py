@@ -214,13 +214,25 @@ def _constraint(request: Request) -> str | None:
     structures = [
         {
             "begin": f"{OPEN_CALL}\n{call_head(tool)}",
-            "schema": closed_schema(tool),
+            "schema": json.loads(_compilable(json.dumps(closed_schema(tool)))),
             "end": f"}}\n{CLOSE_CALL}",
         }
         for tool in request.tools
     ]
     tag = {"type": "structural_tag", "structures": structures, "triggers": [OPEN_CALL]}
     return json.dumps(tag) if structures else None
+
+
+@functools.lru_cache(maxsize=256)
+def _compilable(schema: str) -> str:
+    """vLLM would refuse every turn for one schema that its grammar cannot express."""
+    import xgrammar
+
+    try:
+        xgrammar.Grammar.from_json_schema(schema)
+    except (RuntimeError, ValueError):
+        return '{"type": "object"}'
+    return schema
 
 
 def _sampling_params(request: Request, constraint: str | None) -> Any:

@@ -43,8 +43,9 @@ def replayable(call: ToolCall) -> ToolCall:
 
 def literal_tool(tool: Tool) -> Tool:
     schema = _literal_json(dict(tool.parameters))
-    return Tool(
-        literal(tool.name), literal(tool.description), json.loads(schema) if schema else tool.parameters
+    parameters = json.loads(schema) if schema else tool.parameters
+    return replace(
+        tool, name=literal(tool.name), description=literal(tool.description), parameters=parameters
     )
 
 

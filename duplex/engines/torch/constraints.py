@@ -11,10 +11,11 @@ import torch
 from duplex.chat import Request, Tool
 from duplex.engines.tools import CLOSE_CALL, OPEN_CALL
 from duplex.engines.torch.grammar import call_grammar
-from duplex.engines.torch.grounding import grounded, recent_talk, with_own_arguments
+from duplex.engines.torch.grounding import grounded, names_a_harmless_tool, recent_talk, with_own_arguments
 
 _TRIGGER = OPEN_CALL.removesuffix(">")  # that sign may share a token with what follows it
 _AFTER_TRIGGER = ">\n"
+_ENOUGH_WHEN_NAMED = 0.2  # a needless look costs less than a made-up answer
 _UNMENTIONED = 10.0  # in log-odds: a model that is this sure may still choose what nobody said
 
 
@@ -52,7 +53,8 @@ class CallConstraint:
         Words have many ways to begin and a call has one, so the likeliest token can be a call's though
         words are likelier. A model that was trained with a token for calls is left to choose.
         """
-        is_chosen = logits.float().softmax(-1)[self._vocabulary.openers].sum() > 0.5
+        needed = _ENOUGH_WHEN_NAMED if names_a_harmless_tool(self._request) else 0.5
+        is_chosen = logits.float().softmax(-1)[self._vocabulary.openers].sum() > needed
         if not (self._request.tools and (self._must_call or is_chosen)):
             return []
         self._has_begun = True

@@ -8,11 +8,12 @@ from typing import Any
 
 from unicode_rbnf import RbnfEngine
 
-from duplex.chat import Message, Tool
+from duplex.chat import Message, Request, Tool
 from duplex.engines.tools import flattened
 
 _RECENT_MESSAGES, _RECENT_WORDS = 6, 150
 _MOST_CHOICES = 500
+_SHORTEST_NAME = 4  # letters, which leaves out "get"
 _ALIKE = 0.82  # a recognizer may have misspelled it
 _ENGLISH = RbnfEngine.for_language("en")
 
@@ -36,6 +37,13 @@ def recent_talk(messages: Sequence[Message]) -> str:
     return " ".join(" ".join([each.text, *(call.arguments for call in each.calls)]) for each in recent)
 
 
+def names_a_harmless_tool(request: Request) -> bool:
+    """As "What time is it?" does get_time."""
+    said = {word for last in request.messages[-1:] if last.role == "user" for word in _words(last.text)}
+    names = (word for tool in request.tools if tool.read_only for word in _words(tool.name))
+    return any(len(word) >= _SHORTEST_NAME and word in said for word in names)
+
+
 def grounded(tool: Tool, talk: str) -> Tool:
     """An argument that nobody mentioned is left out or, if it is required, keeps all its choices."""
     schema = flattened(dict(tool.parameters))
@@ -46,15 +54,20 @@ def grounded(tool: Tool, talk: str) -> Tool:
     if sum(map(len, choices.values())) > _MOST_CHOICES:
         return tool
     words = _words(talk)[-_RECENT_WORDS:]
-    mentions = [
-        each for name in choices for choice in choices[name] for each in _mentions(name, choice, words)
-    ]
+    required, mentions = required if isinstance(required, list) else [], []
+    for name, listed in choices.items():
+        # "Eight o'clock" must not rule out "8 pm". For an optional one, this would let too much in.
+        shared = set.intersection(*(set(_words(each)) for each in listed)) if name in required else set()
+        for choice in listed:
+            own = _words(choice)
+            for form in {tuple(own), tuple(word for word in own if word not in shared)}:
+                mentions += _mentions(name, choice, form, words)
     mentions = [each for each in mentions if not any(other.explains(each) for other in mentions)]
     kept = dict(properties)
     for name in choices:
         if said := sorted({each.choice for each in mentions if each.argument == name}):
             kept[name] = {"enum": said}
-        elif not (isinstance(required, list) and name in required):
+        elif name not in required:
             del kept[name]
     return replace(tool, parameters=schema | {"properties": kept})
 
@@ -79,8 +92,7 @@ def _choices_in(schema: Any) -> list[str]:
     return listed if isinstance(listed, list) and all(isinstance(each, str) for each in listed) else []
 
 
-def _mentions(argument: str, choice: str, words: list[str]) -> Iterator[_Mention]:
-    own = _words(choice)
+def _mentions(argument: str, choice: str, own: Sequence[str], words: list[str]) -> Iterator[_Mention]:
     matcher = difflib.SequenceMatcher(b="".join(own))
     for length in range(max(1, len(own) - 1), len(own) + 2):
         for start in range(len(words) - length + 1):

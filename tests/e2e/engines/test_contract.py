@@ -162,6 +162,18 @@ async def test_it_takes_tools_and_their_results_whatever_the_models_template(eng
     assert usages[1].prompt_tokens > usages[0].prompt_tokens + 50
 
 
+@pytest.mark.parametrize(
+    "odd",
+    [{"type": "string", "pattern": "(?<=a)\\1["}, {"type": "nonsense"}, {"$ref": "#/nowhere"}, {"enum": []}],
+)
+async def test_a_schema_that_no_grammar_can_express_fails_no_turn(engine, odd):
+    tool = Tool("look_up", "Looks things up.", {"type": "object", "properties": {"what": odd}})
+    request = Request(
+        [Message("user", "Look up cats.")], Sampling(max_tokens=24), tools=[tool], must_call=True
+    )
+    assert [delta async for delta in engine(request)][-1].usage.output_tokens
+
+
 async def test_requests_at_once_do_not_mix(engine):
     italy = [Message("user", "What is the capital of Italy?")]
     paris, rome = await asyncio.gather(run(engine, FRANCE), run(engine, italy))
