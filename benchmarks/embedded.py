@@ -1,7 +1,7 @@
 """End of speech to first sound with the embedded models: `duplex serve` against a plain pipeline.
 
-The baseline waits for 500 ms of silence, then runs the same three models in turn through their stock
-libraries, and generates only the first sentence. The two take turns, question by question.
+The baseline waits for 500 ms of silence, then runs Whisper base, the same chat model and the same voice
+through their stock libraries, and generates only the first sentence. The two take turns.
 """
 
 import asyncio

@@ -1,11 +1,11 @@
-"""The three embedded models as their own libraries run them, with no tuning."""
+"""Whisper base, the chat model and the voice as their own libraries run them, with no tuning."""
 
 import torch
 import transformers
 from piper import PiperVoice
 
 from duplex import Audio
-from duplex.models import DEFAULT_VLM
+from duplex.models import DEFAULT_LLM
 from duplex.runtime.hub import fetch
 from duplex.speech import DEFAULT_TTS
 from duplex.speech.piper import DEFAULT_VOICE
@@ -28,14 +28,14 @@ class StockWhisper:
 
 class StockChat:
     def __init__(self) -> None:
-        self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder := fetch(DEFAULT_VLM))
-        self._model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
+        self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder := fetch(DEFAULT_LLM))
+        self._model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
         vocabulary = self._tokenizer.get_vocab()
         self._stops = [self._model.generation_config.eos_token_id, *(vocabulary[mark] for mark in ".?!")]
 
     def first_sentence(self, question: str) -> str:
         turns = (("system", DEFAULT_INSTRUCTIONS), ("user", question))
-        messages = [{"role": role, "content": [{"type": "text", "text": text}]} for role, text in turns]
+        messages = [{"role": role, "content": text} for role, text in turns]
         inputs = self._tokenizer.apply_chat_template(
             messages, add_generation_prompt=True, return_tensors="pt"
         )

@@ -14,14 +14,20 @@ TABLES = 3
 
 agent = Agent(
     "You book tables for tonight at Rosa's, an Italian restaurant at 12 Mill Lane. A booking needs a time,"
-    " the number of guests and a name: ask for what is missing. Answer in one short sentence.",
+    " the number of guests and a name: ask for what is missing. Only free_times knows what is free."
+    " Answer in one short sentence.",
     greeting="Rosa's, good evening. How can I help?",
     examples=[
         ("What have you got free?", tool_call("free_times")),
         ("I'd like to reserve a table.", "Gladly. For what time, and how many guests?"),
         ("Nine o'clock, for three.", "And what name is it under?"),
         ("Okafor.", tool_call("book", name="Okafor", guests=3, time="9 pm")),
+        ("Thanks, goodbye.", tool_call("end_call")),
         ("Where are you?", "We are at 12 Mill Lane."),
+        ("When is there still room?", tool_call("free_times")),
+        ("Six, please.", "For how many guests?"),
+        ("We are two.", "And what name is it under?"),
+        ("Lee.", tool_call("book", name="Lee", guests=2, time="6 pm")),
         ("That's everything, bye.", tool_call("end_call")),
     ],
 )

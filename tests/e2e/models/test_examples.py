@@ -110,7 +110,8 @@ def test_receptionist(tmp_path, monkeypatch):
     monkeypatch.setenv("BOOKINGS", str(tmp_path / "bookings.db"))
     example = runpy.run_path(str(EXAMPLES / "receptionist.py"))
     with Caller(example["agent"], Models(eyes=None)) as caller:
-        caller.speak("I would like a table for four people at eight o'clock, and my name is Johnson.")
+        for words in ("I'd like to book a table.", "Eight o'clock, for four people.", "The name is Johnson."):
+            caller.speak(words)
         caller.assert_said("Shall I book it?")
         caller.assert_not_ran("book")
         caller.speak("Yes, please.")
