@@ -167,9 +167,10 @@ class Models(Resource):
         agents_bridges = await self._cleanup.enter_async_context(AgentBridges(agent)) if agent else None
         parts = [
             *((each, each) for each in bridges),
-            (self.llm, engine),
-            (self.eyes, eyes),
+            # Those that take the most memory to load go while there is the most free.
             (self.stt, stt),
+            (self.eyes, eyes),
+            (self.llm, engine),
             (self.tts, tts),
         ]
         if (rules := self.config.turn_detection) and isinstance(rules.is_finished, Resource):

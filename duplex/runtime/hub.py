@@ -11,6 +11,7 @@ from typing import Any
 
 from duplex.errors import SetupError
 from duplex.runtime.failures import failing_as
+from duplex.runtime.memory import release_memory
 
 logger = logging.getLogger(__name__)
 
@@ -66,4 +67,5 @@ def converted(source: Path, kind: str, convert: Callable[[Path, Path], None]) ->
             convert(source, draft := Path(scratch) / "model")
             if not target.exists():  # another process may have been quicker
                 draft.rename(target)
+        release_memory()
     return target

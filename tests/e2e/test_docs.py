@@ -27,11 +27,13 @@ from duplex import (
     ToolContext,
     Toolset,
     events,
+    tool_call,
 )
+from duplex.agent.files import load_agent
 from duplex.cli import duplex
 from duplex.server import create_app
 from duplex.settings import ServerSettings
-from duplex.testing import check_adapter
+from duplex.testing import Caller, check_adapter
 from tests.support import command
 from tests.support.fakes import FakeModel, fake_models
 from tests.support.hosting import eventually, hosting
@@ -191,7 +193,7 @@ def test_the_settings_of_a_ray_program_are_valid(block, monkeypatch):
 
 OTHER_PROGRAMS_FLAGS = {
     "docker": "--build-arg --tag",
-    "llama.cpp": "--ctx-size --model --outfile --port",
+    "llama.cpp": "--ctx-size --model --outfile",
     "ollama": "--file",
     "ray": "--address --head",
     "uvicorn": "--ws-max-size --ws-ping-interval",
@@ -244,6 +246,14 @@ def test_a_command_line_parses(arguments, files_in_the_docs):
         subcommand(name).make_context(name, rest or ["--help"])
 
 
+def test_the_readmes_agent_takes_an_order(files_in_the_docs, capsys):
+    model = FakeModel([tool_call("order", drink="latte", size="small")])
+    with Caller(load_agent("cafe.py"), model) as caller:
+        assert caller.speak("A small latte.") == "One small latte. Is that right?"
+        caller.speak("Yes.")
+    assert caller.hung_up and capsys.readouterr().out == "New order: small latte\n"
+
+
 def test_the_phrases_file_adds_its_phrases(files_in_the_docs):
     assert ("aspetta",) in Phrasebook("it.toml").everywhere.stops
     assert ("aspetta",) not in Phrasebook().everywhere.stops
@@ -279,6 +289,9 @@ def test_every_make_target_and_benchmark_exists():
 
 OTHER_PATHS = {
     "a model's server": "/v1/audio/speech /v1/audio/transcriptions /v1/models",
+    "llama.cpp": "/apply-template /props",
+    "lm studio": "/api/v1/models",
+    "ollama": "/api/ps /api/show",
     "vllm": "/inference/v1/generate /tokenize",
     "examples/fastapi_app.py": "/talk /voice",
     "not routes": "/dev/video0 /home/duplex/.cache /realtime /v1",

@@ -123,6 +123,8 @@ class CascadeAdapter(DuplexAdapter):
 
     async def on_reply_end(self, session: SessionView, outcome: Outcome) -> None:
         drafted, self._drafted = self._drafted, None
+        if self._eyes:
+            self._eyes.end_reply(was_heard=outcome in (Outcome.HEARD, Outcome.CUT))
         if outcome in (Outcome.HEARD, Outcome.CUT):
             self._first_id = drafted or self._first_id
             self._lookahead.history_changed(session)
@@ -185,7 +187,8 @@ class CascadeAdapter(DuplexAdapter):
             budget, tokens=max(budget.tokens - offer - measure(examples).tokens, FEWEST_TOKENS)
         )
         instructions = with_language(instructions, session.language)
-        messages, first_id = build_prompt(instructions, session.items, self._first_id, frame, for_talk)
+        items = self._eyes.with_looks(session.items) if self._eyes else session.items
+        messages, first_id = build_prompt(instructions, items, self._first_id, frame, for_talk)
         after_system = int(messages[0].role == "system")
         messages[after_system:after_system] = examples
         must_call, talk = session.must_call and bool(tools), measure(messages)

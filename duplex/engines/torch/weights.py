@@ -11,6 +11,7 @@ import torch
 import transformers
 
 from duplex.errors import SetupError
+from duplex.runtime.memory import release_memory
 
 _MADV_PAGEOUT = 21
 
@@ -48,6 +49,7 @@ def load_network(folder: Path, config: Any, device: torch.device, between_layers
     )
     if packs:
         _pack(network)
+        release_memory()
     for layers in network.modules():
         if isinstance(layers, torch.nn.ModuleList):
             for block in (block for layer in layers for block in layer.children() if any(block.children())):

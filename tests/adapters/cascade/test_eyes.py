@@ -29,6 +29,7 @@ async def test_only_the_eyes_get_pictures_and_only_when_they_are_asked_about(pic
         "A red circle.",
     ]
     assert [list(media_of(request.messages)) for request in eyes.requests] == [[picture]] * 2
+    assert [call.name for message in talker.requests[-1].messages for call in message.calls] == ["look"]
     assert not any(list(media_of(request.messages)) for request in talker.requests)
 
 

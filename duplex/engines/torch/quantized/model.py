@@ -27,7 +27,7 @@ class QuantizedModel(Model):
         super().__init__(name, prompter, context, CPU_LANE)
         exported = converted(folder, f"chat-int{bits}-{_FORMAT}", functools.partial(export, bits=bits))
         self._decoder = Decoder(exported, config, context)
-        release_memory()  # of the conversion, and of the weights as they were before the kernel packed them
+        release_memory()  # of the weights as they were before the kernel packed them
 
     def read(self, request: Request) -> Reading:
         ids = self._prompter.tokenize(self._prompter.render(request.messages, request.tools))
