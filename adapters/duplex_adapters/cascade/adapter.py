@@ -26,7 +26,7 @@ from duplex_adapters import commands
 from duplex_adapters.answers import for_reply, never_empty
 from duplex_adapters.cadence import Cadence
 from duplex_adapters.cascade.calls import as_offered, literal_tool, may_call
-from duplex_adapters.cascade.eyes import LOOK, Eyes, sent_with_turn
+from duplex_adapters.cascade.eyes import LOOK, Eyes
 from duplex_adapters.cascade.lookahead import Lookahead
 from duplex_adapters.cascade.monitor import VideoMonitor
 from duplex_adapters.cascade.prompt import build_prompt, example_messages, measure
@@ -123,8 +123,6 @@ class CascadeAdapter(DuplexAdapter):
 
     async def on_reply_end(self, session: SessionView, outcome: Outcome) -> None:
         drafted, self._drafted = self._drafted, None
-        if self._eyes:
-            self._eyes.end_reply(was_heard=outcome in (Outcome.HEARD, Outcome.CUT))
         if outcome in (Outcome.HEARD, Outcome.CUT):
             self._first_id = drafted or self._first_id
             self._lookahead.history_changed(session)
@@ -146,7 +144,7 @@ class CascadeAdapter(DuplexAdapter):
             request, size, self._drafted = self._write(session, frame, budget)
             return request, size
 
-        if not (eyes and sent_with_turn(session) and not session.must_call):
+        if not (eyes and eyes.are_asked(session, frame) and not session.must_call):
             async with contextlib.aclosing(self._fitter.answer(write, self._ask)) as chunks:
                 async for chunk in chunks:
                     if chunk.call and chunk.call.name == LOOK.name and self._offers_look(session):
@@ -187,8 +185,7 @@ class CascadeAdapter(DuplexAdapter):
             budget, tokens=max(budget.tokens - offer - measure(examples).tokens, FEWEST_TOKENS)
         )
         instructions = with_language(instructions, session.language)
-        items = self._eyes.with_looks(session.items) if self._eyes else session.items
-        messages, first_id = build_prompt(instructions, items, self._first_id, frame, for_talk)
+        messages, first_id = build_prompt(instructions, session.items, self._first_id, frame, for_talk)
         after_system = int(messages[0].role == "system")
         messages[after_system:after_system] = examples
         must_call, talk = session.must_call and bool(tools), measure(messages)

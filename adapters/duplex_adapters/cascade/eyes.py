@@ -1,58 +1,48 @@
 """A vision model that answers for a text model, when that one asks to look."""
 
 import contextlib
-from collections.abc import AsyncGenerator, Sequence
+import re
+from collections.abc import AsyncGenerator
 
-from duplex import (
-    Engine,
-    Frame,
-    Item,
-    Message,
-    OutputChunk,
-    Request,
-    Sampling,
-    SessionView,
-    Tool,
-    ToolCall,
-    ToolResult,
-    literal,
-)
+from duplex import Engine, Frame, Message, OutputChunk, Request, Sampling, SessionView, Tool, literal
 from duplex_adapters.tokens import clip
 
 LOOK = Tool("look", "Answers about what the camera or the picture shows.", read_only=True)
 
 _INSTRUCTIONS = "You are a friendly voice assistant. Answer in one or two short, plain sentences."
-_MOST_QUESTION_TOKENS = 400
-_MOST_LOOKS = 256
+_MOST_QUESTION_TOKENS, _LONGEST_QUESTION = 400, 300
+# Plain questions about the view. A small model often makes up their answers instead of asking to look.
+_ABOUT_THE_VIEW = re.compile(
+    r"""\b(?:
+        (?:do|can|what)\ you\ (?:can\ )?see(?!\ (?:if|whether|to|about|what\ i\ mean|why|how)\b)
+        | (?:what|who|where)(?:'s|\ is|\ are)\ (?:this|these|that\ (?:thing|person))(?:\ thing|\ person)?$
+        | (?:am\ i|i'm|i\ am|is\ s?he|are\ they)\ (?:wearing|holding(?!\ on)|showing|pointing)
+        | (?:in|on)\ (?:the|this|my|your)\ (?:picture|image|photo|video|camera|frame|room|background|hand)
+        | in\ front\ of\ (?:you|me|the\ camera) | behind\ me | do\ i\ look(?!\ (?:for|up|after)\b)
+        | (?:look\ at|read|describe)\ (?:this|these|me$|the\ (?:room|scene|picture|image|view))
+        | (?:colou?rs?|shape)\ (?:is|are)\ (?:this|these|that|my|(?:it|they)$)
+        | how\ many\ (?:people|persons)\ are\ (?:there|here)$
+    )\b""",
+    re.VERBOSE,
+)
 
 
 class Eyes:
     def __init__(self, engine: Engine, max_images: int) -> None:
         self.engine = engine
         self._max_images = max_images
-        self._looks: dict[str, tuple[Item, Item]] = {}  # by the id of the item that each follows
-        self._looking_after: str | None = None
-
-    def with_looks(self, items: Sequence[Item]) -> Sequence[Item]:
-        """Without its calls, a model would take the eyes' answers for its own, and make up the next."""
-        return (
-            [each for item in items for each in (item, *self._looks.get(item.id, ()))]
-            if self._looks
-            else items
-        )
-
-    def end_reply(self, was_heard: bool) -> None:
-        item_id, self._looking_after = self._looking_after, None
-        if item_id and was_heard:
-            call = ToolCall(LOOK.name, "{}")
-            self._looks[item_id] = Item("assistant", (call,)), Item("tool", (ToolResult(call.id, "done"),))
-            if len(self._looks) > _MOST_LOOKS:
-                del self._looks[next(iter(self._looks))]
 
     def pictures(self, session: SessionView, frame: Frame | None) -> list[Frame]:
         """Those that came with the question, or else the video's, or else the last that were sent."""
         earlier = next((item.frames for item in reversed(session.items) if item.frames), ())
-        return list(sent_with_turn(session) or ([frame] if frame else earlier))[-self._max_images :]
+        return list(_sent_with_turn(session) or ([frame] if frame else earlier))[-self._max_images :]
+
+    def are_asked(self, session: SessionView, frame: Frame | None) -> bool:
+        """Whether the turn goes straight to them: it brings a picture, or plainly asks about one in view."""
+        said = "".join(item.text for item in session.items[-1:] if item.role == "user")
+        words = said[-_LONGEST_QUESTION:].lower().replace("’", "'").rstrip(" .?!")
+        is_plain = _ABOUT_THE_VIEW.search(words) and self.pictures(session, frame)
+        return bool(is_plain or _sent_with_turn(session))
 
     def request(self, session: SessionView, frame: Frame | None, sampling: Sampling) -> Request:
         asked = (item.text for item in reversed(session.items) if item.role == "user" and item.text)
@@ -66,7 +56,6 @@ class Eyes:
     async def answer(
         self, session: SessionView, frame: Frame | None, sampling: Sampling
     ) -> AsyncGenerator[OutputChunk, None]:
-        self._looking_after = next((item.id for item in session.items[-1:]), None)
         if not self.pictures(session, frame):
             yield OutputChunk("I can't see anything just now.")
             return
@@ -75,7 +64,7 @@ class Eyes:
                 yield OutputChunk(delta.text, usage=delta.usage)
 
 
-def sent_with_turn(session: SessionView) -> list[Frame]:
+def _sent_with_turn(session: SessionView) -> list[Frame]:
     frames: list[Frame] = []
     for item in reversed(session.items):
         if item.role != "user":

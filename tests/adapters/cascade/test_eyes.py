@@ -13,14 +13,16 @@ from tests.support.virtual_time import in_virtual_time
 @pytest.mark.parametrize("comes_by", ["camera", "message"])
 @in_virtual_time
 async def test_only_the_eyes_get_pictures_and_only_when_they_are_asked_about(picture, comes_by):
-    talker = FakeModel(lambda request: tool_call("look") if "see" in request.messages[-1].text else "Rome.")
+    talker = FakeModel(
+        lambda request: tool_call("look") if "siehst" in request.messages[-1].text else "Rome."
+    )
     eyes = FakeModel("A red circle.")
     async with Call(adapter=CascadeAdapter(talker, eyes=as_engine(eyes))) as call:
         if comes_by == "camera":
             call.session.push_frame(picture)
         else:
             call.session.add_item(Item("user", (picture,)))
-        for count, text in enumerate(["What do you see?", "Name a city.", "What do you see now?"], 1):
+        for count, text in enumerate(["What do you see?", "Name a city.", "Was siehst du?"], 1):
             call.session.push_text(text)
             await call.until(events.ReplyEnded, count)
     assert [end.item.text for end in call.of(events.ReplyEnded)] == [
@@ -29,8 +31,23 @@ async def test_only_the_eyes_get_pictures_and_only_when_they_are_asked_about(pic
         "A red circle.",
     ]
     assert [list(media_of(request.messages)) for request in eyes.requests] == [[picture]] * 2
-    assert [call.name for message in talker.requests[-1].messages for call in message.calls] == ["look"]
     assert not any(list(media_of(request.messages)) for request in talker.requests)
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        *((text, "Seen.") for text in ("What’s this?", "What color is my hat?", "What am I holding?")),
+        *((text, "Said.") for text in ("Can you see if a table is free?", "What is this charge for?")),
+        *((text, "Said.") for text in ("I need to see a doctor.", "What color is a banana?")),
+    ],
+)
+@in_virtual_time
+async def test_a_plain_question_about_the_view_is_not_left_to_the_text_model(picture, text, answer):
+    async with Call(adapter=CascadeAdapter(FakeModel("Said."), eyes=as_engine(FakeModel("Seen.")))) as call:
+        call.session.push_frame(picture)
+        call.session.push_text(text)
+        assert (await call.until(events.ReplyEnded)).item.text == answer
 
 
 @pytest.mark.parametrize(("language", "name"), [("de", "German"), ("pt-BR", "Portuguese"), ("en-US", None)])
