@@ -5,6 +5,7 @@ Its tools say their own results, since a small model would garble them, and take
 
 import datetime
 import re
+from decimal import Decimal
 from typing import Annotated
 
 import simpleeval
@@ -17,7 +18,7 @@ from duplex.errors import BridgeError
 _UNITS = {"second": 1, "minute": 60, "hour": 3600}
 _LENGTH = rf"([0-9]{{1,4}}(?:\.[0-9]{{1,2}})?) ({'|'.join(_UNITS)})s?"
 _CLOCK = r"([01]?[0-9]|2[0-3])(?::([0-5][0-9]))?(?: ([ap])m)?"
-_LARGEST_SUM = 1e30
+_LARGEST_SUM = 1e15  # a float has no more digits
 
 agent = Agent(
     "You are a friendly voice assistant. Answer in one or two short, plain sentences. Always use a tool to"
@@ -55,7 +56,7 @@ async def calculate(call: Call, expression: Annotated[str, Field(pattern=r"^[-+*
     """Does arithmetic."""
     try:
         # As floats, which overflow at once where whole numbers would keep the server busy.
-        as_floats = re.sub(r"[0-9.]+", lambda number: f"{float(number[0]):f}", expression[:200])
+        as_floats = re.sub(r"[0-9.]+", lambda number: repr(float(number[0])), expression[:200])
         value = simpleeval.simple_eval(as_floats.replace("^", "**"))
         if not (isinstance(value, float) and abs(value) < _LARGEST_SUM and len(expression) <= 200):
             raise OverflowError
@@ -65,8 +66,8 @@ async def calculate(call: Call, expression: Annotated[str, Field(pattern=r"^[-+*
         call.say("I can't work that out.")
     else:
         rounded = float(f"{value:.4g}") if abs(value) < 1 else round(value, 4)
-        is_exact = abs(rounded - value) < 1e-9 * abs(value) + 1e-12 and abs(value) < 2**53
-        call.say(f"That is {'' if is_exact else 'about '}{rounded:,.15g}.")
+        is_exact = abs(rounded - value) <= 1e-12 * abs(value)
+        call.say(f"That is {'' if is_exact else 'about '}{Decimal(f'{rounded:.15g}'):,f}.")
 
 
 @agent.tool(read_only=True)
@@ -120,7 +121,7 @@ def _clock_said_in(call: Call) -> re.Match[str] | None:
     """After a few timers, a small model makes minutes of "at 5 pm" too. With a length, it must choose."""
     said = next((item.text for item in reversed(call.items) if item.role == "user"), "").lower()
     found = list(re.finditer(r"\b(1[0-2]|[1-9])(?:[:.]([0-5][0-9]))? ?([ap])\.?m\b", said))
-    return found[0] if len(found) == 1 and not any(unit in said for unit in _UNITS) else None
+    return found[0] if len(found) == 1 and not re.search(r"\b(sec|min|hour|hr)|[0-9] ?[smh]", said) else None
 
 
 def _next_time(now: datetime.datetime, hour: int, minute: int, half: str | None) -> datetime.datetime:

@@ -1,7 +1,6 @@
 """The models that all of a server's calls share."""
 
 import contextlib
-import copy
 import functools
 import logging
 from collections.abc import Callable, Mapping
@@ -193,7 +192,7 @@ class Models(Resource):
             if not (agent and agents_bridges):
                 return DuplexSession(make_adapter(), **options)
             options |= {"caller": caller, "yields": self._own_agent is None, "is_rehearsal": is_rehearsal}
-            return AgentSession(make_adapter(), agent, agents_bridges, **options)
+            return AgentSession(make_adapter(), agent, agents_bridges, greeting=self.greeting, **options)
 
         self._make_session = make_session
         try:
@@ -237,11 +236,9 @@ def own_agent(models: Models) -> Agent | None:
 
 
 def choose_agent(models: Models, own: Agent | None) -> Agent | None:
-    agent = own or (assistant.agent if models.is_embedded else None)
-    if models.greeting is not None:
-        agent = copy.copy(agent or Agent(silence_timeout=None))
-        agent.greeting = models.greeting
-    return agent
+    if agent := own or (assistant.agent if models.is_embedded else None):
+        return agent
+    return Agent(silence_timeout=None) if models.greeting else None
 
 
 def _observers(models: Models) -> list[Recorder | Tracing]:

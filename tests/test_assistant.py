@@ -23,6 +23,10 @@ def says(*calls):
         ("2 ^ 10", "That is 1,024."),
         ("007 - 10", "That is -3."),
         ("10 / 3", "That is about 3.3333."),
+        ("0.1234567 * 10000000", "That is 1,234,567."),
+        ("1 / 0.0000001", "That is 10,000,000."),
+        ("1 / 100000", "That is 0.00001."),
+        ("12345678 * 123456789", "I can't work that out."),
         ("1 / 0", "Nothing can be divided by zero."),
         *(
             (bad, "I can't work that out.")
@@ -66,6 +70,7 @@ def test_a_reminder_rings_while_the_talk_goes_on_and_a_cancelled_one_does_not():
     ("words", "told"),
     [
         ("Remind me at 5 p.m. to call.", "at 5:00 pm"),
+        ("In 15 mins, remind me to book the 7 pm show.", "in 15 minutes"),
         ("Wake me at 7:15AM", "at 7:15 am"),
         ("In 15 minutes, remind me of my 5 pm call.", "in 15 minutes"),
     ],

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, overload
 
 from duplex.agent.call import Call
+from duplex.bridge import bridge_for
 from duplex.chat import Example, ToolCall
 from duplex.errors import SetupError
 from duplex.functions import DescribedFunction
@@ -53,7 +54,11 @@ class Agent:
         self.silence_timeout, self.open_to_visitors = silence_timeout, open_to_visitors
         self.silence_prompt, self.silence_goodbye = silence_prompt, silence_goodbye
         self.functions: dict[str, DescribedFunction] = {}
-        self.bridges = [each for each in tools if isinstance(each, str | Toolset)]
+        self.bridges = [
+            bridge_for(each) if isinstance(each, str) else each
+            for each in tools
+            if isinstance(each, str | Toolset)
+        ]
         self.start_hooks: list[Callable[[Call], Any]] = []
         self.end_hooks: list[Callable[[Call], Any]] = []
         for each in tools:
@@ -76,6 +81,8 @@ class Agent:
         if function is None:
             return lambda decorated: self.tool(decorated, confirm=confirm, read_only=read_only)
         described = DescribedFunction(function, given=(Call,), confirm=confirm, read_only=read_only)
+        if described.tool.parameters["properties"].get("call") == {}:
+            raise SetupError(f"write call: Call in {described.tool.name}, or the model would be asked for it")
         if self.functions.setdefault(described.tool.name, described) is not described:
             raise SetupError(f"the agent already has a tool called {described.tool.name}")
         return function

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 
 from duplex.agent.agent import Agent
-from duplex.bridge import bridge_for
 from duplex.runtime.resource import Resource
 from duplex.tools import Toolset
 
@@ -14,7 +13,7 @@ class AgentBridges(Resource):
 
     def __init__(self, first: Agent) -> None:
         self._first = first
-        self._started: dict[str | Toolset, Toolset] = {}
+        self._started: dict[Toolset, Toolset] = {}
         self._starting = asyncio.Lock()
         self._cleanup = contextlib.AsyncExitStack()
 
@@ -29,6 +28,5 @@ class AgentBridges(Resource):
         for each in (each for each in agent.bridges if each not in self._started):
             async with self._starting:
                 if each not in self._started:
-                    bridge = bridge_for(each) if isinstance(each, str) else each
-                    self._started[each] = await self._cleanup.enter_async_context(bridge)
+                    self._started[each] = await self._cleanup.enter_async_context(each)
         return [self._started[each] for each in agent.bridges]

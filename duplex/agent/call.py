@@ -17,10 +17,8 @@ if TYPE_CHECKING:
 _MOST_SCHEDULED = 64
 _LONGEST_TEXT = 16_000
 
-# The running tool's own way to speak, inside the reply that called it.
-TOOLS_VOICE: contextvars.ContextVar[Callable[[str], None] | None] = contextvars.ContextVar(
-    "voice", default=None
-)
+# The running tool's call, and its way to speak inside the reply that called it.
+TOOLS_VOICE = contextvars.ContextVar[tuple["Call", Callable[[str], None]] | None]("voice", default=None)
 
 
 class Scheduled:
@@ -75,7 +73,8 @@ class Call:
         if not 0 <= after < math.inf:
             raise InputError("after must be a number of seconds, from 0")
         if not after:
-            self._soon(TOOLS_VOICE.get() or self._session.say, text)
+            tools = TOOLS_VOICE.get()
+            self._soon(tools[1] if tools and tools[0] is self else self._session.say, text)
         elif len(self._scheduled) >= _MOST_SCHEDULED:
             raise InputError(f"{_MOST_SCHEDULED} texts are waiting to be said, which is the most")
         else:
@@ -86,8 +85,11 @@ class Call:
         self._soon(self._session.hang_up)
 
     def hand_over(self, agent: "Agent") -> None:
-        """Gives the call to `agent`, with its history and state. Its start hooks and greeting follow."""
-        self._soon(self._hand_over, agent)
+        """Gives the call to `agent`, with its history and state. Its start hooks and greeting follow.
+
+        Raises InputError for a private agent, if the first was open to visitors.
+        """
+        self._hand_over(agent)
 
     def _soon(self, action: Callable[..., object], *arguments: object) -> None:
         def act() -> None:

@@ -28,7 +28,10 @@ _CHECK_S = 0.2
 
 
 class AgentSession(DuplexSession):
-    """With `yields`, the agent only stands in. With `is_rehearsal`, none of its own code runs."""
+    """`greeting` replaces the first agent's. With `yields`, that agent only stands in.
+
+    With `is_rehearsal`, none of its own code runs.
+    """
 
     def __init__(
         self,
@@ -37,6 +40,7 @@ class AgentSession(DuplexSession):
         bridges: AgentBridges,
         *,
         caller: Mapping[str, Any],
+        greeting: str | None,
         yields: bool,
         is_rehearsal: bool,
         **options: Any,
@@ -44,6 +48,7 @@ class AgentSession(DuplexSession):
         super().__init__(adapter, **options)
         self._agent, self._agent_bridges, self._caller = agent, bridges, caller
         self._yields, self._is_rehearsal = yields, is_rehearsal
+        self._greeting, self._began_open = greeting, agent.open_to_visitors
         self._visited: dict[Agent, list[Toolset]] = {}
         self._instructions = ""
         self._next: Agent | None = None
@@ -89,7 +94,8 @@ class AgentSession(DuplexSession):
         self._agent, self._visited[agent] = agent, toolsets
         await self._run_hooks(agent.start_hooks)
         self._instruct()
-        if greeting := "" if self._is_rehearsal else self._words(agent.greeting, ""):
+        words = self._greeting if is_first and self._greeting is not None else agent.greeting
+        if greeting := "" if self._is_rehearsal or self._next else self._words(words, ""):
             (self._greet if is_first else self._call.say)(greeting)
 
     def _instruct(self) -> None:
@@ -101,6 +107,8 @@ class AgentSession(DuplexSession):
     def _ask_for(self, agent: Agent) -> None:
         if not isinstance(agent, Agent):
             raise InputError(f"hand_over takes an Agent, not {type(agent).__name__}")
+        if self._began_open and not agent.open_to_visitors:
+            raise InputError("a call that began open to visitors can go only to another agent that is")
         self._next = agent
 
     async def _catch_up(self) -> None:

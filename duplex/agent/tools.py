@@ -25,7 +25,7 @@ class AgentTools(Toolset):
         return self._functions[tool.name].read_back(arguments)
 
     async def run(self, tool: Tool, arguments: Mapping[str, Any], context: ToolContext) -> str:
-        TOOLS_VOICE.set(context.say)
+        TOOLS_VOICE.set((self._call, context.say))
         try:
             return await self._functions[tool.name].run(arguments, context, self._call)
         finally:

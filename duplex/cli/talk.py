@@ -75,6 +75,8 @@ def talk(
     async def connect() -> AsyncIterator[RealtimeClient]:
         async with contextlib.AsyncExitStack() as stack:
             address = url or await stack.enter_async_context(serving(settings.models(), "127.0.0.1", 0))
+            if typed:  # for the events of tasks
+                address += f"{'&' if '?' in address else '?'}duplex=1"
             client = await stack.enter_async_context(_calling(address, url and api_key))
             instructions = settings.models().config.instructions if url else None
             await client.update_session(

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import sys
 import threading
+import time
 from typing import Any
 
 from duplex.cli.captions import Captions
@@ -14,15 +15,19 @@ from duplex.client import RealtimeClient
 logger = logging.getLogger(__name__)
 
 _QUIET_S = 0.8  # in which the agent may begin to speak unasked, as for a greeting
+_RESULT_S = 10.0  # in which it may begin to tell a task's result
+_CHECK_S = 0.1
 
 
 class TypedCall:
-    """Each line is a turn. One waits for the reply to the last, so a piped file is a whole conversation."""
+    """Each line is a turn. One waits for the last one's reply and tools, so a piped file is a whole call."""
 
     def __init__(self, client: RealtimeClient) -> None:
         self._client, self._captions = client, Captions()
         self._is_free = asyncio.Event()
         self._is_free.set()
+        self._tasks: set[str] = set()
+        self._result_due = 0.0
 
     async def hold(self) -> None:
         """Returns at the end of the input, or when the agent hangs up. Raises DuplexError for a lost call."""
@@ -38,15 +43,21 @@ class TypedCall:
     async def _send(self) -> None:
         lines = _lines_of_input()
         while True:
-            await self._is_free.wait()
+            await self._settle()
             await asyncio.sleep(_QUIET_S)
             line = await lines.get()
-            await self._is_free.wait()
+            await self._settle()
             if line is None:
                 return
             self._is_free.clear()
             await self._client.send_text(line)
             await self._client.send("response.create")
+
+    async def _settle(self) -> None:
+        await self._is_free.wait()
+        while self._tasks or time.monotonic() < self._result_due:
+            await asyncio.sleep(_CHECK_S)
+            await self._is_free.wait()
 
     async def _receive(self) -> None:
         async for event in self._client:
@@ -55,7 +66,13 @@ class TypedCall:
 
     def _handle(self, event: dict[str, Any]) -> None:
         match event.get("type"):
+            case "duplex.task.updated" if event["state"] == "running":
+                self._tasks.add(event["task_id"])
+            case "duplex.task.updated":
+                self._tasks.discard(event["task_id"])
+                self._result_due = time.monotonic() + _RESULT_S
             case "response.created":
+                self._result_due = 0.0
                 self._is_free.clear()
             case "response.output_text.delta":
                 self._captions.add_to_reply(event["delta"])

@@ -36,6 +36,9 @@ class Confirmations:
 def is_yes(text: str, phrases: Phrasebook) -> bool:
     """A yes and nothing more. "Yes, but at eight" is for the model, which will have to ask again."""
     known, words = phrases.everywhere, words_in(text)
-    if is_question(text) or len(words) > _MOST_WORDS:
+    is_hesitant = known.hesitations.end(words) > 0
+    if is_hesitant or is_question(text) or len(words) > _MOST_WORDS:
         return False
-    return known.consents.occur_in(words) and Phrases(known.consents | known.courtesies).make_up(words)
+    return known.consents.occur_in(words) and Phrases(
+        known.consents | known.courtesies | known.hesitations
+    ).make_up(words)

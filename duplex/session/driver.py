@@ -343,7 +343,8 @@ class Driver:
         if not floor.idle:
             self.remarks.note_talk()
         elif self.is_ending and not has_work:
-            if self.remarks.is_in_gap and not self._has_hung_up:  # the gap lets a client play what it holds
+            # The gap lets a client play what it holds. On hold, there may be nobody to tell.
+            if self.remarks.is_in_gap and not (self._has_hung_up or floor.on_hold):
                 self._has_hung_up = True
                 self._log.append(HungUp())
         elif not (floor.on_hold or self._has_hung_up) and (remark := self.remarks.due()):

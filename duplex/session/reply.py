@@ -235,6 +235,7 @@ class Reply:
                 self._meant = f"{self.whole_text} {lines}"
                 self._producer.begin_round(" " if said else "")
                 await self._write(Remark(lines).chunks())
+                self._meant = self.whole_text  # without the markup that is not spoken
             elif done.is_slow and not (said or done.quick):
                 self._add_notice(await notices.holding_phrase())
             news = [run for run in done.quick if run.needs_words]

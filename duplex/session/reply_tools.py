@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from duplex.chat import Tool, ToolCall
+from duplex.chat import Tool, ToolCall, arguments_of
 from duplex.conversation import Item
-from duplex.session.toolbox import Run, Toolbox
+from duplex.session.toolbox import NOT_STARTED, Run, Toolbox
 
 _QUICK_S = 1.0  # a reply waits this long for a tool
 
@@ -52,6 +52,9 @@ class ReplyTools:
         while self.waiting:
             name = self.waiting[0].name
             tool = self._clients.get(name) or self._toolbox.find(name)
+            if self._must_drop(self.waiting[0], tool):
+                self._dropped.append(self.waiting.pop(0))
+                continue
             if tool and tool.asks_first and self.waiting[0] not in self.confirmed:
                 tool = None  # it will only be read back
             is_unannounced = is_speaking and tool and not tool.read_only and name not in self._clients
@@ -62,6 +65,14 @@ class ReplyTools:
             else:
                 yield self.waiting.pop(0)
         self._all_started.set()
+
+    def _must_drop(self, call: ToolCall, tool: Tool | None) -> bool:
+        """What follows a question counts on its yes: a goodbye, say. Asked twice, it would also run twice."""
+        asked = [run.call for run in self._awaited if run.read_back]
+        if not (asked and tool) or tool.read_only or call.name in self._clients:
+            return False
+        is_repeat = any((each.name, arguments_of(each)) == (call.name, arguments_of(call)) for each in asked)
+        return is_repeat or not tool.asks_first
 
     def start(self, call: ToolCall, after: str) -> Item:
         self.runs.append(run := self._toolbox.start(call, after, self._awaited, call in self.confirmed))
@@ -90,7 +101,7 @@ class ReplyTools:
         for call in (*self._dropped, *self.waiting):
             if call.name not in self._clients:
                 call = ToolCall(call.name, call.arguments, echo=call.echo)
-                run = Run(call, state="cancelled", text="it was not started")
+                run = Run(call, state="cancelled", text=NOT_STARTED)
                 yield from (run.item, run.result)
 
     def leave(self) -> None:

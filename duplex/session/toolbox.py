@@ -26,7 +26,8 @@ logger = logging.getLogger(__name__)
 _LONGEST_RESULT = 16_000
 _LONGEST_TITLE = 500
 _REPEATED = "the same call is already running, and its result will follow"
-_ASKING = "it has not been done yet, as the user must first say yes. If they want a change, call it again"
+NOT_STARTED = "it was not started"
+ASKING = "it has not been done yet, as the user must first say yes. If they want a change, call it again"
 
 
 @dataclass(eq=False)
@@ -78,6 +79,7 @@ class Toolbox:
         self._history, self._log, self._tasks, self._remarks = history, log, tasks, remarks
         self._config, self._context, self._language = config, context, language
         self._running: dict[str, Run] = {}
+        self._asked_for: dict[str, Tool] = {}  # by name, which another agent's tool may share
         self._bridges, self._fallbacks = toolsets, list[Toolset]()
         self.offer((), ())
 
@@ -136,7 +138,7 @@ class Toolbox:
         self._history.add(run.item, after)
         if run.is_repeat:
             self._end(run, "failed", _REPEATED)
-        elif not (tool and toolset):
+        elif not (tool and toolset) or (is_confirmed and self._asked_for.get(call.name) is not tool):
             self._end(run, "failed", "no bridge takes questions" if is_question else "there is no such tool")
         elif len(self._running) >= self._config().max_tasks:
             self._end(run, "failed", f"{len(self._running)} tasks are running, which is the most at once")
@@ -185,9 +187,11 @@ class Toolbox:
         except Exception as error:
             self._end(run, *_failed(error))
         else:
-            usual = f"{_in_words({tool.name: arguments})}. {usual_words(self._language()).go_ahead}"
+            self._asked_for[tool.name] = tool
+            listed = _in_words({tool.name: _with_defaults(tool, arguments)})
+            usual = f"{listed}. {usual_words(self._language()).go_ahead}"
             run.read_back, run.needs_words = (question or usual).encode(errors="replace").decode(), False
-            self._end(run, "cancelled", _ASKING)
+            self._end(run, "cancelled", ASKING)
 
     def _say(self, run: Run, text: str) -> None:
         run.has_spoken = True
@@ -235,6 +239,15 @@ def _failed(error: Exception) -> tuple[TaskState, str]:
     log_failure(logger, "a tool failed", error)
     # Any other error's text may hold what the tool keeps secret, such as a database's address.
     return "failed", str(error) if isinstance(error, BridgeError) else "the tool failed"
+
+
+def _with_defaults(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+    defaults = {
+        name: schema["default"]
+        for name, schema in (tool.parameters.get("properties") or {}).items()
+        if isinstance(schema, dict) and schema.get("default") not in (None, "", []) and name not in arguments
+    }
+    return arguments | defaults
 
 
 def _in_words(value: object) -> str:

@@ -16,6 +16,7 @@ from duplex.conversation import Item
 from duplex.engines import as_engine
 from duplex.media import SPEECH_RATE, Audio
 from duplex.models import Models, choose_synthesizer
+from duplex.session.toolbox import ASKING, NOT_STARTED
 from duplex.speech import Synthesizer, Voice
 from duplex.testing.clock import VirtualLoop, threads_in_step
 from duplex.testing.scripted import ScriptedModel
@@ -109,8 +110,11 @@ class Caller:
             raise AssertionError(f"{name} never ran with {wanted}\n{self._transcript()}")
 
     def assert_not_ran(self, name: str) -> None:
+        """That the tool never began. One that failed, or is still running, did."""
         __tracebackhide__ = True
-        if any(run.name == name for run in self.runs):
+        results = (item.result for item in self.items if item.result)
+        held_back = {each.call_id for each in results if each.text.endswith((ASKING, NOT_STARTED))}
+        if any(item.call and item.call.name == name and item.call.id not in held_back for item in self.items):
             raise AssertionError(f"{name} ran\n{self._transcript()}")
 
     def _transcript(self) -> str:

@@ -80,6 +80,7 @@ class Language:
     acknowledgments: Phrases = _NONE
     consents: Phrases = _NONE
     courtesies: Phrases = _NONE
+    hesitations: Phrases = _NONE
     stops: Phrases = _NONE
     objections: Phrases = _NONE
     repairs: Phrases = _NONE

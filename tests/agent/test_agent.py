@@ -7,8 +7,9 @@ import threading
 
 import pytest
 
-from duplex import Agent, Call, SetupError, tool_call
-from duplex.testing import Caller, ScriptedModel
+from duplex import Agent, Call, SessionConfig, SetupError, Tool, tool_call
+from duplex.testing import Caller, ScriptedModel, in_virtual_time
+from tests.support.fakes import fake_models
 
 
 def tools_in(request):
@@ -165,6 +166,8 @@ def test_examples_come_before_the_talk_and_those_of_missing_tools_are_left_out()
         (lambda: Agent(tools=breaks), "must be a list"),
         (lambda: Agent(tools=[7]), "must be a function"),
         (lambda: Agent(tools=[breaks, breaks]), "already has"),
+        (lambda: Agent(tools=[lambda call: None]), "call: Call"),
+        (lambda: Agent(tools=["mpc:shop"]), "mpc"),
         (lambda: Agent(examples=["Hi"]), "pairs"),
         (lambda: Agent(silence_timeout=0), "over 0"),
         (lambda: Agent().on_start(lambda: None), "one argument"),
@@ -176,3 +179,49 @@ def test_a_mistake_is_named_where_it_is_made(make, cause):
     with pytest.raises(SetupError) as caught:
         make()
     assert cause in str(caught.value)
+
+
+@in_virtual_time
+async def test_a_tool_that_speaks_to_another_call_is_heard_only_there():
+    calls = []
+
+    def notify():
+        calls[0].say("Your code is 1234.")
+        return "sent"
+
+    (agent := Agent(tools=[notify])).on_start(calls.append)
+    model = ScriptedModel(["Warm.", tool_call("notify"), "Done."])
+    async with (
+        fake_models(model, agent=agent) as models,
+        models.session() as first,
+        models.session() as second,
+    ):
+        second.push_text("Tell them.")
+        await asyncio.sleep(10)
+    assert [[item.text for item in each.items if item.text] for each in (first, second)] == [
+        ["Your code is 1234."],
+        ["Tell them.", "Done."],
+    ]
+
+
+@pytest.mark.parametrize(("is_open", "said"), [(False, "VIP desk."), (True, "Front desk.")])
+def test_a_start_hook_can_hand_over_unless_that_would_show_a_private_agent(is_open, said):
+    front = Agent(greeting="Front desk.", open_to_visitors=is_open)
+    front.on_start(lambda call: call.hand_over(Agent(greeting="VIP desk.")))
+    with Caller(front, ScriptedModel()) as caller:
+        assert caller.said == [said]
+
+
+def test_an_empty_prompt_does_not_bring_the_goodbye_forward():
+    with Caller(Agent(silence_timeout=5, silence_prompt=""), ScriptedModel()) as caller:
+        assert caller.wait(8) == "" and caller.wait(6) and caller.hung_up
+
+
+@in_virtual_time
+async def test_a_caller_who_waits_for_the_clients_tool_is_not_hurried():
+    models = fake_models(ScriptedModel(["Warm.", tool_call("search")]), agent=Agent(silence_timeout=2))
+    async with models, models.session(SessionConfig(tools=[Tool("search", "")])) as session:
+        session.push_audio(bytes(3200), rate=16_000)
+        session.request_reply()
+        await asyncio.sleep(20)
+        assert not session.is_hanging_up and not any(item.text for item in session.items)

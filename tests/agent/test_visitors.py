@@ -1,5 +1,6 @@
 """What a client without the API key may see and change."""
 
+import asyncio
 import json
 
 import pytest
@@ -91,6 +92,7 @@ async def test_only_the_host_says_who_the_caller_is():
 async def test_the_socket_closes_normally_after_the_goodbye():
     agent = Agent(greeting="Closed.")
     agent.on_start(lambda call: call.hang_up())
+    agent.on_start(lambda call: asyncio.sleep(0.2))  # before the client is connected
     async with (
         serving_app(app_for(model(), agent=agent), "127.0.0.1", 0, None) as address,
         Line(address, KEY, duplex=1) as line,

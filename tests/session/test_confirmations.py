@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from duplex import Agent, Phrasebook, tool_call
+from duplex import Agent, Call, Phrasebook, tool_call
 from duplex.session.confirmations import is_yes
 from duplex.testing import Caller, ScriptedModel
 
@@ -26,14 +26,35 @@ def teller(request):
 
 
 @pytest.mark.parametrize(
-    "text", ["Yes.", "yes please", "Yeah, go ahead.", "Ja.", "Oui", "Um, yes, thank you."]
+    "text",
+    [
+        "Yes.",
+        "Yes, it is.",
+        "Yes, go ahead and book it.",
+        "yes please",
+        "Yeah, go ahead.",
+        "Ja.",
+        "Oui",
+        "Um, yes, thank you.",
+    ],
 )
 def test_a_yes(text):
     assert is_yes(text, Phrasebook.usual())
 
 
 @pytest.mark.parametrize(
-    "text", ["", "No.", "Yes?", "Yes, but at eight.", "Not yes", "Please.", "Yes. No, wait."]
+    "text",
+    [
+        "",
+        "Okay, um",
+        "Right, well...",
+        "No.",
+        "Yes?",
+        "Yes, but at eight.",
+        "Not yes",
+        "Please.",
+        "Yes. No, wait.",
+    ],
 )
 def test_not_a_yes(text):
     assert not is_yes(text, Phrasebook.usual())
@@ -93,3 +114,43 @@ def test_a_tool_that_changes_things_waits_until_it_has_been_announced(interrupts
         caller.wait(0.8)
         caller.speak("No, wait.") if interrupts else caller.wait(5)
     assert sent == ([] if interrupts else [5])
+
+
+@pytest.mark.parametrize("thing", ["https://example.com/item/5", "<b>it</b>", "[it](x)", "*it*", "a\nb 🙂"])
+def test_an_argument_that_is_spoken_otherwise_can_still_be_confirmed(thing):
+    agent, bought = Agent(), []
+
+    @agent.tool(confirm=True)
+    async def buy(thing: str, count: int = 500):
+        bought.append(thing)
+
+    with Caller(agent, ScriptedModel([tool_call("buy", thing=thing), "Done."])) as caller:
+        assert "count: 500" in caller.speak("Buy it.")
+        caller.speak("Yes.")
+    assert bought == [thing]
+
+
+@pytest.mark.parametrize("second", [tool_call("send", amount=5), tool_call("bye")])
+def test_what_follows_the_question_in_one_breath_does_not_run(second):
+    agent, sent = bank()
+
+    @agent.tool
+    async def bye(call: Call):
+        call.hang_up()
+
+    with Caller(agent, ScriptedModel([(tool_call("send", amount=5), second), "Done."])) as caller:
+        assert caller.speak("Send five.").count("?") == 1
+        caller.speak("Yes.")
+    assert sent == [5] and not caller.hung_up
+
+
+@pytest.mark.parametrize("confirm", [True, False])
+def test_a_yes_does_not_carry_over_to_another_agents_tool_of_that_name(confirm):
+    (first, sent), (second, others), calls = bank(), bank(confirm), []
+    first.on_start(calls.append)
+    with Caller(first, ScriptedModel(teller)) as caller:
+        caller.type("5")
+        calls[0].hand_over(second)
+        caller.wait(1)
+        caller.type("Yes.")
+    assert sent == others == []

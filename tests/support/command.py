@@ -7,10 +7,10 @@ import sys
 from asyncio.subprocess import PIPE
 
 
-async def start(*arguments, python=("-m", "duplex"), **variables):
+async def start(*arguments, python=("-m", "duplex"), stdin=None, **variables):
     environment = os.environ | {"HF_HUB_OFFLINE": "1"} | variables
     return await asyncio.create_subprocess_exec(
-        sys.executable, *python, *arguments, stdout=PIPE, stderr=PIPE, env=environment
+        sys.executable, *python, *arguments, stdin=stdin, stdout=PIPE, stderr=PIPE, env=environment
     )
 
 

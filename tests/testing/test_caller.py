@@ -32,3 +32,12 @@ def test_assertions_fail_with_the_transcript():
 def test_a_script_that_runs_out_fails_the_test():
     with Caller(Agent(), ScriptedModel([])) as caller, pytest.raises(ModelError, match="no answer left"):
         caller.type("Hello?")
+
+
+def test_a_tool_that_failed_did_run():
+    with Caller(
+        Agent(tools=[weather]), ScriptedModel([tool_call("weather", city="Atlantis"), "Sorry."])
+    ) as caller:
+        caller.type("Atlantis?")
+    with pytest.raises(AssertionError, match="weather ran"):
+        caller.assert_not_ran("weather")

@@ -26,7 +26,7 @@ from duplex_adapters import commands
 from duplex_adapters.answers import for_reply, never_empty
 from duplex_adapters.cadence import Cadence
 from duplex_adapters.cascade.calls import as_offered, literal_tool, may_call
-from duplex_adapters.cascade.eyes import LOOK, Eyes
+from duplex_adapters.cascade.eyes import LOOK, Eyes, shows_looking
 from duplex_adapters.cascade.lookahead import Lookahead
 from duplex_adapters.cascade.monitor import VideoMonitor
 from duplex_adapters.cascade.prompt import build_prompt, example_messages, measure
@@ -163,10 +163,7 @@ class CascadeAdapter(DuplexAdapter):
         """With examples of it, even while there is nothing to see, so that a camera changes no prompt."""
         if not self._eyes or session.must_call or any(tool.name == LOOK.name for tool in session.tools):
             return False
-        is_shown = any(
-            not isinstance(answer, str) and answer.name == LOOK.name for _, answer in session.examples
-        )
-        return is_shown or bool(self._eyes.pictures(session, session.frame))
+        return shows_looking(session) or bool(self._eyes.pictures(session, session.frame))
 
     async def _ask(self, request: Request) -> AsyncGenerator[OutputChunk, None]:
         async with contextlib.aclosing(self._engine(request)) as deltas:

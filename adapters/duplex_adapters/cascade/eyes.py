@@ -6,11 +6,15 @@ from collections.abc import AsyncGenerator
 
 from duplex import Engine, Frame, Message, OutputChunk, Request, Sampling, SessionView, Tool, literal
 from duplex_adapters.tokens import clip
+from duplex_adapters.wording import with_language
 
 LOOK = Tool("look", "Answers about what the camera or the picture shows.", read_only=True)
 
 _INSTRUCTIONS = "You are a friendly voice assistant. Answer in one or two short, plain sentences."
 _MOST_QUESTION_TOKENS, _LONGEST_QUESTION = 400, 300
+_OPENING = re.compile(
+    r"(?:(?:and|so|now|hey|okay|please),? )?(?:wh|how|is|are|am|do|can you (?:see|read)|look|read|describe)"
+)
 # Plain questions about the view. A small model often makes up their answers instead of asking to look.
 _ABOUT_THE_VIEW = re.compile(
     r"""\b(?:
@@ -41,14 +45,14 @@ class Eyes:
         """Whether the turn goes straight to them: it brings a picture, or plainly asks about one in view."""
         said = "".join(item.text for item in session.items[-1:] if item.role == "user")
         words = said[-_LONGEST_QUESTION:].lower().replace("’", "'").rstrip(" .?!")
-        is_plain = _ABOUT_THE_VIEW.search(words) and self.pictures(session, frame)
-        return bool(is_plain or _sent_with_turn(session))
+        is_plain = _OPENING.match(words) and _ABOUT_THE_VIEW.search(words) and shows_looking(session)
+        return bool((is_plain and self.pictures(session, frame)) or _sent_with_turn(session))
 
     def request(self, session: SessionView, frame: Frame | None, sampling: Sampling) -> Request:
         asked = (item.text for item in reversed(session.items) if item.role == "user" and item.text)
         question = literal(clip(next(asked, "What is this?"), _MOST_QUESTION_TOKENS))
         messages = [
-            Message("system", _INSTRUCTIONS),
+            Message("system", with_language(_INSTRUCTIONS, session.language)),
             Message("user", [*self.pictures(session, frame), question]),
         ]
         return Request(messages, sampling, affinity=session.id)
@@ -62,6 +66,11 @@ class Eyes:
         async with contextlib.aclosing(self.engine(self.request(session, frame, sampling))) as deltas:
             async for delta in deltas:
                 yield OutputChunk(delta.text, usage=delta.usage)
+
+
+def shows_looking(session: SessionView) -> bool:
+    """Whether the agent is for seeing. To another, "Do you see my booking?" is about its job."""
+    return any(not isinstance(answer, str) and answer.name == LOOK.name for _, answer in session.examples)
 
 
 def _sent_with_turn(session: SessionView) -> list[Frame]:

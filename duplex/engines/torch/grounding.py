@@ -54,7 +54,8 @@ def grounded(tool: Tool, talk: str) -> Tool:
     if sum(map(len, choices.values())) > _MOST_CHOICES:
         return tool
     words = _words(talk)[-_RECENT_WORDS:]
-    required, mentions = required if isinstance(required, list) else [], []
+    required = required if isinstance(required, list) else []
+    mentions: list[_Mention] = []
     for name, listed in choices.items():
         # "Eight o'clock" must not rule out "8 pm". For an optional one, this would let too much in.
         shared = set.intersection(*(set(_words(each)) for each in listed)) if name in required else set()

@@ -47,6 +47,6 @@ class HiddenTools:
                 return replace(event, previous_id=self._follows[previous_id])
             case events.ItemDeleted(item_id) if item_id in self._follows:
                 return None
-            case events.TaskChanged():
-                return None
+            case events.TaskChanged():  # a client may know that it is waiting, though not for what
+                return replace(event, title="Working on it", result=None)
         return event

@@ -4,6 +4,7 @@ import pytest
 
 from duplex import Item, SessionConfig, as_engine, events, tool_call
 from duplex.engines.content import media_of
+from duplex.session.role import Role
 from duplex_adapters.cascade import CascadeAdapter
 from tests.support.call import Call
 from tests.support.fakes import FakeModel
@@ -13,16 +14,14 @@ from tests.support.virtual_time import in_virtual_time
 @pytest.mark.parametrize("comes_by", ["camera", "message"])
 @in_virtual_time
 async def test_only_the_eyes_get_pictures_and_only_when_they_are_asked_about(picture, comes_by):
-    talker = FakeModel(
-        lambda request: tool_call("look") if "siehst" in request.messages[-1].text else "Rome."
-    )
+    talker = FakeModel(lambda request: tool_call("look") if "see" in request.messages[-1].text else "Rome.")
     eyes = FakeModel("A red circle.")
     async with Call(adapter=CascadeAdapter(talker, eyes=as_engine(eyes))) as call:
         if comes_by == "camera":
             call.session.push_frame(picture)
         else:
             call.session.add_item(Item("user", (picture,)))
-        for count, text in enumerate(["What do you see?", "Name a city.", "Was siehst du?"], 1):
+        for count, text in enumerate(["What do you see?", "Name a city.", "What do you see now?"], 1):
             call.session.push_text(text)
             await call.until(events.ReplyEnded, count)
     assert [end.item.text for end in call.of(events.ReplyEnded)] == [
@@ -39,15 +38,18 @@ async def test_only_the_eyes_get_pictures_and_only_when_they_are_asked_about(pic
     [
         *((text, "Seen.") for text in ("What’s this?", "What color is my hat?", "What am I holding?")),
         *((text, "Said.") for text in ("Can you see if a table is free?", "What is this charge for?")),
-        *((text, "Said.") for text in ("I need to see a doctor.", "What color is a banana?")),
+        *((text, "Said.") for text in ("Remind me at six to turn on the camera.", "What color is a banana?")),
     ],
 )
 @in_virtual_time
-async def test_a_plain_question_about_the_view_is_not_left_to_the_text_model(picture, text, answer):
-    async with Call(adapter=CascadeAdapter(FakeModel("Said."), eyes=as_engine(FakeModel("Seen.")))) as call:
-        call.session.push_frame(picture)
-        call.session.push_text(text)
-        assert (await call.until(events.ReplyEnded)).item.text == answer
+async def test_a_plain_question_about_the_view_goes_to_the_eyes_of_an_agent_that_looks(picture, text, answer):
+    for examples in ([("See me?", tool_call("look"))], []):
+        adapter = CascadeAdapter(FakeModel("Said."), eyes=as_engine(FakeModel("Seen.")))
+        async with Call(adapter=adapter) as call:
+            call.session.take_role(Role("", (), examples))
+            call.session.push_frame(picture)
+            call.session.push_text(text)
+            assert (await call.until(events.ReplyEnded)).item.text == (answer if examples else "Said.")
 
 
 @pytest.mark.parametrize(("language", "name"), [("de", "German"), ("pt-BR", "Portuguese"), ("en-US", None)])
