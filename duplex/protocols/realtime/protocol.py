@@ -90,6 +90,10 @@ class Realtime(Protocol[schema.ClientEvent]):
                 yield answer
             case schema.DeleteItem():
                 session.delete_item(message.item_id)
+            case schema.TruncateItem() if not any(
+                item.role == "assistant" or item.id == message.item_id for item in session.items
+            ):
+                pass  # Pipecat, once reconnected, cuts its last call's reply, and an error would stop it
             case schema.TruncateItem():
                 session.truncate(message.item_id, message.audio_end_ms / 1000)
                 cut = message.model_dump(include={"item_id", "content_index", "audio_end_ms"})

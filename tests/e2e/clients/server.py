@@ -39,8 +39,8 @@ def _holds_start(sound, clip):
 
 def _answer(request):
     last = request.messages[-1].text
-    if request.messages[-1].role == "tool":
-        return FORECAST if "sunny" in last else "The tool gave no weather."
+    if "sunny" in last:  # a tool's result, or the history that Pipecat sends after a reset
+        return FORECAST
     if last.endswith(ASKS_FOR_WEATHER.text):
         return '<tool_call>{"name": "get_weather", "arguments": {"city": "Boston"}}</tool_call>'
     return STORY if last.endswith(ASKS_FOR_STORY.text) else GREETING

@@ -42,7 +42,8 @@ async def test_a_spoken_call_with_an_interruption_and_a_tool(client, server):
     assert endings == ["completed", "cancelled", "completed", "completed"] and not server.errors
 
     (_, instructions), *_, request, (_, kept), question, _, _ = server.model.last_prompt
-    assert "You are a voice assistant." in instructions and "Get the weather in a city." in instructions
+    assert "You are a voice assistant." in instructions
+    assert [tool.description for tool in server.model.requests[-1].tools] == ["Get the weather in a city."]
     assert (request, question) == (("user", ASKS_FOR_STORY.text), ("user", ASKS_FOR_WEATHER.text))
     heard = float(re.search(r"heard (\S+) s", out)[1])
     assert STORY.startswith(kept) and heard < FakeVoice.seconds(STORY) - 2

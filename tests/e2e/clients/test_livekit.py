@@ -137,5 +137,6 @@ async def test_the_call_goes_on_after_a_models_failure(server, complaints):
         await session.generate_reply(user_input="Hi.")
         server.model.answer = answer
         await session.generate_reply()
-    assert server.said == [GREETING] and any("the model is away" in line for line in complaints)
+    apology = ""  # it has no caption
+    assert server.said == [apology, GREETING] and any("the model is away" in line for line in complaints)
     complaints.clear()
