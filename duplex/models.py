@@ -169,7 +169,7 @@ class Models(Resource):
             # Those that take the most memory to load go while there is the most free.
             (self.stt, stt),
             (self.eyes, eyes),
-            (self.llm, engine),
+            (self.llm or self.chat_template, engine),
             (self.tts, tts),
         ]
         if (rules := self.config.turn_detection) and isinstance(rules.is_finished, Resource):
