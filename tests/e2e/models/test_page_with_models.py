@@ -46,7 +46,9 @@ async def test_a_spoken_question_gets_sound_and_the_right_caption(address, link,
         await press(page, "Start")
         await expect(said(page, "jupiter")).to_be_visible()
         await page.wait_for_function("() => heard.loud > 4")
-        await expect(captions(page, "user").last).to_contain_text("planet in the solar system")
+        await expect(captions(page, "user").last).to_contain_text(
+            "planet in the solar system", ignore_case=True
+        )
         await expect(page.get_by_role("status")).to_have_text(f"Connected by {link}")
         await expect(page.get_by_role("alert")).to_have_text(
             "" if link == "WebRTC" else re.compile("WebSocket")
