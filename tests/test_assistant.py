@@ -1,12 +1,16 @@
 """The default agent's tools."""
 
+import asyncio
 import datetime
 
 import pytest
 
-from duplex import tool_call
+from duplex import SessionConfig, Tool, tool_call
+from duplex.agent.bridges import AgentBridges
+from duplex.agent.session import AgentSession
 from duplex.assistant import agent
-from duplex.testing import Caller, ScriptedModel
+from duplex.testing import Caller, ScriptedModel, in_virtual_time
+from duplex_adapters.cascade import CascadeAdapter
 
 
 def says(*calls):
@@ -78,3 +82,20 @@ def test_a_reminder_rings_while_the_talk_goes_on_and_a_cancelled_one_does_not():
 def test_a_time_of_day_that_the_caller_said_beats_the_models(words, told):
     with Caller(agent, ScriptedModel([tool_call("set_timer", when="15 minutes")])) as caller:
         assert told in caller.type(words)
+
+
+@pytest.mark.parametrize(
+    ("clients", "is_offered"),
+    [({}, True), ({"instructions": "Be a pirate."}, False), ({"tools": [Tool("order", "")]}, False)],
+)
+@in_virtual_time
+async def test_a_client_with_a_job_of_its_own_does_not_wait_for_the_assistants_prompt(clients, is_offered):
+    model, options = ScriptedModel(), {"caller": {}, "greeting": None, "yields": True, "is_rehearsal": False}
+    async with AgentSession(
+        CascadeAdapter(model), agent, AgentBridges(agent), stt=None, tts=None, **options
+    ) as session:
+        session.configure(SessionConfig(**clients))
+        session.push_text("Hi")
+        await asyncio.sleep(2)
+    assert any(tool.name == "set_timer" for tool in model.requests[-1].tools) == is_offered
+    assert (len(model.last_prompt) > 2) == is_offered

@@ -76,6 +76,7 @@ class Driver:
         self._retractions = Retractions(history, remarks)
         self._confirmations = Confirmations()
         self._role: Role | None = None
+        self._first_instructions = config.instructions
         self._preparing: asyncio.Task[None] | None = None
         self._prepared: object = None  # the instructions and tools that the adapter last got
         self._may_have_changed = True
@@ -286,7 +287,11 @@ class Driver:
         if tools and choice == "auto" and watcher.has_video_to_watch:
             tools.insert(0, WATCH)
         role = self._role
-        has_yielded = bool(role and role.yields and instructions and tools)  # someone has described a job
+        # What a client brings changes the prompt, and reading a stand-in's long part again would delay it.
+        is_clients = (instructions and instructions != self._first_instructions) or self._clients_tools(
+            options
+        )
+        has_yielded = bool(role and role.yields and (is_clients or (instructions and tools)))
         if choice == "auto" and not has_yielded:
             tools[:0] = self.toolbox.stand_ins
         by_name = {tool.name: tool for tool in tools if choice in ("auto", "required", tool.name)}

@@ -21,7 +21,7 @@ _ABOUT_THE_VIEW = re.compile(
         (?:do|can|what)\ you\ (?:can\ )?see(?!\ (?:if|whether|to|about|what\ i\ mean|why|how)\b)
         | (?:what|who|where)(?:'s|\ is|\ are)\ (?:this|these|that\ (?:thing|person))(?:\ thing|\ person)?$
         | (?:am\ i|i'm|i\ am|is\ s?he|are\ they)\ (?:wearing|holding(?!\ on)|showing|pointing)
-        | (?:in|on)\ (?:the|this|my|your)\ (?:picture|image|photo|video|camera|frame|room|background|hand)
+        | (?:in|on)\ (?:the|this|my|your)\ (?:picture|image|photo|video|camera|background|hand)
         | in\ front\ of\ (?:you|me|the\ camera) | behind\ me | do\ i\ look(?!\ (?:for|up|after)\b)
         | (?:look\ at|read|describe)\ (?:this|these|me$|the\ (?:room|scene|picture|image|view))
         | (?:colou?rs?|shape)\ (?:is|are)\ (?:this|these|that|my|(?:it|they)$)
@@ -45,8 +45,11 @@ class Eyes:
         """Whether the turn goes straight to them: it brings a picture, or plainly asks about one in view."""
         said = "".join(item.text for item in session.items[-1:] if item.role == "user")
         words = said[-_LONGEST_QUESTION:].lower().replace("’", "'").rstrip(" .?!")
-        is_plain = _OPENING.match(words) and _ABOUT_THE_VIEW.search(words) and shows_looking(session)
-        return bool((is_plain and self.pictures(session, frame)) or _sent_with_turn(session))
+        is_plain = _OPENING.match(words) and _ABOUT_THE_VIEW.search(words)
+        is_for_seeing = shows_looking(session) or not session.tools  # else: "Do you see my booking?"
+        return bool(
+            (is_plain and is_for_seeing and self.pictures(session, frame)) or _sent_with_turn(session)
+        )
 
     def request(self, session: SessionView, frame: Frame | None, sampling: Sampling) -> Request:
         asked = (item.text for item in reversed(session.items) if item.role == "user" and item.text)
@@ -69,7 +72,6 @@ class Eyes:
 
 
 def shows_looking(session: SessionView) -> bool:
-    """Whether the agent is for seeing. To another, "Do you see my booking?" is about its job."""
     return any(not isinstance(answer, str) and answer.name == LOOK.name for _, answer in session.examples)
 
 

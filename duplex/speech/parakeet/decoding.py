@@ -11,6 +11,7 @@ from duplex.speech.base import Transcript
 from duplex.speech.parakeet.network import Network
 
 _MOST_TOKENS_A_FRAME = 10
+_ECHO_FRAMES = 3
 _CYRILLIC, _GREEK = "\u0400-\u04ff", "\u0370-\u03ff"
 # Its languages, each with the letters that are foreign to it. All of them borrow Latin ones.
 LANGUAGES = {
@@ -66,7 +67,7 @@ class Decoder:
             chances = np.exp(scores[: blank + 1] - scores[: blank + 1].max())
             chances /= chances.sum()
             token, skip = int(chances.argmax()), network.durations[scores[blank + 1 :].argmax()]
-            if _is_a_loop(token, frame, words):
+            if _is_a_loop(token, frame, words) or _is_an_echo(token, frame, words):
                 token = blank
             if self._is_spoken[token]:
                 sentence_end, spoken_until = 0.0, frame + max(skip, 1)
@@ -93,3 +94,8 @@ def _is_a_loop(token: int, frame: int, words: tuple[tuple[int, int], ...]) -> bo
     """Whether it repeats a word faster than anyone can. The model loses count in "four four"."""
     repeats = sum(first == token for first, _ in words)
     return any(first == token and frame - began < repeats for first, began in words[-1:])
+
+
+def _is_an_echo(token: int, frame: int, words: tuple[tuple[int, int], ...]) -> bool:
+    """A word that was settled while it still sounded can come again in the next pass's first frame."""
+    return frame == 0 and any(first == token and -_ECHO_FRAMES <= began < 0 for first, began in words[-1:])

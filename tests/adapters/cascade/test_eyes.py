@@ -2,7 +2,7 @@
 
 import pytest
 
-from duplex import Item, SessionConfig, as_engine, events, tool_call
+from duplex import Item, SessionConfig, Tool, as_engine, events, tool_call
 from duplex.engines.content import media_of
 from duplex.session.role import Role
 from duplex_adapters.cascade import CascadeAdapter
@@ -14,14 +14,16 @@ from tests.support.virtual_time import in_virtual_time
 @pytest.mark.parametrize("comes_by", ["camera", "message"])
 @in_virtual_time
 async def test_only_the_eyes_get_pictures_and_only_when_they_are_asked_about(picture, comes_by):
-    talker = FakeModel(lambda request: tool_call("look") if "see" in request.messages[-1].text else "Rome.")
+    talker = FakeModel(
+        lambda request: tool_call("look") if "siehst" in request.messages[-1].text else "Rome."
+    )
     eyes = FakeModel("A red circle.")
     async with Call(adapter=CascadeAdapter(talker, eyes=as_engine(eyes))) as call:
         if comes_by == "camera":
             call.session.push_frame(picture)
         else:
             call.session.add_item(Item("user", (picture,)))
-        for count, text in enumerate(["What do you see?", "Name a city.", "What do you see now?"], 1):
+        for count, text in enumerate(["What do you see?", "Name a city.", "Was siehst du?"], 1):
             call.session.push_text(text)
             await call.until(events.ReplyEnded, count)
     assert [end.item.text for end in call.of(events.ReplyEnded)] == [
@@ -45,7 +47,7 @@ async def test_only_the_eyes_get_pictures_and_only_when_they_are_asked_about(pic
 async def test_a_plain_question_about_the_view_goes_to_the_eyes_of_an_agent_that_looks(picture, text, answer):
     for examples in ([("See me?", tool_call("look"))], []):
         adapter = CascadeAdapter(FakeModel("Said."), eyes=as_engine(FakeModel("Seen.")))
-        async with Call(adapter=adapter) as call:
+        async with Call(adapter=adapter, config=SessionConfig(tools=[Tool("book", "")])) as call:
             call.session.take_role(Role("", (), examples))
             call.session.push_frame(picture)
             call.session.push_text(text)

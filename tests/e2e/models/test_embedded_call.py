@@ -59,12 +59,17 @@ async def test_a_spoken_conversation_with_an_interruption(sdk):
     clips = load_clips()
     async with calling(sdk) as connection:
         await say(connection, clips["quiz_04"].audio)
-        response, sound = await hear(connection)
-        assert "tokyo" in transcript(response)
-        heard = words(await WhisperRecognizer(WHISPER_BASE).transcribe(sound, "en"))
-        assert len(set(heard) & set(transcript(response))) > len(heard) / 2
+        assert "tokyo" in transcript((await hear(connection))[0])
 
-        await connection.response.create(response={"instructions": "Tell a long story about a dragon."})
+        wish = {"type": "input_text", "text": "Tell me a long story about a dragon."}
+        await connection.conversation.item.create(item=message("user", wish))
+        await connection.response.create(response={"max_output_tokens": 20})
+        response, sound = await hear(connection)
+        heard = words(await WhisperRecognizer(WHISPER_BASE).transcribe(sound, "en"))
+        assert sum(word in transcript(response) for word in heard) > len(heard) / 2
+
+        await connection.conversation.item.create(item=message("user", wish))
+        await connection.response.create()
         await anext(event async for event in connection if event.type == "response.output_audio.delta")
         await say(connection, clips["quiz_03"].audio)
         cut, _ = await hear(connection)
