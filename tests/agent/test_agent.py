@@ -225,3 +225,10 @@ async def test_a_caller_who_waits_for_the_clients_tool_is_not_hurried():
         session.request_reply()
         await asyncio.sleep(20)
         assert not session.is_hanging_up and not any(item.text for item in session.items)
+
+
+def test_with_tools_the_greeting_is_quoted_and_is_no_turn_of_the_models():
+    with Caller(Agent("Help.", greeting="Hello.", tools=[breaks]), model := ScriptedModel()) as caller:
+        caller.type("A latte.")
+    (role, text), *rest = model.last_prompt[1:]
+    assert role == "user" and "Hello." in text and text.endswith("A latte.") and not rest

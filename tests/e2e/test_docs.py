@@ -23,6 +23,7 @@ from duplex import (
     DelegationBridge,
     DuplexAdapter,
     DuplexSession,
+    Models,
     Phrasebook,
     ToolContext,
     Toolset,
@@ -252,6 +253,14 @@ def test_the_readmes_agent_takes_an_order(files_in_the_docs, capsys):
         assert caller.speak("A small latte.") == "One small latte. Is that right?"
         caller.speak("Yes.")
     assert caller.hung_up and capsys.readouterr().out == "New order: small latte\n"
+
+
+@pytest.mark.models
+def test_the_readmes_agent_works_on_the_embedded_model(files_in_the_docs):
+    with Caller(load_agent("cafe.py"), Models(eyes=None, stt=None, tts=None)) as caller:
+        caller.type("A large latte, please.")
+        caller.type("Yes, it is.")
+    caller.assert_ran("order", drink="latte", size="large")
 
 
 def test_the_phrases_file_adds_its_phrases(files_in_the_docs):

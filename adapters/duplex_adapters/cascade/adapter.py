@@ -29,7 +29,7 @@ from duplex_adapters.cascade.calls import as_offered, literal_tool, may_call
 from duplex_adapters.cascade.eyes import LOOK, Eyes, shows_looking
 from duplex_adapters.cascade.lookahead import Lookahead
 from duplex_adapters.cascade.monitor import VideoMonitor
-from duplex_adapters.cascade.prompt import build_prompt, example_messages, measure
+from duplex_adapters.cascade.prompt import build_prompt, example_messages, measure, with_greeting_quoted
 from duplex_adapters.tokens import text_tokens
 from duplex_adapters.wording import with_language
 
@@ -183,6 +183,7 @@ class CascadeAdapter(DuplexAdapter):
         )
         instructions = with_language(instructions, session.language)
         messages, first_id = build_prompt(instructions, session.items, self._first_id, frame, for_talk)
+        messages = with_greeting_quoted(messages) if tools else messages
         after_system = int(messages[0].role == "system")
         messages[after_system:after_system] = examples
         must_call, talk = session.must_call and bool(tools), measure(messages)

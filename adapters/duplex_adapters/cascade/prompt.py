@@ -58,6 +58,16 @@ def build_prompt(
     return messages, first_id
 
 
+def with_greeting_quoted(messages: list[Message]) -> list[Message]:
+    """As a turn of its own, a greeting shows a small model that it answers in words, and it calls no tool."""
+    start = int(messages[0].role == "system")
+    match messages[start : start + 3]:
+        case [opening, greeting, first] if opening.text == YOUR_TURN != first.text and not greeting.calls:
+            quoted = Message("user", (f'(You greeted me: "{greeting.text}")\n', *first.parts))
+            return [*messages[:start], quoted, *messages[start + 3 :]]
+    return messages
+
+
 def example_messages(examples: Sequence[Example], tools: Sequence[Tool]) -> list[Message]:
     """As turns, from which a small model learns far more than from its instructions."""
     names, messages = {tool.name for tool in tools}, list[Message]()
