@@ -44,7 +44,8 @@ async def test_a_spoken_call_with_an_interruption_and_a_tool(client, server):
     (_, instructions), *_, request, (_, kept), question, _, _ = server.model.last_prompt
     assert "You are a voice assistant." in instructions
     assert [tool.description for tool in server.model.requests[-1].tools] == ["Get the weather in a city."]
-    assert (request, question) == (("user", ASKS_FOR_STORY.text), ("user", ASKS_FOR_WEATHER.text))
+    assert request[0] == "user" and request[1].endswith(ASKS_FOR_STORY.text)  # it may quote the greeting
+    assert question == ("user", ASKS_FOR_WEATHER.text)
     heard = float(re.search(r"heard (\S+) s", out)[1])
     assert STORY.startswith(kept) and heard < FakeVoice.seconds(STORY) - 2
     assert FakeVoice.seconds(kept) == pytest.approx(heard, abs=0.7)
