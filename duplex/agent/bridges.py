@@ -13,7 +13,7 @@ class AgentBridges(Resource):
 
     def __init__(self, first: Agent) -> None:
         self._first = first
-        self._started: dict[Toolset, Toolset] = {}
+        self._started: set[Toolset] = set()
         self._starting = asyncio.Lock()
         self._cleanup = contextlib.AsyncExitStack()
 
@@ -28,5 +28,6 @@ class AgentBridges(Resource):
         for each in (each for each in agent.bridges if each not in self._started):
             async with self._starting:
                 if each not in self._started:
-                    self._started[each] = await self._cleanup.enter_async_context(each)
-        return [self._started[each] for each in agent.bridges]
+                    await self._cleanup.enter_async_context(each)
+                    self._started.add(each)
+        return agent.bridges

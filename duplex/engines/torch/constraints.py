@@ -53,9 +53,11 @@ class CallConstraint:
         Words have many ways to begin and a call has one, so the likeliest token can be a call's though
         words are likelier. A model that was trained with a token for calls is left to choose.
         """
+        if not self._request.tools:
+            return []
         needed = _ENOUGH_WHEN_NAMED if names_a_harmless_tool(self._request) else 0.5
         is_chosen = logits.float().softmax(-1)[self._vocabulary.openers].sum() > needed
-        if not (self._request.tools and (self._must_call or is_chosen)):
+        if not (self._must_call or is_chosen):
             return []
         self._has_begun = True
         return [*self._vocabulary.trigger, *self._begin_call(">")]
