@@ -11,12 +11,12 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, ConnectionClosedOK, InvalidStatus, WebSocketException
 from yarl import URL
 
+from duplex.endings import Ending
 from duplex.errors import DuplexError, SetupError, describe
 from duplex.media import Audio, Frame
 from duplex.media.audio import join
 from duplex.media.pcm import PcmDecoder
 from duplex.protocols.base import MOST_MESSAGE_BYTES
-from duplex.transports.carrier import Ending
 
 __all__ = ["RealtimeClient", "Reply"]
 
@@ -46,7 +46,7 @@ class RealtimeClient:
     """
 
     def __init__(self, url: str, *, api_key: str | None = None) -> None:
-        self._url = _realtime_url(url)
+        self._url = _realtime_url(url).update_query(errors=1)
         if (key := (api_key or "").strip()) and not (key.isascii() and key.isprintable()):
             raise SetupError("the key holds a character that is not printable ASCII")
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}

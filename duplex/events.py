@@ -135,6 +135,25 @@ class ReplyEnded:
 
 
 @dataclass(frozen=True)
+class AsideStarted:
+    """A written reply outside the conversation. Exactly one AsideEnded follows, whatever else happens."""
+
+    aside_id: str
+    metadata: Mapping[str, str] | None
+
+
+@dataclass(frozen=True)
+class AsideEnded:
+    aside_id: str
+    metadata: Mapping[str, str] | None
+    status: ReplyStatus
+    text: str
+    calls: tuple[ToolCall, ...]
+    usage: Usage
+    error: DuplexError | None
+
+
+@dataclass(frozen=True)
 class WatchChanged:
     instruction: str | None
 
@@ -178,7 +197,9 @@ class TaskChanged:
 
 @dataclass(frozen=True)
 class HungUp:
-    """The agent has said its last words. Close the session."""
+    """The agent has said its last words. Close the session, and put the caller through to `transfer_to`."""
+
+    transfer_to: str | None = None
 
 
 @dataclass(frozen=True)
@@ -214,6 +235,8 @@ SessionEvent = (
     | ReplyAudio
     | ReplyTimed
     | ReplyEnded
+    | AsideStarted
+    | AsideEnded
     | WatchChanged
     | Looked
     | Alert

@@ -43,6 +43,10 @@ class _Pair(Resource, Generic[R]):
     def trouble(self) -> str | None:
         return self.fallback.trouble and self.main.trouble
 
+    @property
+    def uses_cpu(self) -> bool:
+        return self.main.uses_cpu
+
     async def start(self) -> None:
         for part in (self.main, self.fallback):
             try:

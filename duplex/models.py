@@ -123,6 +123,10 @@ class Models(Resource):
         return next(filter(None, (part.trouble for part in self._parts)), None)
 
     @property
+    def uses_cpu(self) -> bool:
+        return any(part.uses_cpu for part in self._parts)
+
+    @property
     def fallbacks(self) -> "Models":
         """The fallbacks in place of the models. No key, voice or argument carries over to them."""
         own = {
@@ -188,6 +192,7 @@ class Models(Resource):
         ) -> DuplexSession:
             options: dict[str, Any] = {"stt": stt, "tts": tts, "bridge": bridges}
             options["config"] = replace(config, timeout=min(config.timeout, limit))
+            options["new_adapter"] = make_adapter
             options["observers"] = () if is_rehearsal else observers
             if not (agent and agents_bridges):
                 return DuplexSession(make_adapter(), **options)

@@ -16,7 +16,7 @@ from duplex.chat import Engine
 from duplex.errors import InputError, SetupError
 from duplex.models import DEFAULT_LLM, AdapterFactory, Models
 from duplex.runtime.failures import file_errors_as
-from duplex.server import CallLimits, WebRtcConfig
+from duplex.server import CallLimits, TelephoneConfig, WebRtcConfig
 from duplex.session.config import SessionConfig
 from duplex.speech import Recognizer, Synthesizer
 from duplex.tools import Toolset
@@ -306,11 +306,21 @@ class ServerSettings(Settings):
     api_keys: Annotated[list[str], _repeats("KEY", "Callers need this key.", "--api-key")] = Field(
         [], repr=False
     )
-    allow_anyone: Annotated[bool, Flag(None, "Listen beyond loopback, though callers need no key.")] = False
+    allow_anyone: Annotated[bool, Flag(None, "Serve beyond loopback, or behind a proxy, with no key.")] = (
+        False
+    )
     allowed_origins: Annotated[
         list[str], _repeats("ORIGIN", "Let another site's pages call, or all with *.", "--allow-origin")
     ] = []
-    max_calls: Annotated[int, Field(ge=1), Flag("COUNT", "At once.")] = CallLimits.max_calls
+    max_calls: Annotated[
+        Annotated[int, Field(ge=1)] | None,
+        Flag("COUNT", "At once. Default: 100, or what the cores hold if a model runs on them."),
+    ] = None
+    max_calls_per_key: Annotated[
+        list[Annotated[int, Field(ge=1)]],
+        BeforeValidator(lambda given: [given] if isinstance(given, int) else given),
+        _repeats("COUNT", "For every API key, or for each in turn."),
+    ] = []
     idle_timeout: Annotated[
         float, Flag("SECONDS", "A call ends after this long with no talk and no watching; inf for never.")
     ] = CallLimits.idle_timeout
@@ -352,19 +362,31 @@ class ServerSettings(Settings):
         Flag("COUNT", "How often in a turn recognition may start at a hint of a pause."),
     ] = TurnDetection.max_guesses
     ice_servers: Annotated[
-        list[str], _repeats("URL", "stun:HOST:PORT or turn:USER:PASSWORD@HOST:PORT.", "--ice-server")
+        list[str], _repeats("URL", "stun:HOST:PORT, or turn:HOST:PORT with --turn-secret.", "--ice-server")
     ] = []
+    turn_secret: Annotated[_Text, Flag("SECRET", "Shared with the TURN server, for credentials that expire.")]
     udp_ports: Annotated[
         range | None, BeforeValidator(_ports), Flag("FIRST-LAST", "WebRTC's ports, one for each call.")
     ] = None
     advertised_address: Annotated[_Text, Flag("IP", "Where callers reach those ports, through a NAT.")]
+    twilio_auth_token: Annotated[_Text, Flag("TOKEN", "Checks the signatures of Twilio's requests.")]
+    public_url: Annotated[_Text, Flag("URL", "Where Twilio reaches this server, if a proxy hides that.")]
+    audiosocket_port: Annotated[int | None, Flag("PORT", "Take Asterisk's calls here, on loopback.")] = None
+    audiosocket_allow: Annotated[
+        list[str], _repeats("ADDRESS", "Take them from this address or network instead.")
+    ] = []
 
     def check(self) -> None:
         self.for_app()
+        self.limits().quotas_of(self.api_keys)
 
-    def for_app(self) -> tuple[Models, WebRtcConfig, list[str], list[str], CallLimits]:
+    def for_app(self) -> tuple[Models, WebRtcConfig, list[str], list[str], CallLimits, TelephoneConfig, bool]:
         """The arguments of DuplexApp."""
-        return self.models(), self.webrtc(), self.allowed_origins, self.api_keys, self.limits()
+        access, telephones = (
+            (self.allowed_origins, self.api_keys),
+            TelephoneConfig(**self._for(TelephoneConfig)),
+        )
+        return self.models(), self.webrtc(), *access, self.limits(), telephones, self.allow_anyone
 
     def limits(self) -> CallLimits:
         return CallLimits(**self._for(CallLimits))

@@ -13,6 +13,7 @@ from duplex.tools import Toolset
 
 F = TypeVar("F", bound=Callable[..., Any])
 Hook = TypeVar("Hook", bound=Callable[[Call], Any])
+KeyHook = TypeVar("KeyHook", bound=Callable[[Call, str], Any])
 Words = str | Callable[[Call], str]
 
 
@@ -61,6 +62,7 @@ class Agent:
         ]
         self.start_hooks: list[Callable[[Call], Any]] = []
         self.end_hooks: list[Callable[[Call], Any]] = []
+        self.key_hooks: list[Callable[[Call, str], Any]] = []
         for each in tools:
             if not isinstance(each, str | Toolset):
                 self.tool(each)
@@ -97,6 +99,13 @@ class Agent:
         self.end_hooks.append(_checked(hook))
         return hook
 
+    def on_key(self, hook: KeyHook) -> KeyHook:
+        """`hook(call, key)` gets each key that a caller presses, and the model none. Raises SetupError."""
+        if not _takes_a_call(hook, "1"):
+            raise SetupError("a key hook must be a function that takes two arguments, the call and the key")
+        self.key_hooks.append(hook)
+        return hook
+
 
 def _is_example(example: object) -> bool:
     match example:
@@ -111,9 +120,9 @@ def _checked(hook: Hook) -> Hook:
     return hook
 
 
-def _takes_a_call(function: Any) -> bool:
+def _takes_a_call(function: Any, *more: object) -> bool:
     try:
-        inspect.signature(function).bind(None)
+        inspect.signature(function).bind(None, *more)
     except (TypeError, ValueError):
         return False
     return True

@@ -3,12 +3,13 @@
 import asyncio
 import contextvars
 import math
+import re
 import threading
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from duplex.conversation import Item
-from duplex.errors import InputError
+from duplex.errors import BridgeError, InputError
 from duplex.session.session import DuplexSession
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 _MOST_SCHEDULED = 64
 _LONGEST_TEXT = 16_000
+_DESTINATION = re.compile(r"\+?[0-9]{3,15}|sips?:[!-~]{1,250}")
 
 # The running tool's call, and its way to speak inside the reply that called it.
 TOOLS_VOICE = contextvars.ContextVar[tuple["Call", Callable[[str], None]] | None]("voice", default=None)
@@ -39,7 +41,7 @@ class Scheduled:
 
 
 class Call:
-    """`caller` is what the host put in the client secret, and `state` is yours, until the call ends.
+    """`caller` is what the client secret or the telephone line says of them, and `state` is yours.
 
     Its methods return at once, on any thread. Once the call is over they do nothing.
     """
@@ -83,6 +85,21 @@ class Call:
     def hang_up(self) -> None:
         """Stops listening, and ends the call once its tools have ended and all its words have played."""
         self._soon(self._session.hang_up)
+
+    @property
+    def can_transfer(self) -> bool:
+        return self._session.can_transfer
+
+    def transfer(self, to: str) -> None:
+        """As `hang_up`, and then puts the caller through to a number, such as "+15550100", or a sip: address.
+
+        Raises InputError if `to` is neither, and BridgeError unless the call `can_transfer`.
+        """
+        if not (isinstance(to, str) and _DESTINATION.fullmatch(to)):
+            raise InputError("transfer takes a number such as +15550100, or a sip: address")
+        if not self.can_transfer:
+            raise BridgeError("this call cannot be transferred")
+        self._soon(self._session.hang_up, to)
 
     def hand_over(self, agent: "Agent") -> None:
         """Gives the call to `agent`, with its history and state. Its start hooks and greeting follow.

@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 _HOOK_S = 10.0
 _CHECK_S = 0.2
+_MOST_KEYS = 64
 
 
 class AgentSession(DuplexSession):
@@ -53,6 +54,7 @@ class AgentSession(DuplexSession):
         self._instructions = ""
         self._next: Agent | None = None
         self._changing = asyncio.Lock()
+        self._keys: asyncio.Queue[str] = asyncio.Queue(_MOST_KEYS)
         self._own = contextlib.AsyncExitStack()
 
     async def __aenter__(self) -> Self:
@@ -64,6 +66,7 @@ class AgentSession(DuplexSession):
             await self._begin(self._agent)
             self.hold_remarks(False)
             self.spawn(self._keep_time())
+            self.spawn(self._pass_on_keys())
         except BaseException:
             await self.aclose()
             raise
@@ -72,6 +75,17 @@ class AgentSession(DuplexSession):
     async def aclose(self) -> None:
         async with self._own:
             await super().aclose()
+
+    def _takes_key(self, key: str) -> bool:
+        self._silence.note_key()
+        if self._agent.key_hooks and not (self._keys.full() or self.is_hanging_up):
+            self._keys.put_nowait(key)
+        return bool(self._agent.key_hooks)
+
+    async def _pass_on_keys(self) -> None:
+        while key := await self._keys.get():
+            await self._run_hooks(self._agent.key_hooks, key)
+            await self._try_to_catch_up()
 
     def _greet(self, greeting: str) -> None:
         """A caller who is quicker gets an answer instead."""
@@ -119,17 +133,21 @@ class AgentSession(DuplexSession):
             elif self.is_open:
                 self._instruct()
 
+    async def _try_to_catch_up(self) -> None:
+        if not self.has_running_tools:  # else that tool's end sees to it
+            try:
+                await self._catch_up()
+            except Exception as error:
+                log_failure(logger, "the call could not be handed over", error)
+
     async def _keep_time(self) -> None:
         TOOLS_VOICE.set(None)
         while True:
             for words in (each for each in self._call.scheduled if not each.seconds_left):
                 words.cancel()
                 self.say(words.text)
-            if self._next and not self.has_running_tools:  # else that tool's end sees to it
-                try:
-                    await self._catch_up()
-                except Exception as error:
-                    log_failure(logger, "the call could not be handed over", error)
+            if self._next:
+                await self._try_to_catch_up()
             if not self._call.scheduled:
                 self._silence.check(self._agent)
             await asyncio.sleep(_CHECK_S)
@@ -138,14 +156,14 @@ class AgentSession(DuplexSession):
         for agent in self._visited:
             await self._run_hooks(agent.end_hooks)
 
-    async def _run_hooks(self, hooks: Sequence[Callable[[Call], Any]]) -> None:
+    async def _run_hooks(self, hooks: Sequence[Callable[..., Any]], *arguments: object) -> None:
         """Their errors may hold secrets, so only the log is told."""
         for hook in () if self._is_rehearsal else hooks:
             named = SESSION_ID.set(self.id)
             try:
                 async with asyncio.timeout(_HOOK_S):
                     with stray_cancellation_as_error():
-                        await run_anywhere(hook, self._call)
+                        await run_anywhere(hook, self._call, *arguments)
             except Exception as error:
                 log_failure(logger, "an agent's hook failed", error)
             finally:

@@ -15,7 +15,7 @@ class Silence:
 
     def __init__(self, session: DuplexSession) -> None:
         self._session = session
-        self._has_microphone = self._types = self._was_prompted = False
+        self._has_microphone = self._has_keypad = self._types = self._was_prompted = False
         self._clock = asyncio.get_running_loop().time
         self._since = self._clock()
         self._unanswered: set[str] = set()  # calls of the client's own tools
@@ -24,7 +24,7 @@ class Silence:
 
     def check(self, agent: Agent) -> None:
         session = self._session
-        if not (agent.silence_timeout and self._has_microphone and not self._types):
+        if not (agent.silence_timeout and self._has_microphone and (self._has_keypad or not self._types)):
             return
         if self._unanswered:
             self._since = self._clock()
@@ -36,6 +36,9 @@ class Silence:
             else:
                 session.say(usual.still_there if agent.silence_prompt is None else agent.silence_prompt)
             self._was_prompted, self._since = True, self._clock()
+
+    def note_key(self) -> None:
+        self._has_keypad, self._was_prompted = True, False
 
     def _note_audio(self, _: Audio) -> None:
         self._has_microphone = True

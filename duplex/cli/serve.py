@@ -11,6 +11,7 @@ from yarl import URL
 from duplex.cli.options import option, options_of, read_settings, was_typed
 from duplex.cli.process import LOG_FORMATS, run, terminated
 from duplex.server import DuplexApp
+from duplex.server.limits import USUAL_MAX_CALLS
 from duplex.server.origins import is_loopback
 from duplex.server.run import serving_app
 from duplex.server.tls import Certificate, self_signed
@@ -42,7 +43,7 @@ def serve(
     verbose: bool,
     **values: Any,
 ) -> None:
-    """Serve the page, and calls over OpenAI's Realtime protocol. FILE.py holds the agent that takes them."""
+    """Serve the page, OpenAI's protocols and telephone calls. FILE.py holds the agent that takes them."""
     settings = read_settings(ServerSettings, values)
     if file and was_typed("agent"):
         raise click.UsageError("give FILE.py or --agent, not both")
@@ -65,6 +66,10 @@ def serve(
     async def serve_until_stopped() -> None:
         app = DuplexApp(*settings.for_app())
         async with serving_app(app, host, port, tls) as address:
+            if settings.max_calls is None and app.max_calls < USUAL_MAX_CALLS:
+                logger.info(
+                    "Models run on these cores, so it takes %d calls at once: see --max-calls", app.max_calls
+                )
             logger.info("Ready at %s", " and ".join(str(URL(address).with_host(each)) for each in hosts))
             await terminated()
             await app.drain()

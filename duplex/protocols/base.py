@@ -1,14 +1,17 @@
 """What a wire protocol must do."""
 
+import base64
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
+from duplex.endings import Ending
 from duplex.errors import DuplexError
 from duplex.events import SessionEvent
-from duplex.media.pcm import Encoding
+from duplex.media import Audio
+from duplex.media.pcm import Encoding, encode
 from duplex.session.session import DuplexSession
 
 MOST_MESSAGE_BYTES = 21 << 20  # Realtime's 15 MiB of audio, as base64
@@ -16,6 +19,8 @@ MOST_MESSAGE_BYTES = 21 << 20  # Realtime's 15 MiB of audio, as base64
 Json = dict[str, Any]
 Message = Json | bytes
 Parsed = TypeVar("Parsed")
+
+_JSON = json.JSONEncoder(separators=(",", ":"))
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,8 @@ class Handshake:
     settings: tuple[str, ...] = ()
     hosts_settings: str = ""  # from a client secret
     is_visitor: bool = False
+    caller: Mapping[str, Any] = field(default_factory=dict, repr=False)  # for the agent
+    opening: Any = None  # what `introduce` keeps of the client's first message
 
 
 @dataclass(frozen=True)
@@ -58,8 +65,13 @@ class Compute:
     then: Callable[[Any], None]
 
 
+@dataclass(frozen=True)
+class HangUp:
+    """The client has ended the call."""
+
+
 # What the call must meter or send. For all else a protocol calls the session, whose methods never wait.
-Command = PushAudio | PushFrame | Compute | Json | bytes
+Command = PushAudio | PushFrame | Compute | HangUp | Json | bytes
 
 
 class Protocol(ABC, Generic[Parsed]):
@@ -70,10 +82,29 @@ class Protocol(ABC, Generic[Parsed]):
 
     subprotocol: ClassVar[str | None] = None  # of a WebSocket
     channel: ClassVar[str] = ""  # the label of a WebRTC data channel
+    id_field: ClassVar[str | None] = None  # a client that resumes names the last id that came
+    client_opens: ClassVar[bool] = False  # its first messages go to `introduce`, before there is a session
+    beat_seconds: ClassVar[float | None] = None
+    can_transfer: ClassVar[bool] = False
     can_resume = False
+
+    @classmethod
+    def screen(cls, headers: Mapping[str, str]) -> None:
+        """Raises InputError for a client that it cannot serve."""
+        return
+
+    @classmethod
+    def introduce(cls, data: str | bytes, handshake: Handshake) -> Handshake | None:
+        """The handshake with what `data` adds to it, or None to wait for another message."""
+        return handshake
 
     def __init__(self, session: DuplexSession, handshake: Handshake) -> None:
         self.session = session
+
+    @property
+    def is_playing(self) -> bool:
+        """Whether sound is known not to have been played yet. An agent that hangs up waits for it."""
+        return False
 
     def greet(self, has_speaker: bool, resume: ResumeOffer | None) -> Iterable[Message]:
         """A connection begins. If it `has_speaker`, the reply's sound goes there, and not into messages."""
@@ -91,12 +122,29 @@ class Protocol(ABC, Generic[Parsed]):
     def write(self, event: SessionEvent) -> Iterable[Message]:
         """After a drop it is given events again, from the start of the reply that was under way."""
 
+    def beat(self, now: float) -> Iterable[Message]:
+        """Every `beat_seconds`, once all events are written. `now` counts from the call's start."""
+        return ()
+
+    def farewell(self, ending: Ending) -> Iterable[Message]:
+        return ()
+
     @classmethod
-    @abstractmethod
     def write_error(cls, error: DuplexError, cause: Parsed | None = None) -> Iterable[Message]:
-        """`cause` is the client's message that was refused, if it could be parsed."""
+        """`cause` is the message that was refused, if it could be parsed. With no answer, the log is told."""
+        return ()
+
+    @classmethod
+    def write_refusal(cls, error: DuplexError) -> Iterable[Message]:
+        """The call is not taken."""
+        return cls.write_error(error)
 
     @classmethod
     def encode(cls, message: Message, message_id: str) -> str | bytes:
-        """A protocol that can resume puts the id on the message: its client names the last one that came."""
-        return message if isinstance(message, bytes) else json.dumps(message, separators=(",", ":"))
+        if isinstance(message, bytes):
+            return message
+        return _JSON.encode(message | {cls.id_field: message_id} if cls.id_field else message)
+
+
+def as_base64(audio: Audio, encoding: Literal["pcm16", "pcmu", "pcma"]) -> str:
+    return base64.b64encode(encode(audio, encoding)).decode()

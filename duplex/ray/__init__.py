@@ -21,6 +21,8 @@ def build(args: Mapping[str, Any]) -> Any:
             "anyone who can reach Ray's proxy could call: set DUPLEX_API_KEY where Ray is started, "
             "or allow_anyone if that is meant"
         )
+    if settings.audiosocket_port is not None:
+        raise SetupError("AudioSocket cannot pass through Ray's proxy: run duplex serve for it")
     require("ray", "Ray Serve", "ray")
     from duplex.ray.deployment import bind
 

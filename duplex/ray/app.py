@@ -34,7 +34,8 @@ class ReplicaApp(DuplexApp):
         super().__init__(*settings.for_app())
         self._board = board
         self._replica_id = serve.get_replica_context().replica_tag
-        self._node_address = ray.util.get_node_ip_address()
+        # An offer comes in at the proxy, which may be on another node, and carries no media.
+        self._switchboard.media_address = ray.util.get_node_ip_address()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Nothing is sent to a client that has gone, as the proxy would log each as a fault of its own."""
@@ -59,11 +60,6 @@ class ReplicaApp(DuplexApp):
             yield
             await self.drain()  # Ray has waited for requests, and a WebRTC call is none
             posting.cancel()
-
-    async def _call_by_webrtc(self, protocol: Any, request: Request) -> Response:
-        """The offer came in at the proxy, which may be on another node, and carries no media."""
-        request.scope["server"] = (self._node_address, request.scope["server"][1])
-        return await super()._call_by_webrtc(protocol, request)
 
     async def _scrape(self, request: Request) -> Response:
         self._access.require_key(request)

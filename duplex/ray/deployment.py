@@ -10,6 +10,7 @@ from duplex.errors import DuplexError, SetupError
 from duplex.logs import JsonFormatter
 from duplex.ray.app import ReplicaApp
 from duplex.ray.board import MetricsBoard
+from duplex.server.limits import USUAL_MAX_CALLS
 from duplex.settings import ServerSettings
 
 _BY_SESSION_HEADER = "ray.serve.experimental.consistent_hash_router.ConsistentHashRouter"
@@ -35,7 +36,7 @@ def bind(settings: ServerSettings, options: Any) -> Any:
     gateway = serve.deployment(
         serve.ingress()(Gateway),
         # A WebSocket is one long request. At its own cap Ray would queue, where a replica refuses at once.
-        max_ongoing_requests=settings.max_calls + _SPARE_REQUESTS,
+        max_ongoing_requests=(settings.max_calls or USUAL_MAX_CALLS) + _SPARE_REQUESTS,
         graceful_shutdown_timeout_s=settings.drain_timeout + _SPARE_SHUTDOWN_S,
         request_router_config={"request_router_class": _BY_SESSION_HEADER},
     )

@@ -11,6 +11,11 @@ class Resource:
         """Why this cannot serve right now, though it has started. Anyone may read it, at /health."""
         return None
 
+    @property
+    def uses_cpu(self) -> bool:
+        """Whether, once started, its model runs on this machine's cores, which hold few calls."""
+        return False
+
     async def start(self) -> None:
         """Loads or reaches the model. Raises SetupError."""
 

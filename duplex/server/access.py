@@ -10,53 +10,80 @@ import secrets
 import time
 import zlib
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from cryptography.fernet import Fernet, InvalidToken
 from starlette.requests import HTTPConnection
 
 from duplex.errors import InputError, SetupError
+from duplex.server.guesses import Guesses
+from duplex.server.origins import is_loopback
 
 MOST_SETTINGS_BYTES = 1 << 20
 _SECRET_PREFIX = "ek_"
+_OF_PROXIES = ("forwarded", "via", "x-real-ip", "cf-connecting-ip")
 _RESUME_PREFIX = "duplex-resume-"
 _LONGEST_SECRET = 7000  # it travels in a header, and servers take lines of 8 KiB
 _BROWSERS_PREFIX = "openai-insecure-api-key."  # a page cannot set a WebSocket's headers, only subprotocols
 
 
-class Access:
-    """With no keys, anyone may do anything, and a secret only brings its settings."""
+@dataclass(frozen=True)
+class Credential:
+    """An API key, or a client secret that was made with it. On a server with no keys, `key` is ""."""
 
-    def __init__(self, api_keys: Sequence[str]) -> None:
-        self._keys = [api_keys] if isinstance(api_keys, str) else list(api_keys)
-        if not all(isinstance(key, str) and re.fullmatch(r"[!-~]+", key) for key in self._keys):
+    key: str = field(repr=False)
+    is_key: bool
+    settings: str = field(default="", repr=False)  # a secret's, as JSON; no two secrets have the same
+
+
+class Access:
+    """With no keys, a secret only brings its settings, and anyone may do anything.
+
+    But a proxy exposes a server without its knowing, so what one forwards needs `allow_anyone`.
+    """
+
+    def __init__(self, api_keys: Sequence[str], allow_anyone: bool) -> None:
+        self.keys = [api_keys] if isinstance(api_keys, str) else list(api_keys)
+        if not all(isinstance(key, str) and re.fullmatch(r"[!-~]+", key) for key in self.keys):
             raise SetupError("an API key must be one or more ASCII letters, digits or signs, with no spaces")
-        self._seals = {key: _seal_for(key) for key in self._keys or [""]}
+        self._seals = {key: _seal_for(key) for key in self.keys or [""]}
         self.first_key = next(iter(self._seals))
-        self._any_seal = MultiFernet(self._seals.values())
+        self._allow_anyone, self._guesses = allow_anyone, Guesses()
 
     @property
     def is_keyed(self) -> bool:
-        return bool(self._keys)
+        return bool(self.keys)
 
     def has_key(self, client: HTTPConnection) -> bool:
-        return not self._keys or any(is_same(_credential(client), key) for key in self._keys)
+        try:
+            self.require_key(client)
+        except InputError:
+            return False
+        return True
 
-    def require_key(self, client: HTTPConnection) -> str:
+    def require_key(self, client: HTTPConnection, wanted: str = "an API key") -> str:
         """Returns it, or "" if there are none. Raises InputError."""
-        if not self.has_key(client):
-            raise _refused(client, "an API key")
-        return _credential(client) if self._keys else ""
+        if not self.keys:
+            self._check_not_exposed(client)
+            return ""
+        if given := _credential(client):
+            self._guesses.check(host := client.client.host if client.client else "")
+            if any(is_same(given, key) for key in self.keys):
+                return given
+            self._guesses.note(host, given)
+        cause = "what was given is not one" if given else "none was given"
+        raise InputError(f"this needs {wanted}: {cause}", code="invalid_api_key")
 
-    def admit(self, client: HTTPConnection, *, even_late: bool = False) -> str:
-        """Returns the settings in the client's secret, as JSON, or "". Raises InputError."""
-        if opened := self._open(_credential(client)):
-            expires_at, _, settings = opened.partition(" ")
-            if time.time() >= int(expires_at) and not even_late:
-                raise InputError("the client secret has expired", code="client_secret_expired")
-            return settings
-        if not self.has_key(client):
-            raise _refused(client, "an API key or a client secret")
-        return ""
+    def admit(self, client: HTTPConnection, *, even_late: bool = False) -> Credential:
+        """Raises InputError."""
+        self._check_not_exposed(client)
+        for key, seal in self._seals.items():
+            if opened := _open(seal, _credential(client)):
+                expires_at, _, settings = opened.partition(" ")
+                if time.time() >= int(expires_at) and not even_late:
+                    raise InputError("the client secret has expired", code="client_secret_expired")
+                return Credential(key, False, settings)
+        return Credential(self.require_key(client, "an API key or a client secret"), True)
 
     def make_secret(self, key: str, expires_at: int, settings: str) -> str:
         sealed = self._seals[key].encrypt(zlib.compress(f"{expires_at} {settings}".encode(), 9))
@@ -69,17 +96,34 @@ class Access:
             )
         return secret
 
-    def _open(self, secret: str) -> str | None:
-        if not (secret.startswith(_SECRET_PREFIX) and secret.isascii()):
-            return None
-        sealed = secret.removeprefix(_SECRET_PREFIX)
-        try:
-            packed = self._any_seal.decrypt(sealed + "=" * (-len(sealed) % 4))
-            # With no keys, anyone can seal anything.
-            opened = zlib.decompressobj().decompress(packed, MOST_SETTINGS_BYTES).decode()
-        except (InvalidToken, zlib.error, ValueError):
-            return None
-        return opened if re.match(r"[0-9]{1,12} ", opened) else None
+    def _check_not_exposed(self, client: HTTPConnection) -> None:
+        if not (self.keys or self._allow_anyone) and _is_forwarded(client):
+            raise InputError(
+                "this came through a proxy, and the server has no key: "
+                "set --api-key, or add --allow-anyone if that is meant",
+                code="proxy_needs_key",
+            )
+
+
+def is_from_this_machine(client: HTTPConnection) -> bool:
+    return bool(client.client and is_loopback(client.client.host)) and not _is_forwarded(client)
+
+
+def _is_forwarded(client: HTTPConnection) -> bool:
+    return any(name in _OF_PROXIES or name.startswith("x-forwarded-") for name in client.headers)
+
+
+def _open(seal: Fernet, secret: str) -> str | None:
+    if not (secret.startswith(_SECRET_PREFIX) and secret.isascii()):
+        return None
+    sealed = secret.removeprefix(_SECRET_PREFIX)
+    try:
+        packed = seal.decrypt(sealed + "=" * (-len(sealed) % 4))
+        # With no keys, anyone can seal anything.
+        opened = zlib.decompressobj().decompress(packed, MOST_SETTINGS_BYTES).decode()
+    except (InvalidToken, zlib.error, ValueError):
+        return None
+    return opened if re.match(r"[0-9]{1,12} ", opened) else None
 
 
 def new_resume_token() -> str:
@@ -107,8 +151,3 @@ def _credential(client: HTTPConnection) -> str:
         return value.strip()
     offered = (name for name in client.scope.get("subprotocols", ()) if name.startswith(_BROWSERS_PREFIX))
     return next(offered, "").removeprefix(_BROWSERS_PREFIX)
-
-
-def _refused(client: HTTPConnection, wanted: str) -> InputError:
-    cause = "what was given is not one" if _credential(client) else "none was given"
-    return InputError(f"this needs {wanted}: {cause}", code="invalid_api_key")

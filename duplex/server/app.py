@@ -10,7 +10,7 @@ from typing import Any
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.applications import Starlette
-from starlette.requests import HTTPConnection, Request
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket
@@ -19,27 +19,29 @@ from duplex.agent import Agent
 from duplex.errors import DuplexError, SetupError
 from duplex.models import Models
 from duplex.protocols.base import Protocol
-from duplex.protocols.realtime.protocol import Realtime
+from duplex.protocols.live.protocol import Live
+from duplex.protocols.realtime.protocol import Realtime, beta_refusal
 from duplex.runtime.resource import Resource
-from duplex.server.access import Access, resume_token_of
+from duplex.server.access import Access
+from duplex.server.audiosocket import AudioSocketServer
 from duplex.server.bodies import read_body, read_offer
-from duplex.server.call import Caller
-from duplex.server.calls import Calls
-from duplex.server.client_secrets import USUAL_SECONDS, create_secret, opened
+from duplex.server.client_secrets import USUAL_SECONDS, create_secret
 from duplex.server.limits import CallLimits
-from duplex.server.loader import Loader
+from duplex.server.live import live_routes
 from duplex.server.metrics import Metrics
 from duplex.server.origins import origin_middleware
 from duplex.server.page import describe_ice_servers, page_routes
 from duplex.server.recordings import recording_routes
-from duplex.server.refusals import refusal, refuse_socket
+from duplex.server.refusals import refusal
+from duplex.server.switchboard import Switchboard
+from duplex.server.telephones import TelephoneConfig
+from duplex.server.twilio import TwilioRoutes
 from duplex.transports.webrtc.config import WebRtcConfig
-from duplex.transports.webrtc.offer import Offer
-from duplex.transports.webrtc.peer import PeerCarrier
-from duplex.transports.websocket import SocketCarrier
 
-SOCKET_ROUTES: dict[str, type[Protocol[Any]]] = {"/v1/realtime": Realtime}
+SOCKET_ROUTES: dict[str, type[Protocol[Any]]] = {"/v1/realtime": Realtime, "/v1/live/sessions": Live}
 
+_BETA_PATHS = ("/v1/realtime", "/v1/realtime/sessions", "/v1/realtime/transcription_sessions")
+_FOR_THE_OWNER = ("invalid_signature", "proxy_needs_key")
 _NOT_CACHED = {"Cache-Control": "no-store"}
 
 
@@ -53,14 +55,17 @@ class DuplexApp(Starlette, Resource):
         allowed_origins: Sequence[str],
         api_keys: Sequence[str],
         limits: CallLimits,
+        telephones: TelephoneConfig,
+        allow_anyone: bool,
     ) -> None:
         self.limits = limits
         self._models = models
         self._webrtc = webrtc
-        self._access = Access(api_keys)
+        self._access = Access(api_keys, allow_anyone)
         self._metrics = Metrics()
-        self._loader = Loader(models)
-        self._calls = Calls(models, limits, self._metrics)
+        self._switchboard = switchboard = Switchboard(models, self._access, limits, webrtc, self._metrics)
+        self._loader, self._calls = switchboard.loader, switchboard.calls
+        self._audiosocket = AudioSocketServer(switchboard, telephones, limits.peer_timeout)
         routes = [
             Route("/health", self._health),
             Route("/metrics", self._scrape),
@@ -68,9 +73,12 @@ class DuplexApp(Starlette, Resource):
                 WebSocketRoute(path, functools.partial(self._call_by_socket, protocol))
                 for path, protocol in SOCKET_ROUTES.items()
             ),
-            Route("/v1/realtime/calls", functools.partial(self._call_by_webrtc, Realtime), methods=["POST"]),
+            Route("/v1/realtime/calls", self._call_by_webrtc, methods=["POST"]),
             Route("/v1/realtime/calls/{call_id}/hangup", self._hang_up, methods=["POST"]),
             Route("/v1/realtime/client_secrets", self._give_secret, methods=["POST"]),
+            *(Route(path, self._refuse_beta, methods=["POST"]) for path in _BETA_PATHS),
+            *live_routes(switchboard),
+            *TwilioRoutes(switchboard, telephones).routes,
             Route("/ice-servers", self._ice_servers),
             Route("/voices", self._voices),
             *recording_routes(models.record, self._access),
@@ -88,9 +96,19 @@ class DuplexApp(Starlette, Resource):
         """Why the models cannot serve, once they have been loaded."""
         return self._loader.failure or self._models.trouble
 
+    @property
+    def max_calls(self) -> int:
+        """The limit that is in force, once the models have been loaded."""
+        return self._calls.most
+
+    @property
+    def audiosocket_port(self) -> int | None:
+        return self._audiosocket.port
+
     async def start(self) -> None:
         """Returns when the models are warm. Raises SetupError."""
-        await asyncio.shield(self._load())
+        await self._audiosocket.start()
+        await asyncio.shield(self._loader.begin())
         if self._loader.failure:
             raise SetupError(self._loader.failure)
 
@@ -102,6 +120,7 @@ class DuplexApp(Starlette, Resource):
         """Ends the calls at once, and frees the models."""
         self._metrics.close()
         async with contextlib.aclosing(self._loader):
+            await self._audiosocket.aclose()
             await self._calls.drain(0)
 
     def create_secret(
@@ -110,6 +129,7 @@ class DuplexApp(Starlette, Resource):
         seconds: int = USUAL_SECONDS,
         session: Mapping[str, Any] | None = None,
         caller: Mapping[str, Any] | None = None,
+        max_calls: int = 1,
     ) -> str:
         """As POST /v1/realtime/client_secrets with the first key. Raises InputError."""
         wish = json.dumps(
@@ -117,6 +137,7 @@ class DuplexApp(Starlette, Resource):
                 "expires_after": {"seconds": seconds},
                 "session": dict(session or {}),
                 "caller": dict(caller or {}),
+                "max_calls": max_calls,
             }
         )
         return str(create_secret(wish, self._access.first_key, self._access, self._models)["value"])
@@ -124,17 +145,14 @@ class DuplexApp(Starlette, Resource):
     @contextlib.asynccontextmanager
     async def _lifespan(self, _: Starlette) -> AsyncIterator[None]:
         async with contextlib.aclosing(self):
-            self._load()
+            await self._audiosocket.start()
+            self._loader.begin()
             yield
-
-    def _load(self) -> asyncio.Task[None]:
-        self._metrics.watch_loop()
-        return self._loader.begin()
 
     async def _health(self, request: Request) -> Response:
         if self._calls.draining:
             return JSONResponse({"status": "draining"}, 503)
-        if not self._load().done():
+        if not self._loader.begin().done():
             return JSONResponse({"status": "loading"}, 503)
         if not (reason := self.trouble):
             return JSONResponse({"status": "ok"})
@@ -147,32 +165,27 @@ class DuplexApp(Starlette, Resource):
         return Response(generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     async def _call_by_socket(self, protocol: type[Protocol[Any]], socket: WebSocket) -> None:
-        carrier = SocketCarrier(socket, protocol.subprotocol)
-        try:
-            await self._calls.connect(carrier, await self._admit(protocol, socket))
-            await carrier.closed.wait()
-        except DuplexError as error:
-            self._metrics.refused.labels(error.code).inc()
-            await refuse_socket(socket, protocol, error)
-        finally:
-            carrier.give_up()  # some hosts cancel the request when the client goes, and send no word
+        await self._switchboard.hold_socket(
+            protocol, socket, lambda: self._switchboard.admit(protocol, socket)
+        )
 
-    async def _call_by_webrtc(self, protocol: type[Protocol[Any]], request: Request) -> Response:
-        caller = await self._admit(protocol, request)
+    async def _call_by_webrtc(self, request: Request) -> Response:
+        caller = self._switchboard.admit(Realtime, request)
         sdp, settings = await read_offer(request)
         if settings:
             handshake = replace(caller.handshake, settings=(*caller.handshake.settings, settings))
             caller = replace(caller, handshake=handshake)
-        reached_at = (request.scope.get("server") or [""])[0]
-        carrier = PeerCarrier(Offer.parse(sdp), self._webrtc, reached_at, protocol.channel)
-        call = await self._calls.connect(carrier, caller)
+        call, answer = await self._switchboard.answer_offer(request, caller, sdp)
         location = {"Location": f"{request.url.path}/{call.id}"}
-        return Response(carrier.answer, 201, location, media_type="application/sdp")
+        return Response(answer, 201, location, media_type="application/sdp")
 
     async def _hang_up(self, request: Request) -> Response:
         self._access.admit(request, even_late=True)
-        await self._calls.hang_up(request.path_params["call_id"])
+        await self._calls.hang_up(lambda call: call.id == request.path_params["call_id"])
         return Response()
+
+    async def _refuse_beta(self, request: Request) -> Response:
+        raise beta_refusal()
 
     async def _give_secret(self, request: Request) -> Response:
         key = self._access.require_key(request)
@@ -188,24 +201,8 @@ class DuplexApp(Starlette, Resource):
         voices = [{"name": name, "language": language} for name, language in self._models.voices.items()]
         return JSONResponse(voices, headers=_NOT_CACHED)
 
-    async def _admit(self, protocol: type[Protocol[Any]], client: HTTPConnection) -> Caller:
-        token, settings = resume_token_of(client), ""
-        if token or client.query_params.get("last_event_id"):
-            self._calls.find(token or "")
-        else:
-            settings = self._access.admit(client)
-        if not self._calls.draining:
-            try:
-                await self.start()
-            except SetupError:
-                raise SetupError("the models did not start: see /health") from None
-        handshake, details = opened(
-            settings, client.query_params, self._access.has_key(client), self._access, self._models
-        )
-        return Caller(protocol, handshake, token, details)
-
     async def _refuse(self, request: Request, error: Any) -> Response:
-        self._metrics.refused.labels(error.code).inc()
+        self._switchboard.note_refusal(error, "A request" if error.code in _FOR_THE_OWNER else None)
         return refusal(error)
 
 
@@ -216,13 +213,22 @@ def create_app(
     allowed_origins: Sequence[str] = (),
     api_keys: Sequence[str] = (),
     limits: CallLimits | None = None,
+    telephones: TelephoneConfig | None = None,
+    allow_anyone: bool = False,
 ) -> DuplexApp:
     """The app starts `models` with its lifespan or, mounted where it gets none, on its first request.
 
     An Agent in their place runs on the default models.
-    With no `api_keys`, anyone may call. Raises SetupError for a key or an origin that cannot be used.
+    With no `api_keys`, anyone may call, though through a proxy only with `allow_anyone`.
+    Raises SetupError for a key or an origin that cannot be used.
     """
     models = Models(agent=models) if isinstance(models, Agent) else models
     return DuplexApp(
-        models or Models(), webrtc or WebRtcConfig(), allowed_origins, api_keys, limits or CallLimits()
+        models or Models(),
+        webrtc or WebRtcConfig(),
+        allowed_origins,
+        api_keys,
+        limits or CallLimits(),
+        telephones or TelephoneConfig(),
+        allow_anyone,
     )

@@ -3,21 +3,21 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from duplex import events
 from duplex.conversation import new_id
+from duplex.endings import Ending
 from duplex.errors import DuplexError, InputError
 from duplex.logs import SESSION_ID, fields, log_failure
 from duplex.protocols.base import Handshake, Protocol, ResumeOffer
-from duplex.server.access import is_same, new_resume_token
+from duplex.server.access import Credential, is_same, new_resume_token
 from duplex.server.exchange import Exchange
 from duplex.server.limits import CallLimits
 from duplex.server.metrics import Metrics
 from duplex.session.session import DuplexSession
-from duplex.transports.carrier import Carrier, Ending
+from duplex.transports.carrier import Carrier
 
 logger = logging.getLogger("duplex.calls")
 
@@ -37,8 +37,8 @@ class Caller:
 
     protocol: type[Protocol[Any]]
     handshake: Handshake
-    resume_token: str | None = field(repr=False)
-    details: Mapping[str, Any] = field(default_factory=dict, repr=False)  # for the agent, from the host
+    resume_token: str | None = field(default=None, repr=False)
+    credential: Credential | None = None  # a telephone has none
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,11 @@ class _Return:
 class Call:
     """Once it is open, only its own task carries it. `resume` and `end` queue an order for that task."""
 
-    def __init__(self, session: DuplexSession, limits: CallLimits, metrics: Metrics) -> None:
+    def __init__(self, session: DuplexSession, caller: Caller, limits: CallLimits, metrics: Metrics) -> None:
         self.id = new_id("rtc")  # lets its holder hang up, so it is not the session's, which is logged
         self.gone: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._session = session
+        self.session, self.caller = session, caller
+        self.is_left = False  # by its client, or it is ending
         self._limits = limits
         self._metrics = metrics
         self._resumable = False
@@ -66,21 +67,22 @@ class Call:
         self._arriving: dict[Carrier, asyncio.Task[None]] = {}
         self._exchange: Exchange
 
-    async def open(self, carrier: Carrier, caller: Caller) -> None:
+    async def open(self, carrier: Carrier) -> None:
         """Raises DuplexError, and then the call is gone."""
-        SESSION_ID.set(self._session.id)
+        SESSION_ID.set(self.session.id)
         async with contextlib.AsyncExitStack() as undo:
             undo.callback(self.gone.set_result, None)
-            session = await undo.enter_async_context(self._session)
+            session = await undo.enter_async_context(self.session)
             session.hold_remarks(True)
             session.log.listen(self._observe)
-            self._exchange = Exchange(protocol := caller.protocol(session, caller.handshake))
+            self._exchange = Exchange(protocol := self.caller.protocol(session, self.caller.handshake))
             await carrier.open(session.can_see)
             undo.pop_all()
         self._carrier, self._resumable = carrier, protocol.can_resume and self._limits.resume_timeout > 0
         self._exchange.connect(carrier, self._offer())
         self._metrics.started.labels(carrier.transport).inc()
-        logger.info("Call by %s", carrier.transport, extra=fields(transport=carrier.transport))
+        named = {"transport": carrier.transport, "protocol": type(protocol).__name__}
+        logger.info("Call by %s, in %s", *named.values(), extra=fields(**named))
         self._holding = asyncio.create_task(self._hold())
         self._holding.add_done_callback(lambda _: self.gone.set_result(None))
 
@@ -94,7 +96,7 @@ class Call:
     async def resume(self, carrier: Carrier, caller: Caller) -> None:
         """The call moves over only once `carrier` is up, so an attempt that fails costs nothing."""
         self._exchange.throttle.admit_return()
-        await carrier.open(self._session.can_see)
+        await carrier.open(self.session.can_see)
         if not self._resumable:
             raise no_such_call()
         for earlier in self._arriving:
@@ -120,7 +122,7 @@ class Call:
         except Exception as error:
             log_failure(logger, "the call failed", error)
         finally:
-            self._resumable = False
+            self._resumable, self.is_left = False, True
             self._report(ending)
             await self._turn_away_returns(ending)
             await self._close_session(ending)
@@ -137,8 +139,8 @@ class Call:
             await self._go_on(order)
 
     async def _carry(self, carrier: Carrier) -> _Return | Ending:
-        works = (self._orders.get(), carrier.read(self._exchange), self._keep_watch(carrier), self._relay())
-        tasks = [asyncio.create_task(work) for work in works]
+        own = (self._orders.get(), self._exchange.ended(), self._keep_watch(carrier), self._relay())
+        tasks = [asyncio.create_task(work) for work in (*own, carrier.read(self._exchange))]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -157,17 +159,18 @@ class Call:
     async def _keep_watch(self, carrier: Carrier) -> Ending:
         if await carrier.comes_up():
             await asyncio.sleep(_SETTLING_S)
-            self._session.hold_remarks(False)
+            self.session.hold_remarks(False)
         while self._exchange.blocked_for < self._limits.peer_timeout:
             await asyncio.sleep(_CHECK_S)
             self._count_frames()
-            if self._session.watch_instruction:
+            if self.session.watch_instruction:
                 self._last_active = self._clock()
             if self._clock() - self._last_active >= self._limits.idle_timeout:
                 return Ending.IDLE
         return Ending.SLOW_READER
 
     async def _wait_for_return(self, cause: Ending) -> _Return | Ending:
+        self.is_left = True
         self._exchange.disconnect()
         await self._close_carrier(cause)
         logger.info("Dropped (%s), and kept to be resumed", cause.value, extra=fields(reason=cause.value))
@@ -177,7 +180,7 @@ class Call:
         return cause
 
     async def _go_on(self, back: _Return) -> None:
-        replaced, self._carrier = self._carrier, back.carrier
+        replaced, self._carrier, self.is_left = self._carrier, back.carrier, False
         self._exchange.disconnect()
         if replaced:  # the server had not noticed the drop yet
             await replaced.close(Ending.REPLACED)
@@ -202,14 +205,14 @@ class Call:
 
     async def _close_session(self, ending: Ending) -> None:
         """Ends the reply that is under way, and tells a client that is still there why the call ends."""
-        await self._session.aclose()
+        await self.session.aclose()
         if ending is Ending.IDLE:
             message = f"the call was idle for {self._limits.idle_timeout:g} s"
             self._exchange.report(InputError(message, code="session_expired"))
         elif ending is Ending.SHUTDOWN:
             self._exchange.report(DuplexError("the server is stopping", code="server_stopping"))
         with contextlib.suppress(TimeoutError, DuplexError):
-            await asyncio.wait_for(self._exchange.relay(), _LAST_EVENTS_S)
+            await asyncio.wait_for(self._exchange.finish(ending), _LAST_EVENTS_S)
 
     async def _close_carrier(self, ending: Ending) -> None:
         carrier, self._carrier = self._carrier, None
@@ -218,17 +221,11 @@ class Call:
 
     def _observe(self, event: events.SessionEvent) -> None:
         self._metrics.observe(event)
-        if isinstance(event, events.HungUp):
-            self.end(Ending.AGENT_HUNG_UP)
-        elif isinstance(event, events.ItemAdded | events.SpeechStarted):
+        if isinstance(event, events.ItemAdded | events.SpeechStarted):
             self._last_active = self._clock()
 
     def _count_frames(self) -> None:
-        if (
-            new := self._session.frames_dropped
-            + self._exchange.throttle.frames_dropped
-            - self._frames_counted
-        ):
+        if new := self.session.frames_dropped + self._exchange.throttle.frames_dropped - self._frames_counted:
             self._frames_counted += new
             self._metrics.frames_dropped.inc(new)
 

@@ -1,51 +1,86 @@
 """All of a server's calls: letting them in, finding them again, and ending them."""
 
 import asyncio
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from duplex.errors import DuplexError, describe
+from duplex.endings import Ending
+from duplex.errors import DuplexError, InputError, describe
 from duplex.logs import log_failure
 from duplex.models import Models
+from duplex.protocols.base import Protocol
 from duplex.runtime.memory import release_memory
 from duplex.server.call import Call, Caller, logger, no_such_call
+from duplex.server.client_secrets import calls_allowed
 from duplex.server.limits import CallLimits
 from duplex.server.metrics import Metrics
-from duplex.transports.carrier import Carrier, Ending
+from duplex.transports.carrier import Carrier
 
 RELEASE_AFTER_S = 10.0  # someone who hangs up may call again at once
 
 
 class Calls:
-    def __init__(self, models: Models, limits: CallLimits, metrics: Metrics) -> None:
+    def __init__(self, models: Models, limits: CallLimits, keys: Sequence[str], metrics: Metrics) -> None:
         self.draining = False
         self._models = models
         self._limits = limits
+        self._quotas = limits.quotas_of(keys)
         self._metrics = metrics
         self._held: set[Call] = set()
         self._release: asyncio.TimerHandle | None = None
         metrics.calls.set_function(lambda: len(self._held))
 
-    def find(self, resume_token: str) -> Call:
-        if call := next((call for call in self._held if call.answers_to(resume_token)), None):
-            return call
+    @property
+    def most(self) -> int:
+        return self._limits.most_calls(self._models.uses_cpu)
+
+    def find(self, resume_token: str, protocol: type[Protocol[Any]]) -> Call:
+        for call in self._held:
+            if call.answers_to(resume_token) and call.caller.protocol is protocol:
+                return call
         raise no_such_call()
+
+    def check_room(self) -> None:
+        if self.draining:
+            raise DuplexError("the server is stopping, and takes no new calls", code="server_stopping")
+        if len(self._held) >= self.most:
+            message = f"the server is at its limit of calls ({self.most}): try again"
+            raise DuplexError(message, code="too_many_calls")
+
+    async def make_room(self, caller: Caller) -> None:
+        """Raises DuplexError. A secret's holder who calls anew gives up the call that they dropped."""
+        if credential := caller.credential:
+            most = calls_allowed(credential)
+            while most and len(own := [c for c in self._held if c.caller.credential == credential]) >= most:
+                if (left := next((call for call in own if call.is_left), None)) is None:
+                    raise InputError(
+                        f"this client secret is at its limit of calls ({most})", code="quota_exceeded"
+                    )
+                left.end(Ending.REPLACED)
+                await asyncio.wait([left.gone])
+            if most := self._quotas.get(key := credential.key):
+                holders = (call.caller.credential for call in self._held)
+                if sum(holder is not None and holder.key == key for holder in holders) >= most:
+                    raise InputError(f"this API key is at its limit of calls ({most})", code="quota_exceeded")
+        self.check_room()
 
     async def connect(self, carrier: Carrier, caller: Caller) -> Call:
         """Opens `carrier` to a new call, or to the one that the caller resumes. Raises DuplexError."""
         try:
             if caller.resume_token:
-                await (call := self.find(caller.resume_token)).resume(carrier, caller)
+                await (call := self.find(caller.resume_token, caller.protocol)).resume(carrier, caller)
             else:
-                await (call := self._new_call(caller)).open(carrier, caller)
-        except BaseException as error:
-            await carrier.close(Ending.FAILED)
-            if isinstance(error, DuplexError) or not isinstance(error, Exception):
-                raise
+                await self.make_room(caller)
+                await (call := self._new_call(caller)).open(carrier)
+        except DuplexError:
+            raise
+        except Exception as error:
             log_failure(logger, "a call could not begin", error)
             raise DuplexError(f"the server failed: {describe(error)}") from error
         return call
 
-    async def hang_up(self, call_id: str) -> None:
-        if (call := next((call for call in self._held if call.id == call_id), None)) is None:
+    async def hang_up(self, is_meant: Callable[[Call], bool]) -> None:
+        if (call := next(filter(is_meant, self._held), None)) is None:
             raise no_such_call()
         call.end(Ending.HUNG_UP)
         await asyncio.wait([call.gone])
@@ -62,12 +97,9 @@ class Calls:
         self._cancel_release()
 
     def _new_call(self, caller: Caller) -> Call:
-        if self.draining:
-            raise DuplexError("the server is stopping, and takes no new calls", code="server_stopping")
-        if len(self._held) >= (most := self._limits.max_calls):
-            message = f"the server is at its limit of calls ({most}): try again"
-            raise DuplexError(message, code="too_many_calls")
-        self._held.add(call := Call(self._models.session(caller=caller.details), self._limits, self._metrics))
+        session = self._models.session(caller=caller.handshake.caller)
+        session.can_transfer = caller.protocol.can_transfer
+        self._held.add(call := Call(session, caller, self._limits, self._metrics))
         call.gone.add_done_callback(lambda _: self._forget(call))
         self._cancel_release()
         return call

@@ -10,10 +10,10 @@ from pydantic import Field, ValidationError
 from duplex.conversation import new_id
 from duplex.models import Models
 from duplex.protocols.base import Handshake, Json
-from duplex.protocols.realtime.parse import BadEventError, parse_settings
-from duplex.protocols.realtime.schema import Wire
+from duplex.protocols.parsing import BadEventError, Wire
+from duplex.protocols.realtime.parse import parse_settings
 from duplex.protocols.realtime.settings import Settings
-from duplex.server.access import Access
+from duplex.server.access import Access, Credential
 
 USUAL_SECONDS = 600
 
@@ -27,6 +27,7 @@ class _Wish(Wire):
     expires_after: _Expiry | None = None
     session: dict[str, Any] | None = None
     caller: dict[str, Any] | None = None
+    max_calls: Annotated[int, Field(ge=1, le=100_000)] = 1
 
 
 def create_secret(body: bytes | str, key: str, access: Access, models: Models) -> Json:
@@ -43,7 +44,8 @@ def create_secret(body: bytes | str, key: str, access: Access, models: Models) -
         raise BadEventError(
             "caller: the server has no API key, so anyone could claim to be anyone", "invalid_value", "caller"
         )
-    session = json.dumps((wish.session or {}) | {"caller": wish.caller}, ensure_ascii=False)
+    own = {"caller": wish.caller, "max_calls": wish.max_calls, "nonce": new_id("secret")}
+    session = json.dumps((wish.session or {}) | own, ensure_ascii=False)
     hidden = {"instructions": None} if not access.is_keyed and models.is_private(has_keys=False) else {}
     settings = Settings.usual(models.config, models.tts is not None).merged(parse_settings(session))
     expires_at = int(time.time()) + (wish.expires_after or _Expiry()).seconds
@@ -54,11 +56,17 @@ def create_secret(body: bytes | str, key: str, access: Access, models: Models) -
     }
 
 
-def opened(
-    secret: str, query: Mapping[str, str], has_key: bool, access: Access, models: Models
-) -> tuple[Handshake, Json]:
-    """A client's handshake, and what the host says of the caller. `secret` is what its own held, or ""."""
-    is_visitor = not (access.is_keyed and has_key) and models.is_private(has_keys=access.is_keyed)
-    if not (secret and access.is_keyed):  # with no keys, the client could have sealed it
-        return Handshake(query, (secret,) * bool(secret), is_visitor=is_visitor), {}
-    return Handshake(query, (), secret, is_visitor), json.loads(secret).get("caller") or {}
+def opened(credential: Credential | None, query: Mapping[str, str]) -> Handshake:
+    secret = credential.settings if credential else ""
+    if not (credential and credential.key and secret):  # with no keys, the client could have sealed it
+        return Handshake(query, (secret,) * bool(secret))
+    return Handshake(query, (), secret, caller=json.loads(secret).get("caller") or {})
+
+
+def calls_allowed(credential: Credential) -> int | None:
+    """At once, on a client secret."""
+    return (
+        json.loads(credential.settings).get("max_calls", 1)
+        if credential.key and credential.settings
+        else None
+    )

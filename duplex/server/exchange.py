@@ -3,17 +3,28 @@
 import asyncio
 import contextlib
 import logging
+import math
 import re
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
 from duplex import events
+from duplex.endings import Ending
 from duplex.errors import DuplexError, InputError, describe
 from duplex.logs import log_failure
 from duplex.media import Audio, Frame
-from duplex.protocols.base import Command, Compute, Message, Protocol, PushAudio, PushFrame, ResumeOffer
+from duplex.protocols.base import (
+    Command,
+    Compute,
+    HangUp,
+    Message,
+    Protocol,
+    PushAudio,
+    PushFrame,
+    ResumeOffer,
+)
 from duplex.server.resume import Resumption
 from duplex.server.throttle import Throttle
 from duplex.transports.carrier import Carrier
@@ -22,6 +33,8 @@ logger = logging.getLogger(__name__)
 
 _LONG_BYTES = 1 << 18  # more is not handled in one go on the loop, which paces every call
 _MESSAGES_IN_ONE_GO = 64
+_PLAYING_OUT_S, _PLAYING_CHECK_S = 3.0, 0.02
+_MOST_LOGGED_ERRORS = 3
 
 Place = tuple[int, int]  # an event's number in the log, and which of its messages
 
@@ -37,6 +50,8 @@ class Exchange:
         self._clock = asyncio.get_running_loop().time
         self._sending, self._sending_since = asyncio.Lock(), 0.0
         self._sent, self._place = 0, (0, 0)
+        self._began, self._errors_logged = self._clock(), 0
+        self._ending: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
 
     @property
     def blocked_for(self) -> float:
@@ -63,11 +78,33 @@ class Exchange:
         self.connect(carrier, offer)
         self._resumption.resume(self._place[0])
 
+    async def ended(self) -> Ending:
+        """Keeps the protocol's beat until the client hangs up by message, or the agent does and is heard."""
+        beat, given_up = self._protocol.beat_seconds, math.inf
+        if beat is None:
+            await asyncio.wait([self._ending])
+        while self._clock() < given_up:
+            if self._ending.done():
+                if self._ending.result() is Ending.HUNG_UP or not self._protocol.is_playing:
+                    break
+                given_up = min(given_up, self._clock() + _PLAYING_OUT_S)
+            step = beat or _PLAYING_CHECK_S
+            await asyncio.sleep(
+                step - (self._clock() + step / 2) % step + step / 2
+            )  # all calls wake together
+            await self._flush(lambda: self._protocol.beat(self._clock() - self._began))
+        return self._ending.result()
+
     async def relay(self) -> None:
         """Sends until the session has closed. Raises DuplexError if the log overflowed."""
         await self._flush()
         while await self._log.wait():
             await self._flush()
+
+    async def finish(self, ending: Ending) -> None:
+        """Sends all that is left, once the session has closed."""
+        await self.relay()
+        await self._flush(lambda: self._protocol.farewell(ending))
 
     async def receive(self, data: str | bytes | DuplexError) -> None:
         """Never raises for what the client sent: the client is told, and the call goes on."""
@@ -99,8 +136,15 @@ class Exchange:
             self._session.clear_frame()
 
     def report(self, error: DuplexError, cause: object = None) -> None:
-        for message in self._protocol.write_error(error, cause):
+        for message in (messages := list(self._protocol.write_error(error, cause))):
             self._log.append(events.Answered(message))
+        if not messages and self._errors_logged < _MOST_LOGGED_ERRORS:
+            self._errors_logged += 1
+            log_failure(logger, "the client could not be told", error)
+
+    def _end(self, ending: Ending) -> None:
+        if not self._ending.done():
+            self._ending.set_result(ending)
 
     async def _handle(self, data: str | bytes) -> bool:
         """Returns whether the client is answered."""
@@ -131,14 +175,20 @@ class Exchange:
                     self.see(await self.throttle.run(lambda: Frame(image, time)))
             case Compute(work, then):
                 then(await self.throttle.run_in_turn(work))
+            case HangUp():
+                self._end(Ending.HUNG_UP)
             case answer:
                 self._log.append(events.Answered(answer))
 
-    async def _flush(self) -> int:
-        """Returns the size of what it sent."""
+    async def _flush(self, then: Callable[[], Iterable[Message]] | None = None) -> int:
+        """`then` gives messages to follow the log's. Returns the size of what it sent."""
         size = 0
         async with self._sending:
-            while self._unsent or self._write_next():
+            while self._unsent or self._write_next() or then:
+                if then and not self._unsent:
+                    self._unsent += [(self._place, message) for message in then()]
+                    then = None
+                    continue
                 self._place, message = self._unsent.popleft()
                 try:
                     size += await self._send(message)
@@ -153,6 +203,8 @@ class Exchange:
     def _write_next(self) -> bool:
         while not self._unsent and (entry := self._log.read()):
             number, event = entry[0], self._resumption.amended(entry)
+            if isinstance(event, events.HungUp):
+                self._end(Ending.AGENT_HUNG_UP)
             if speaker := self._carrier.speaker:
                 if isinstance(event, events.ReplyAudio):
                     speaker.play(event.audio)

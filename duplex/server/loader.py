@@ -5,17 +5,19 @@ import logging
 
 from duplex.errors import describe
 from duplex.models import Models
+from duplex.server.metrics import Metrics
 
 logger = logging.getLogger(__name__)
 
 
 class Loader:
-    def __init__(self, models: Models) -> None:
+    def __init__(self, models: Models, metrics: Metrics) -> None:
         self.failure: str | None = None
-        self._models = models
+        self._models, self._metrics = models, metrics
         self._loading: asyncio.Task[None] | None = None
 
     def begin(self) -> asyncio.Task[None]:
+        self._metrics.watch_loop()
         self._loading = self._loading or asyncio.create_task(self._load())
         return self._loading
 

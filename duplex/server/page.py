@@ -44,5 +44,5 @@ def describe_ice_servers(webrtc: WebRtcConfig) -> list[dict[str, object]]:
     return [
         {"urls": server.urls}
         | ({"username": server.username, "credential": server.credential} if server.username else {})
-        for server in webrtc.parsed_ice_servers()
+        for server in webrtc.ice_servers_for_clients()
     ]

@@ -17,8 +17,7 @@ from duplex.recording import format as stored
 from duplex.recording.reader import read_header
 from duplex.recording.transcript import transcript_of
 from duplex.runtime.failures import file_errors_as
-from duplex.server.access import Access
-from duplex.server.origins import is_loopback
+from duplex.server.access import Access, is_from_this_machine
 
 _PAGE = 100
 _CHUNK_BYTES = 1 << 18
@@ -35,7 +34,8 @@ def recording_routes(folder: str | Path | None, access: Access) -> list[Route]:
 
     def root_for(request: Request) -> Path:
         access.require_key(request)
-        if not (access.is_keyed or _is_from_this_machine(request)):
+        # To let anyone call is not to let anyone hear the other callers.
+        if not (access.is_keyed or is_from_this_machine(request)):
             raise InputError(
                 "with no API key, recordings open only on the server itself", code="invalid_api_key"
             )
@@ -84,12 +84,6 @@ def recording_routes(folder: str | Path | None, access: Access) -> list[Route]:
         Route("/v1/recordings/{name}", describe, methods=["POST"]),
         Route("/v1/recordings/{name}/{file}", send_file, methods=["POST"]),
     ]
-
-
-def _is_from_this_machine(request: Request) -> bool:
-    """To let anyone call is not to let anyone hear the other callers."""
-    is_relayed = any(name in request.headers for name in ("forwarded", "x-forwarded-for", "x-real-ip"))
-    return bool(request.client and is_loopback(request.client.host)) and not is_relayed
 
 
 def _is_recording(root: Path, name: str) -> bool:

@@ -2,10 +2,6 @@
 
 import asyncio
 import contextlib
-import errno
-import math
-import socket
-import sys
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
@@ -13,11 +9,10 @@ import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 from yarl import URL
 
-from duplex.errors import SetupError
 from duplex.models import Models
 from duplex.protocols.base import MOST_MESSAGE_BYTES
-from duplex.runtime.failures import reason_of
 from duplex.server.app import DuplexApp, create_app
+from duplex.server.sockets import listen
 from duplex.server.tls import Certificate
 from duplex.transports.webrtc.config import WebRtcConfig
 
@@ -47,7 +42,7 @@ def serving(
 async def serving_app(app: DuplexApp, host: str, port: int, tls: Certificate | None) -> AsyncIterator[str]:
     """Listens at once, and yields its address when the models are warm. Raises SetupError."""
     patience = app.limits.peer_timeout
-    with _listen(host, port, patience) as listener:
+    with listen(host, port, patience, "--port") as listener:
         config = uvicorn.Config(
             app,
             http=_impatient_http(patience),
@@ -97,18 +92,3 @@ def _impatient_http(seconds: float) -> type[H11Protocol]:
                 self._check = self.loop.call_later(seconds, self._close_if_stuck, self.cycle)
 
     return Http
-
-
-def _listen(host: str, port: int, patience: float) -> socket.socket:
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
-    except (OSError, TypeError) as error:
-        if getattr(error, "errno", None) == errno.EADDRINUSE:
-            raise SetupError(f"port {port} on {host} is in use: stop what holds it, or use --port") from error
-        raise SetupError(f"cannot listen on {host}, port {port}: {reason_of(error)}") from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets it only on its own sockets
-    if sys.platform == "linux":  # else a closed socket lingers for minutes if its last bytes cannot be sent
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, math.ceil(patience * 1000))
-    return listener

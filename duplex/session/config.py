@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from duplex.chat import Tool
+from duplex.conversation import Item
 from duplex.errors import InputError
 from duplex.media.audio import check_rate
 from duplex.speech import Voice
@@ -49,3 +50,10 @@ class ReplyOptions:
     tools: Sequence[Tool] | None = None
     tool_choice: str | None = None
     metadata: Mapping[str, str] | None = None  # comes back in ReplyStarted
+    items: Sequence[Item] | None = None  # what the model sees, in place of the conversation
+    is_kept: bool = True  # whether it stays in the conversation
+
+    @property
+    def is_aside(self) -> bool:
+        """Then it is offered none of the server's tools."""
+        return self.items is not None or not self.is_kept

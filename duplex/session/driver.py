@@ -9,7 +9,7 @@ import contextlib
 import functools
 import itertools
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from duplex.adapter import DuplexAdapter, SessionView
@@ -19,16 +19,18 @@ from duplex.errors import InputError
 from duplex.events import HungUp, ItemAdded, ReplyStatus, SessionEvent
 from duplex.media import Audio
 from duplex.session import tick
+from duplex.session.asides import Asides
 from duplex.session.config import ReplyOptions, SessionConfig
 from duplex.session.confirmations import Confirmations
 from duplex.session.ears import Ears
 from duplex.session.history import History
+from duplex.session.keypad import Keypad
 from duplex.session.log import EventLog
 from duplex.session.remarks import Remarks
 from duplex.session.reply import Cause, Reply
 from duplex.session.reply_tools import ReplyTools
 from duplex.session.retractions import Retractions
-from duplex.session.role import Role
+from duplex.session.role import Briefing, Role
 from duplex.session.stopwatch import Stopwatch
 from duplex.session.tasks import Hooks, Tasks
 from duplex.session.toolbox import Toolbox
@@ -56,6 +58,7 @@ class Driver:
         self,
         session_id: str,
         adapter: DuplexAdapter,
+        new_adapter: Callable[[], DuplexAdapter] | None,
         recognizer: Recognizer | None,
         synthesizer: Synthesizer | None,
         toolsets: Sequence[Toolset],
@@ -75,12 +78,13 @@ class Driver:
         self.remarks = remarks = Remarks()
         self._retractions = Retractions(history, remarks)
         self._confirmations = Confirmations()
-        self._role: Role | None = None
-        self._first_instructions = config.instructions
+        self._asides = Asides(new_adapter, log, tasks)
+        self._keypad = Keypad()
         self._preparing: asyncio.Task[None] | None = None
         self._prepared: object = None  # the instructions and tools that the adapter last got
         self._may_have_changed = True
         self.is_ending = self._has_hung_up = False
+        self._transfer_to: str | None = None
         self._busy_at = self._clock()
         self._undispatched: deque[signals.Event] = deque()
         self._reply: Reply | None = None
@@ -103,6 +107,7 @@ class Driver:
         self.toolbox = Toolbox(
             toolsets, history, log, tasks, remarks, lambda: self._config, self._context, lambda: self.language
         )
+        self._briefing = Briefing(self.toolbox, config.instructions)
         sounds = self._microphone.sounds
         self.watcher = Watcher(adapter, self._view, log, tasks, hooks, sounds, remarks, self.toolbox)
         self.watcher.timeout = config.timeout
@@ -113,6 +118,7 @@ class Driver:
     async def aclose(self) -> None:
         self._stop_ticking()
         self._end_reply("cancelled")
+        self._asides.cancel_all()
         self.toolbox.cancel_all()
         self._ears.close()
         try:
@@ -131,13 +137,13 @@ class Driver:
         self._dispatch(Cue.CONTEXT_CHANGED)
 
     def take_role(self, role: Role) -> None:
-        if role != self._role:
+        if role != self._briefing.role:
             self.toolbox.offer(*(((), role.toolsets) if role.yields else (role.toolsets, ())))
-            self._role, self._may_have_changed = role, True
+            self._briefing.role, self._may_have_changed = role, True
             self._dispatch(Cue.CONTEXT_CHANGED)
 
-    def hang_up(self) -> None:
-        self.is_ending = True
+    def hang_up(self, transfer_to: str | None) -> None:
+        self.is_ending, self._transfer_to = True, transfer_to or self._transfer_to
         self.clear_audio()
 
     @property
@@ -147,6 +153,10 @@ class Driver:
     @property
     def idle_seconds(self) -> float:
         return self._clock() - self._busy_at
+
+    @property
+    def has_tools(self) -> bool:
+        return bool(self._view().tools)
 
     def prepare(self) -> asyncio.Task[None]:
         view, self._may_have_changed = self._view(), False
@@ -176,6 +186,30 @@ class Driver:
         if unannounced and self._reply is None:
             self.prompt_reply()  # the client never knew of that reply, and still waits for it
 
+    def inform(self, result: ToolResult, aloud: bool) -> None:
+        self._check_room()
+        item = Item("tool", (result,), bridged=True)
+        if aloud:
+            self.remarks.tell(item)
+        else:
+            self._history.add(item)
+            self._dispatch(Cue.CONTEXT_CHANGED)
+
+    def press_key(self, key: str | None) -> None:
+        """With None, the key is the agent's to deal with, and only stops the reply."""
+        if not self.is_ending:
+            self._dispatch(Cue.USER_ACTED)
+            self._busy_at = self._clock()
+            if key:
+                self._keypad.press(key)
+                self._finish_keys()
+
+    def _finish_keys(self) -> None:
+        self.remarks.note_talk()
+        if (text := self._keypad.take_turn()) and not self.is_ending:
+            self.add_item(Item("user", (text,)), None)
+            self.prompt_reply()
+
     def push_audio(self, audio: Audio) -> None:
         if self.is_ending:
             return
@@ -204,6 +238,12 @@ class Driver:
 
     def request_reply(self, options: ReplyOptions) -> None:
         self._check_not_ending()
+        if options.is_aside:
+            self._asides.check()
+        is_spoken = self.can_speak and (self._config.spoken if options.spoken is None else options.spoken)
+        if not (options.is_kept or is_spoken):
+            self._asides.start(options, self._view(None, options), self._config.timeout)
+            return
         begun = self._reply if self._reply and self._reply.started else None
         if self._floor.cause or (begun and not begun.remark):  # a client cannot know when a remark will begin
             raise InputError(
@@ -214,6 +254,8 @@ class Driver:
         self._dispatch(ReplyWanted(options))
 
     def cancel_reply(self, reply_id: str | None) -> None:
+        if self._asides.cancel(reply_id):
+            return
         reply = self._reply if self._reply and self._reply.released else None
         if not (reply or self._floor.cause) or reply_id not in (None, reply and reply.id):
             raise InputError("there is no such response to cancel", code="response_cancel_not_active")
@@ -280,38 +322,24 @@ class Driver:
         is_told = options is None and any(item.result and item.bridged for item in items[-1:])
         options = options or ReplyOptions()
         tokens = options.max_output_tokens or config.max_output_tokens
-        choice = options.tool_choice or config.tool_choice
-        instructions = config.instructions if options.instructions is None else options.instructions
-        tools = [*self.toolbox.offered, *self._clients_tools(options)]
-        # A model that is given no tools may be unable to call any, and would only be confused by this one.
-        if tools and choice == "auto" and watcher.has_video_to_watch:
-            tools.insert(0, WATCH)
-        role = self._role
-        # What a client brings changes the prompt, and reading a stand-in's long part again would delay it.
-        is_clients = (instructions and instructions != self._first_instructions) or self._clients_tools(
-            options
-        )
-        has_yielded = bool(role and role.yields and (is_clients or (instructions and tools)))
-        if choice == "auto" and not has_yielded:
-            tools[:0] = self.toolbox.stand_ins
-        by_name = {tool.name: tool for tool in tools if choice in ("auto", "required", tool.name)}
+        brief = self._briefing.brief(config, options, WATCH if watcher.has_video_to_watch else None)
         return SessionView(
             id=self._id,
-            items=items,
+            items=items if options.items is None else tuple(options.items),
             frame=watcher.video.frame,
             time=watcher.video.time,
-            instructions=role.instructions_with(instructions) if role else instructions,
+            instructions=brief.instructions,
             watch_instruction=watcher.instruction,
             watch_revision=watcher.revision,
             max_output_tokens=None if tokens == "inf" else tokens,
-            tools=tuple(by_name.values()),
-            must_call=bool(by_name) and choice != "auto" and not is_told,  # or each result would force a call
-            can_delegate=self.toolbox.find(DELEGATE.name) is not None,
-            set_watch=watcher.set_instruction,
+            tools=brief.tools,
+            must_call=brief.must_call and not is_told,  # or each result would force a call
+            can_delegate=self.toolbox.find(DELEGATE.name) is not None and not options.is_aside,
+            set_watch=(lambda _: None) if options.is_aside else watcher.set_instruction,
             spawn=self.tasks.spawn,
             recognize=functools.partial(stt.transcribe, language=config.language) if stt else None,
             language=config.language,
-            examples=role.examples if role and not has_yielded else (),
+            examples=brief.examples,
         )
 
     def _clients_tools(self, options: Cause | None) -> Sequence[Tool]:
@@ -342,7 +370,9 @@ class Driver:
             self._ears.listen()
             if self._ears.note_idleness():
                 self.request_reply(ReplyOptions())
-        has_work = not floor.idle or self.toolbox.is_busy or self.remarks.has_lines
+        if self._keypad.keys:
+            self._finish_keys()
+        has_work = not floor.idle or self.toolbox.is_busy or self.remarks.has_lines or self._keypad.keys
         if has_work or floor.on_hold or self.watcher.instruction or self.is_ending:
             self._busy_at = self._clock()
         if not floor.idle:
@@ -351,7 +381,7 @@ class Driver:
             # The gap lets a client play what it holds. On hold, there may be nobody to tell.
             if self.remarks.is_in_gap and not (self._has_hung_up or floor.on_hold):
                 self._has_hung_up = True
-                self._log.append(HungUp())
+                self._log.append(HungUp(self._transfer_to))
         elif not (floor.on_hold or self._has_hung_up) and (remark := self.remarks.due()):
             self._dispatch(ReplyWanted(remark))
         self._pump()
@@ -420,7 +450,9 @@ class Driver:
         await self._hooks.caught_up()
         open_turn = None if reply.released else self._microphone.turn
         last = reply.remark.result if reply.remark else open_turn
-        await reply.produce(self._adapter, functools.partial(self._view, last, reply.request))
+        look = functools.partial(self._view, last, reply.request)
+        adapter = await self._asides.adapter_for(look()) if reply.is_aside else self._adapter
+        await reply.produce(adapter, look)
 
     def _may_run(self, tool: Tool | None) -> bool:
         """A turn may have been half a request, so its tools wait to see whether the user goes on."""
@@ -449,7 +481,7 @@ class Driver:
                 await self._adapter.on_barge_in(self._view())
             await self._adapter.on_reply_end(self._view(), outcome)
 
-        if reply.asked_adapter or (reply.remark and reply.item):
+        if (reply.asked_adapter and not reply.is_aside) or (reply.remark and reply.item):
             self._hooks.call(tell_adapter)
 
 

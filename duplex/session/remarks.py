@@ -67,12 +67,20 @@ class Remarks:
 
     def say(self, text: str) -> Remark:
         """Raises InputError if too many are waiting."""
-        if len(self._waiting) >= _MOST_WAITING:
-            raise InputError(f"{_MOST_WAITING} things are waiting to be said, which is the most")
+        self._check_room()
         remark = Remark(text.encode(errors="replace").decode())
         if text.strip():
             self.add(remark)
         return remark
+
+    def tell(self, result: Item) -> None:
+        """Has the adapter put `result` into words. Raises InputError if too many are waiting."""
+        self._check_room()
+        self.add(Remark("", result))
+
+    def _check_room(self) -> None:
+        if len(self._waiting) >= _MOST_WAITING:
+            raise InputError(f"{_MOST_WAITING} things are waiting to be said, which is the most")
 
     def add(self, remark: Remark) -> None:
         """Of alerts, only the newest few are still worth saying."""

@@ -2,11 +2,11 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import replace
 
 from duplex.adapter import DuplexAdapter, Outcome, OutputChunk, SessionView
-from duplex.conversation import Item, new_id
+from duplex.conversation import AgentSpeech, Item, new_id
 from duplex.errors import EmptyAnswerError, ModelError
 from duplex.events import ReplyAudio, ReplyEnded, ReplyStarted, ReplyStatus, ReplyText, ReplyTimed
 from duplex.media import Audio
@@ -63,6 +63,7 @@ class Reply:
         self.number = number
         self.request = cause if isinstance(cause, ReplyOptions) else None
         self.remark = cause if isinstance(cause, Remark) else None
+        self.is_aside = bool(self.request and self.request.is_aside)
         self.tools = tools
         self.released = False
         self.started = False  # whether the reader has been told of it
@@ -91,7 +92,8 @@ class Reply:
 
     async def produce(self, adapter: DuplexAdapter, look: Callable[[], SessionView]) -> None:
         """`look` gives the call as it is now. A tool may change its instructions and its tools."""
-        self._follows = list((view := look()).items)
+        view = look()
+        self._follows = list(self._history.items if self.is_aside else view.items)
         if self._synthesizer:
             self._voice = voice_for(self._voice, self._config.language, view.items)
         notices = Notices(self._synthesizer, self._voice, self._config.apology)
@@ -192,25 +194,30 @@ class Reply:
                 self._follows.append(self.item)
             if self.tools.read_back:
                 self._confirmations.note(self.item.id, self._meant, self.tools.read_back)
-        for call in calls:  # only now, as clients ask for the next reply as soon as they have a result
+        added = [Item("assistant", (call,)) for call in calls]
+        for item in added:  # only now, as clients ask for the next reply as soon as they have a result
             self._start()
-            self._add(Item("assistant", (call,)), from_reply=True)
+            self._add(item, from_reply=True)
         if self.started:
             unheard = self._playout.unheard.rstrip()
             self._log.append(ReplyEnded(self.id, status, self.item, usage, error, unheard, calls))
-        # One that was cut stays, empty, since its client is about to truncate it.
-        if (
-            self.item
-            and self.item.id in self._history
-            and self._is_only_notices
-            and status in ("completed", "failed")
-        ):
-            self._history.delete(self.item.id)
+        if self._is_only_notices or not self._options.is_kept:
+            self._leave_history(status, () if self._options.is_kept else added)
         if status == "failed":
             return Outcome.FAILED
         if status == "completed":
             return Outcome.HEARD if self.item else Outcome.SILENT
         return Outcome.CUT if self.item else Outcome.DISCARDED
+
+    def _leave_history(self, status: ReplyStatus, calls: Sequence[Item]) -> None:
+        """One that was cut stays, empty, since its client is about to truncate it."""
+        for item in (item for item in (self.item, *calls) if item and item.id in self._history):
+            if status in ("completed", "failed"):
+                self._history.delete(item.id)
+            elif item.text:
+                self._history.replace(
+                    replace(item, content=(AgentSpeech("", self._playout.heard.seconds, ()),))
+                )
 
     async def _converse(
         self, adapter: DuplexAdapter, view: SessionView, look: Callable[[], SessionView], notices: Notices
@@ -218,7 +225,7 @@ class Reply:
         """Asks the adapter, and again with the results of any tools that were quick."""
         rules = self._config.turn_detection
         self.tools.confirmed = self._confirmations.confirmed_by(
-            view.items, rules.phrases if rules else Phrasebook.usual()
+            () if self.is_aside else view.items, rules.phrases if rules else Phrasebook.usual()
         )
         self.tools.waiting += self.tools.confirmed
         for number in range(_MOST_ROUNDS):

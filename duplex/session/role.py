@@ -1,16 +1,21 @@
-"""What an agent adds to a call: instructions and tools, which are no part of the client's settings."""
+"""Which instructions and tools a model gets, out of the agent's, the bridges' and the client's."""
 
 import datetime
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from duplex.chat import Example
+from duplex.chat import Example, Tool
+from duplex.session.config import ReplyOptions, SessionConfig
+from duplex.session.toolbox import Toolbox
 from duplex.tools import Toolset
 
 
 @dataclass(frozen=True)
 class Role:
-    """One that `yields` only stands in until the client or the server's owner describes a job."""
+    """What an agent adds to a call, which is no part of the client's settings.
+
+    One that `yields` only stands in until the client or the server's owner describes a job.
+    """
 
     instructions: str
     toolsets: Sequence[Toolset]
@@ -23,3 +28,43 @@ class Role:
         own = "" if self.yields and others else self.instructions
         today = datetime.date.today()  # not the time, or no prompt would begin like the one before
         return "\n\n".join(filter(None, [own, others, f"Today is {today:%A} {today.day} {today:%B %Y}."]))
+
+
+@dataclass(frozen=True)
+class Brief:
+    instructions: str | None
+    tools: tuple[Tool, ...]
+    examples: Sequence[Example]
+    must_call: bool
+
+
+class Briefing:
+    """`first_instructions` are the server's own, before any client has changed them."""
+
+    def __init__(self, toolbox: Toolbox, first_instructions: str | None) -> None:
+        self.role: Role | None = None
+        self._toolbox, self._first_instructions = toolbox, first_instructions
+
+    def brief(self, config: SessionConfig, options: ReplyOptions, watch: Tool | None) -> Brief:
+        role, choice = self.role, options.tool_choice or config.tool_choice
+        instructions = config.instructions if options.instructions is None else options.instructions
+        clients = config.tools if options.tools is None else options.tools
+        tools = [*self._toolbox.offered, *clients]
+        # A model that is given no tools may be unable to call any, and would only be confused by this one.
+        if tools and choice == "auto" and watch:
+            tools.insert(0, watch)
+        # What a client brings changes the prompt, and reading a stand-in's long part again would delay it.
+        is_clients = (instructions and instructions != self._first_instructions) or clients
+        has_yielded = bool(role and role.yields and (is_clients or (instructions and tools)))
+        if choice == "auto" and not has_yielded:
+            tools[:0] = self._toolbox.stand_ins
+        if options.is_aside:
+            tools = list(clients)
+            role = None if options.instructions else role
+        by_name = {tool.name: tool for tool in tools if choice in ("auto", "required", tool.name)}
+        return Brief(
+            role.instructions_with(instructions) if role else instructions,
+            tuple(by_name.values()),
+            role.examples if role and not (has_yielded or options.is_aside) else (),
+            must_call=bool(by_name) and choice != "auto",
+        )

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from duplex.adapter import DuplexAdapter
 from duplex.bridge import Bridges, bridge_for, listed
-from duplex.conversation import Item, new_id
+from duplex.conversation import Item, ToolResult, new_id
 from duplex.errors import DuplexError, InputError
 from duplex.events import SessionEvent
 from duplex.logs import SESSION_ID
@@ -23,6 +23,7 @@ from duplex.runtime.lanes import MEDIA_LANE
 from duplex.session.config import ReplyOptions, SessionConfig
 from duplex.session.driver import Driver
 from duplex.session.history import History
+from duplex.session.keypad import KEYS
 from duplex.session.log import EventLog
 from duplex.session.role import Role
 from duplex.speech import DEFAULT_STT, DEFAULT_TTS, Recognizer, Synthesizer, recognizer_for, synthesizer_for
@@ -40,6 +41,7 @@ class DuplexSession:
     `stt` and `tts` are each a hub id, a folder, a URL, an object that is already started, or None.
     `bridge` is likewise a spec such as chat:URL or a started toolset, or a list of them.
     Entering it raises SetupError if one of those cannot be started.
+    `new_adapter` makes another adapter like the first, for each reply outside the conversation.
 
     The plain methods return at once and belong on the event loop's thread. One that raises
     InputError has changed nothing. Outside `async with` they raise DuplexError.
@@ -54,9 +56,13 @@ class DuplexSession:
         bridge: Bridges = None,
         config: SessionConfig | None = None,
         observers: Sequence[Observer] = (),
+        new_adapter: Callable[[], DuplexAdapter] | None = None,
     ) -> None:
         self.id = new_id("sess")
         self.is_recorded = False
+        self.is_muted = False  # the microphone's sound is then taken as silence
+        self.can_transfer = False  # whether its reader acts on `HungUp.transfer_to`
+        self._new_adapter = new_adapter
         self._observers = observers
         self._audio_listeners: list[Callable[[Audio], None]] = []
         self._adapter, self._stt, self._tts = adapter, stt, tts
@@ -93,7 +99,17 @@ class DuplexSession:
 
     def _drive(self, stt: Recognizer | None, tts: Synthesizer | None, toolsets: list[Toolset]) -> Driver:
         SESSION_ID.set(self.id)  # the tick and the tasks keep this context
-        return Driver(self.id, self._adapter, stt, tts, toolsets, self._config, self._history, self.log)
+        return Driver(
+            self.id,
+            self._adapter,
+            self._new_adapter,
+            stt,
+            tts,
+            toolsets,
+            self._config,
+            self._history,
+            self.log,
+        )
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
@@ -165,6 +181,11 @@ class DuplexSession:
         return self._driver.idle_seconds
 
     @property
+    def has_tools(self) -> bool:
+        """Whether the model is offered any."""
+        return self._driver.has_tools
+
+    @property
     def has_running_tools(self) -> bool:
         return self._driver.toolbox.is_busy
 
@@ -188,9 +209,29 @@ class DuplexSession:
         remark = self._driver.remarks.say(text)
         return lambda: setattr(remark, "is_said", True)
 
-    def hang_up(self) -> None:
+    def inform(self, text: str, *, aloud: bool, call_id: str = "") -> None:
+        """Tells the model what did not come from the user, and stops no reply. `call_id` is what it answers.
+
+        With `aloud`, the model passes it on in its own words, at the next gap in the talk.
+        """
+        self._driver.inform(ToolResult(call_id or new_id("call"), text), aloud)
+
+    def hang_up(self, transfer_to: str | None = None) -> None:
         """Stops listening. HungUp follows, once the tools have ended and all the words have played."""
-        self._driver.hang_up()
+        self._driver.hang_up(transfer_to)
+
+    def press_key(self, key: str) -> None:
+        """A telephone's key, which stops a reply. Keys up to a "#", or a pause of 2 s, make one turn.
+
+        Raises InputError unless it is one of 0 to 9, *, #, and A to D.
+        """
+        if key not in KEYS:
+            raise InputError("a key is one of 0 to 9, *, #, and A to D")
+        self._driver.press_key(None if self._takes_key(key) else key)
+
+    def _takes_key(self, key: str) -> bool:
+        """Whether it is dealt with here, and kept from the model."""
+        return False
 
     def configure(self, config: SessionConfig) -> None:
         """Replaces the settings. A reply that is already playing keeps its own."""
@@ -211,7 +252,7 @@ class DuplexSession:
             samples = self._decoder.decode(bytes(pcm), encoding, channels)
         else:
             raise InputError(f"audio must be bytes or an array, not {type(pcm).__name__}")
-        self._driver.push_audio(audio := Audio(samples, rate))
+        self._driver.push_audio(audio := Audio(np.zeros_like(samples) if self.is_muted else samples, rate))
         for listener in self._audio_listeners:
             listener(audio)
 
@@ -297,6 +338,7 @@ class DuplexSession:
         """Starts a reply: now, or if the user is speaking, when they have finished.
 
         Raises InputError if an answer is already under way. It waits behind an alert or a task's result.
+        One that is neither kept nor spoken runs beside the talk, from AsideStarted to AsideEnded.
         """
         self._driver.request_reply(options or ReplyOptions())
 

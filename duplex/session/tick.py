@@ -2,7 +2,12 @@
 
 import asyncio
 import contextvars
+import logging
 from collections.abc import Callable
+
+from duplex.logs import log_failure
+
+logger = logging.getLogger(__name__)
 
 TICK_S = 0.02
 
@@ -21,8 +26,7 @@ class _Ticker:
             try:
                 context.run(listener)
             except Exception as error:  # one call's fault must not silence the others
-                fault = {"message": "a call failed in its tick", "exception": error}
-                context.run(self._loop.call_exception_handler, fault)
+                context.run(log_failure, logger, "a call failed in its tick", error)
 
 
 _tickers: dict[asyncio.AbstractEventLoop, _Ticker] = {}

@@ -44,6 +44,10 @@ class PiperSynthesizer(Synthesizer):
         self._wanted: Sequence[str | None] = [*names] or [None]
         self._pipers: dict[str, PiperVoice] = {}
 
+    @property
+    def uses_cpu(self) -> bool:
+        return True
+
     async def start(self) -> None:
         self._pipers = await CPU_LANE.run(lambda: dict(_load(self._model, name) for name in self._wanted))
         self.voices = {name: _language_of(piper) for name, piper in self._pipers.items()}

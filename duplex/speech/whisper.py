@@ -42,6 +42,10 @@ class WhisperRecognizer(Recognizer):
         self._name = model
         self._whisper: _Whisper | None = None
 
+    @property
+    def uses_cpu(self) -> bool:
+        return True
+
     async def start(self) -> None:
         await self._loaded()
 

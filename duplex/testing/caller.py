@@ -57,6 +57,7 @@ class Caller:
         self._voice: Synthesizer | None = None
         self.said: list[str] = []  # by the agent, as far as each reply was heard
         self.hung_up = False
+        self.transferred_to: str | None = None
 
     def __enter__(self) -> Self:
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop if self._is_real else VirtualLoop)
@@ -78,6 +79,10 @@ class Caller:
     def speak(self, words: str | Audio, *, wait: bool = True) -> str:
         """A spoken turn, likewise. Real models get a text in their own voice, or else a recording."""
         return self._run(self._turn(self._speak(words), wait))
+
+    def press(self, keys: str, *, wait: bool = True) -> str:
+        """Presses each of a telephone's `keys`, such as "12#", likewise."""
+        return self._run(self._turn(self._press(keys), wait))
 
     def wait(self, seconds: float) -> str:
         """Stays silent. Returns the replies that ended meanwhile."""
@@ -131,7 +136,9 @@ class Caller:
 
     async def _open(self) -> None:
         models = await self._cleanup.enter_async_context(self._models)
-        self._session = await self._cleanup.enter_async_context(models.session(caller=self._details))
+        self._session = models.session(caller=self._details)
+        self._session.can_transfer = True
+        await self._cleanup.enter_async_context(self._session)
         await self._settle()
 
     async def _turn(self, act: Coroutine[Any, Any, None], wait: bool) -> str:
@@ -143,6 +150,11 @@ class Caller:
 
     async def _type(self, text: str) -> None:
         self._session.push_text(text)
+
+    async def _press(self, keys: str) -> None:
+        for key in keys:
+            self._session.press_key(key)
+            await self._pass(_STEP_S)
 
     async def _speak(self, words: str | Audio) -> None:
         if not self._is_real:
@@ -191,8 +203,8 @@ class Caller:
                 raise error
             case events.ReplyEnded(item=Item() as item) if item.text:
                 self.said.append(item.text)
-            case events.HungUp():
-                self.hung_up = True
+            case events.HungUp(transfer_to):
+                self.hung_up, self.transferred_to = True, transfer_to
 
 
 def _past_warm_up(model: Generate) -> Generate:

@@ -1,23 +1,11 @@
 """What carries messages and media between a client and a call. It knows no protocol."""
 
 from abc import ABC, abstractmethod
-from enum import Enum
 from typing import Protocol
 
+from duplex.endings import Ending
 from duplex.errors import DuplexError
 from duplex.media import Audio, Frame
-
-
-class Ending(Enum):
-    HUNG_UP = "hung_up"
-    AGENT_HUNG_UP = "agent_hung_up"
-    LOST = "lost"
-    NEVER_CONNECTED = "never_connected"
-    SLOW_READER = "slow_reader"
-    REPLACED = "replaced"  # by a newer connection to the same call
-    IDLE = "idle"
-    SHUTDOWN = "shutdown"
-    FAILED = "failed"
 
 
 class Receiver(Protocol):
@@ -53,11 +41,15 @@ class Carrier(ABC):
 
     @abstractmethod
     async def open(self, wants_video: bool) -> None:
-        """Takes the call. Raises DuplexError to refuse it."""
+        """Takes the call, unless it has already. Raises DuplexError to refuse it."""
 
     async def comes_up(self) -> bool:
         """Waits until messages can pass, after `open`. False if they never will."""
         return True
+
+    async def receive(self) -> str | bytes | None:
+        """One message, before `read`, for a protocol whose client speaks first. None if it has gone."""
+        return None
 
     @abstractmethod
     def give_up(self) -> None:

@@ -5,7 +5,8 @@ import contextlib
 
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
-from duplex.transports.carrier import Carrier, Ending, Receiver
+from duplex.endings import Ending
+from duplex.transports.carrier import Carrier, Receiver
 
 _GOODBYES = (1000, 1001)  # with any other code, or none, the client may not have meant it
 _CLOSE_CODES = {Ending.SLOW_READER: 1008, Ending.FAILED: 1011, Ending.SHUTDOWN: 1012}
@@ -18,6 +19,7 @@ class SocketCarrier(Carrier):
     def __init__(self, socket: WebSocket, subprotocol: str | None) -> None:
         self._socket = socket
         self._subprotocol = subprotocol if subprotocol in socket.scope.get("subprotocols", ()) else None
+        self._ending = Ending.LOST
         self.closed = asyncio.Event()
         self._abandoned: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
 
@@ -25,8 +27,16 @@ class SocketCarrier(Carrier):
         self._abandoned.cancel()
 
     async def open(self, wants_video: bool) -> None:
-        with contextlib.suppress(WebSocketDisconnect, OSError):  # `read` sees the same disconnection
-            await self._socket.accept(self._subprotocol)
+        if self._socket.application_state is WebSocketState.CONNECTING:
+            with contextlib.suppress(WebSocketDisconnect, OSError):  # `read` sees the same disconnection
+                await self._socket.accept(self._subprotocol)
+
+    async def receive(self) -> str | bytes | None:
+        message = await self._socket.receive()
+        if message["type"] == "websocket.receive":
+            return message.get("text") or message.get("bytes") or ""
+        self._ending = Ending.HUNG_UP if message.get("code") in _GOODBYES else Ending.LOST
+        return None
 
     async def send(self, message: str | bytes) -> None:
         if self._socket.application_state is WebSocketState.CONNECTED:
@@ -44,9 +54,9 @@ class SocketCarrier(Carrier):
             receiving.cancel()
 
     async def _receive(self, receiver: Receiver) -> Ending:
-        while (message := await self._socket.receive())["type"] == "websocket.receive":
-            await receiver.receive(message.get("text") or message.get("bytes") or "")
-        return Ending.HUNG_UP if message.get("code") in _GOODBYES else Ending.LOST
+        while (message := await self.receive()) is not None:
+            await receiver.receive(message)
+        return self._ending
 
     async def close(self, ending: Ending) -> None:
         try:

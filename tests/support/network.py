@@ -61,7 +61,7 @@ class Line:
 
     def __init__(self, address, key=None, options=None, **query):
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        url = f"ws{address[4:]}/v1/realtime?{urlencode(query)}"
+        url = f"ws{address[4:]}/v1/realtime?{urlencode({'errors': 1} | query)}"
         self._connecting = connect(
             url, additional_headers=headers, proxy=None, close_timeout=0.5, **options or {}
         )

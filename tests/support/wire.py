@@ -36,17 +36,22 @@ class Wire:
         self.model = FakeModel(model) if isinstance(model, str) else model or FakeModel()
         self.stt = stt or FakeRecognizer("What was said.")
         self.session = DuplexSession(
-            CascadeAdapter(self.model), stt=self.stt, tts=FakeVoice(), bridge=bridge, config=config
+            CascadeAdapter(self.model),
+            stt=self.stt,
+            tts=FakeVoice(),
+            bridge=bridge,
+            config=config,
+            new_adapter=lambda: CascadeAdapter(self.model),
         )
         self.events = []
         self._extensions = extensions
-        self._reachable = True
+        self._reachable, self.has_asides = True, False
         self._carrier = SimpleNamespace(send=self._record, speaker=speaker)
         self._offer = ResumeOffer("token", 30) if extensions else None
 
     async def __aenter__(self):
         await self.session.__aenter__()
-        handshake = Handshake({"model": "test", "duplex": str(int(self._extensions))})
+        handshake = Handshake({"model": "test", "errors": "1", "duplex": str(int(self._extensions))})
         self.call = Exchange(Realtime(self.session, handshake))
         self.call.connect(self._carrier, self._offer)
         self._relay = asyncio.create_task(self.call.relay())
@@ -62,6 +67,8 @@ class Wire:
                 SERVER_EVENT.validate_python(event)
         assert len({event["event_id"] for event in self.events}) == len(self.events)
         responses = [e for e in self.events if e["type"] in ("response.created", "response.done")]
+        if self.has_asides:
+            responses.sort(key=lambda event: event["response"]["id"])
         assert [e["type"] for e in responses] == ["response.created", "response.done"] * (len(responses) // 2)
         ids = [event["response"]["id"] for event in responses]
         assert ids[::2] == ids[1::2]

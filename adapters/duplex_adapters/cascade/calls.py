@@ -12,6 +12,7 @@ from duplex_adapters.tokens import clip
 
 _NOT_YET = "It is under way. The result will come later: do not guess it, and do not call again."
 _LATE = "(The result of your earlier call of {name} has come.)\n{text}"
+_NOTE = "(A note from the application, which the user has not seen.)\n{text}"
 _MOST_ROUNDS = 8
 _ESCAPE = re.compile(r"(?<=[<\[])(\u200b|\\u200b)")  # what `literal` adds, as it is or as JSON spells it
 
@@ -28,7 +29,8 @@ def pair_results(turns: Sequence[Item], history: Sequence[Item], result_tokens: 
         paired += [_result(call_id, results.pop(call_id, _NOT_YET)) for call_id in open_calls]
         for call_id, text in results.items():
             names = (item.call.name for item in reversed(history) if item.call and item.call.id == call_id)
-            paired.append(Item("user", (_LATE.format(name=next(names, "a tool"), text=text),)))
+            wording = _LATE if (name := next(names, None)) else _NOTE
+            paired.append(Item("user", (wording.format(name=name, text=text),)))
         paired += items if role != "tool" else []
         open_calls = [item.call.id for item in items if item.call]
     return paired + [_result(call_id, _NOT_YET) for call_id in open_calls]

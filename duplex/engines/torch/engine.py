@@ -55,6 +55,10 @@ class TorchEngine(Engine):
         self._frame_locks: weakref.WeakKeyDictionary[Frame, asyncio.Lock] = weakref.WeakKeyDictionary()
         self._alone = asyncio.Lock()
 
+    @property
+    def uses_cpu(self) -> bool:
+        return self._model is not None and self._model.lane is CPU_LANE
+
     async def start(self) -> None:
         """Downloads and loads the model, or raises SetupError. If cancelled, what loads is thrown away."""
         template = await load_chat_template(self._chat_template)

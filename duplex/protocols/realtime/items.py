@@ -1,16 +1,16 @@
 """Conversation items to and from the wire."""
 
-import base64
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from duplex.chat import ToolCall
 from duplex.conversation import AgentSpeech, Content, Item, ToolResult, UserSpeech, new_id
 from duplex.errors import InputError
 from duplex.media import SPEECH_RATE, Audio, Frame
-from duplex.media.pcm import PcmDecoder, encode
-from duplex.protocols.base import Json
+from duplex.media.pcm import PcmDecoder
+from duplex.protocols.base import Json, as_base64
 from duplex.protocols.realtime import schema
 from duplex.protocols.realtime.settings import AudioFormat
+from duplex.session.history import MOST_IMAGES
 
 _PART_TYPES = {
     "system": ("input_text",),
@@ -36,6 +36,14 @@ def read_item(item: schema.AnyItem, media: Iterator[Content]) -> Item:
     return Item(item.role, tuple(content), id=item_id)
 
 
+def check_input(items: Sequence[Item]) -> None:
+    """Raises InputError for the newest of a response's own items, where a model could not be given it."""
+    if any(isinstance(part, UserSpeech) and part.transcript is None for part in items[-1].content):
+        raise InputError("audio in a response's input needs its transcript", code="unsupported_content")
+    if sum(len(item.frames) for item in items) > MOST_IMAGES:
+        raise InputError(f"a response's input holds at most {MOST_IMAGES} images")
+
+
 def write_item(item: Item, media_format: AudioFormat | None = None) -> Json:
     """Sound and pictures are left out, unless `media_format` is given."""
     common, call, result = (
@@ -58,7 +66,7 @@ def write_item(item: Item, media_format: AudioFormat | None = None) -> Json:
 
 
 def write_audio(audio: Audio, audio_format: AudioFormat) -> str:
-    return base64.b64encode(encode(audio.resampled(audio_format.rate), audio_format.encoding)).decode()
+    return as_base64(audio.resampled(audio_format.rate), audio_format.encoding)
 
 
 def read_media(part: schema.ImagePart | schema.AudioPart, audio_format: AudioFormat) -> Content:

@@ -2,39 +2,45 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import asdict, replace
 
-from duplex.conversation import Content
+from duplex.conversation import Content, Item
 from duplex.errors import DuplexError, InputError
-from duplex.events import HungUp, RecordingChanged, SessionEvent
+from duplex.events import Failure, HungUp, RecordingChanged, SessionEvent
 from duplex.protocols.base import (
     Command,
     Compute,
     Handshake,
     Json,
-    Message,
     Protocol,
     PushAudio,
     PushFrame,
     ResumeOffer,
 )
 from duplex.protocols.realtime import schema
-from duplex.protocols.realtime.items import read_item, read_media, write_item
+from duplex.protocols.realtime.items import check_input, read_item, read_media, write_item
 from duplex.protocols.realtime.parse import parse, parse_settings
 from duplex.protocols.realtime.settings import Settings
-from duplex.protocols.realtime.visitors import HiddenTools, S, check_item, without_agents_part
+from duplex.protocols.realtime.visitors import HiddenTools, S, check_item, refused, without_agents_part
 from duplex.protocols.realtime.writer import EventWriter, error_event
 from duplex.session.session import DuplexSession
 
 
 class Realtime(Protocol[schema.ClientEvent]):
-    subprotocol, channel = "realtime", "oai-events"
+    subprotocol, channel, id_field = "realtime", "oai-events", "event_id"
+
+    @classmethod
+    def screen(cls, headers: Mapping[str, str]) -> None:
+        offered = headers.get("sec-websocket-protocol", "")
+        if "realtime=v1" in headers.get("openai-beta", "").lower() or "openai-beta.realtime-v1" in offered:
+            raise beta_refusal()
 
     def __init__(self, session: DuplexSession, handshake: Handshake) -> None:
         super().__init__(session, handshake)
         self._model = handshake.query.get("model", "duplex")
         self.can_resume = handshake.query.get("duplex") == "1"
+        self._wants_failures = self.can_resume or handshake.query.get("errors") == "1"
         self._writer = EventWriter(extensions=self.can_resume)
         self._settings = Settings.usual(session.config, session.can_speak)
         self._is_visitor, self._hidden = handshake.is_visitor, HiddenTools()
@@ -76,13 +82,7 @@ class Realtime(Protocol[schema.ClientEvent]):
             case schema.CreateItem():
                 if self._is_visitor:
                     check_item(message.item)
-                media: list[Content] = []
-                for part in message.item.content if isinstance(message.item, schema.MessageItem) else ():
-                    if not isinstance(
-                        part, schema.TextPart
-                    ):  # a job each, so that other calls get their turn
-                        yield Compute(functools.partial(read_media, part, sound), media.append)
-                session.add_item(read_item(message.item, iter(media)), after=message.previous_item_id)
+                session.add_item((yield from self._read(message.item)), after=message.previous_item_id)
             case schema.RetrieveItem():
                 answer: Json = {"type": "conversation.item.retrieved"}
                 writing = functools.partial(write_item, session.item(message.item_id), sound)
@@ -90,24 +90,23 @@ class Realtime(Protocol[schema.ClientEvent]):
                 yield answer
             case schema.DeleteItem():
                 session.delete_item(message.item_id)
-            case schema.TruncateItem() if not any(
-                item.role == "assistant" or item.id == message.item_id for item in session.items
-            ):
-                pass  # Pipecat, once reconnected, cuts its last call's reply, and an error would stop it
+            case schema.TruncateItem() if self._is_gone(message.item_id):
+                pass
             case schema.TruncateItem():
                 session.truncate(message.item_id, message.audio_end_ms / 1000)
                 cut = message.model_dump(include={"item_id", "content_index", "audio_end_ms"})
                 yield {"type": "conversation.item.truncated", **cut}
             case schema.CreateResponse():
-                session.request_reply(
-                    self._settings.reply_options(self._allowed(message.response or schema.ResponseSettings()))
-                )
+                yield from self._respond(self._allowed(message.response or schema.ResponseSettings()))
             case schema.CancelResponse():
                 session.cancel_reply(message.response_id)
 
     def write(self, event: SessionEvent) -> Iterator[Json]:
         if isinstance(event, HungUp) and self.can_resume:  # or the client would take it for a drop
             yield {"type": "duplex.call.ended"}
+        elif isinstance(event, Failure):
+            if self._wants_failures:  # others read it in the failed response: Pipecat stops at an error
+                yield error_event(event.error)
         elif shown := self._hidden.filter(event) if self._is_visitor else event:
             yield from self._writer.write(shown, self._settings)
         if isinstance(event, RecordingChanged) and not event.is_on:  # an error would end a Pipecat call
@@ -117,10 +116,33 @@ class Realtime(Protocol[schema.ClientEvent]):
     def write_error(cls, error: DuplexError, cause: schema.ClientEvent | None = None) -> Iterator[Json]:
         yield error_event(error, cause)
 
-    @classmethod
-    def encode(cls, message: Message, message_id: str) -> str | bytes:
-        assert isinstance(message, dict)
-        return super().encode(message | {"event_id": message_id}, message_id)
+    def _read(self, item: schema.AnyItem) -> Generator[Command, None, Item]:
+        media: list[Content] = []
+        for part in item.content if isinstance(item, schema.MessageItem) else ():
+            if not isinstance(part, schema.TextPart):  # a job each, so that other calls get their turn
+                yield Compute(functools.partial(read_media, part, self._settings.input_format), media.append)
+        return read_item(item, iter(media))
+
+    def _respond(self, response: schema.ResponseSettings) -> Iterator[Command]:
+        if self._is_visitor and (response.input is not None or response.conversation == "none"):
+            raise refused("ask for a response outside the conversation")
+        items = []
+        for each in response.input or ():
+            if isinstance(each, schema.ItemReference):
+                items.append(self.session.item(each.id))
+            else:
+                items.append((yield from self._read(each)))
+                check_input(items)
+        self.session.request_reply(
+            self._settings.reply_options(response, None if response.input is None else items)
+        )
+
+    def _is_gone(self, item_id: str) -> bool:
+        """Pipecat cuts the last reply that it played, even an apology or another call's. An error ends it."""
+        items = self.session.items
+        if any(item.id == item_id for item in items):
+            return False
+        return item_id in self._writer.reply_items or not any(item.role == "assistant" for item in items)
 
     def _allowed(self, settings: S) -> S:
         return without_agents_part(settings) if self._is_visitor else settings
@@ -143,3 +165,10 @@ class Realtime(Protocol[schema.ClientEvent]):
         session = {"id": self.session.id, "model": self._model, **self._settings.as_json()}
         session |= {"instructions": None} if self._is_visitor else {}
         return {"type": kind, "session": session | ({"recording": True} if self.session.is_recorded else {})}
+
+
+def beta_refusal() -> InputError:
+    return InputError(
+        "this server speaks Realtime's GA version: use a client for that, with no OpenAI-Beta header",
+        code="beta_not_supported",
+    )

@@ -1,34 +1,24 @@
 """The events that a client may send. Fields that are not listed are ignored."""
 
-import base64
-import binascii
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
+from duplex.protocols.parsing import Base64, Event, Id, Wire, from_base64
 from duplex.turns.rules import LONGEST_WAIT_S
-
-
-def _from_base64(value: object) -> bytes:
-    if not isinstance(value, str):
-        raise ValueError("must be a base64 string")
-    try:
-        return base64.b64decode(value, validate=True)
-    except (binascii.Error, ValueError) as error:
-        raise ValueError("is not valid base64") from error
 
 
 def _from_data_url(value: object) -> bytes:
     header, _, data = value.partition(",") if isinstance(value, str) else ("", "", "")
     if not (header.startswith("data:") and header.endswith(";base64")):
         raise ValueError("must be a base64 data: URL, as the server fetches no addresses")
-    return _from_base64(data)
+    return from_base64(data)
 
 
 def _from_either(value: object) -> bytes:
     return (
-        _from_data_url(value) if isinstance(value, str) and value.startswith("data:") else _from_base64(value)
+        _from_data_url(value) if isinstance(value, str) and value.startswith("data:") else from_base64(value)
     )
 
 
@@ -43,16 +33,10 @@ def _refuse_beta(_: object) -> None:
 
 
 Beta = Annotated[None, BeforeValidator(_refuse_beta)]
-Base64 = Annotated[bytes, BeforeValidator(_from_base64)]
-Id = Annotated[str, Field(min_length=1, max_length=128)]
 Milliseconds = Annotated[int, Field(ge=0, le=int(LONGEST_WAIT_S * 1000))]
 MaxTokens = Annotated[int, Field(ge=1, le=4096)] | Literal["inf"]
 Modalities = Annotated[list[Literal["audio", "text"]], Field(min_length=1, max_length=1)]
 Instructions = Annotated[str, Field(max_length=200_000)]
-
-
-class Wire(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
 class Format(Wire):
@@ -127,15 +111,6 @@ class SessionSettings(ReplySettings):
     turn_detection: Beta = None
 
 
-class ResponseSettings(ReplySettings):
-    metadata: (
-        Annotated[dict[str, Annotated[str, Field(max_length=512)]], Field(max_length=16, fail_fast=True)]
-        | None
-    ) = None
-    conversation: str | None = None
-    input: list[Any] | None = None
-
-
 class TextPart(Wire):
     type: Literal["input_text", "output_text"]
     text: str
@@ -177,6 +152,11 @@ class OutputItem(Wire):
     id: Id | None = None
 
 
+class ItemReference(Wire):
+    type: Literal["item_reference"]
+    id: Id
+
+
 def _typed(item: object) -> object:
     return {"type": "message", **item} if isinstance(item, dict) else item
 
@@ -184,8 +164,18 @@ def _typed(item: object) -> object:
 AnyItem = Annotated[MessageItem | CallItem | OutputItem, Field(discriminator="type"), BeforeValidator(_typed)]
 
 
-class Event(Wire):
-    event_id: Annotated[str, Field(max_length=512)] | None = None
+InputItem = Annotated[
+    MessageItem | CallItem | OutputItem | ItemReference, Field(discriminator="type"), BeforeValidator(_typed)
+]
+
+
+class ResponseSettings(ReplySettings):
+    metadata: (
+        Annotated[dict[str, Annotated[str, Field(max_length=512)]], Field(max_length=16, fail_fast=True)]
+        | None
+    ) = None
+    conversation: Literal["auto", "none"] | None = None
+    input: Annotated[list[InputItem], Field(max_length=256)] | None = None
 
 
 class UpdateSession(Event):

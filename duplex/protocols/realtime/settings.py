@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, Self, TypeVar
 
 from duplex.chat import Tool
+from duplex.conversation import Item
 from duplex.engines.tools import describe_tool
 from duplex.errors import InputError
 from duplex.protocols.base import Json
@@ -64,11 +65,7 @@ class Settings:
         )
         return merged._with_input(update.audio.input) if update.audio and update.audio.input else merged
 
-    def reply_options(self, response: schema.ResponseSettings) -> ReplyOptions:
-        if response.input is not None or response.conversation not in (None, "auto"):
-            raise InputError(
-                "responses outside the conversation are not supported", code="unsupported_parameter"
-            )
+    def reply_options(self, response: schema.ResponseSettings, items: Sequence[Item] | None) -> ReplyOptions:
         if _format(_output(response).format, self.output_format) != self.output_format:
             raise InputError("set the output format with session.update", code="unsupported_parameter")
         return ReplyOptions(
@@ -79,6 +76,8 @@ class Settings:
             tools=_tools(response),
             tool_choice=self._tool_choice(response),
             metadata=response.metadata,
+            items=items,
+            is_kept=response.conversation != "none",
         )
 
     def as_json(self) -> Json:

@@ -16,17 +16,17 @@ def without_agents_part(settings: S) -> S:
     """Raises InputError if it has one. Clients send empty values as a matter of course, and those pass."""
     for name in ("instructions", "tools", "tool_choice"):
         if (value := getattr(settings, name)) and (name, value) != ("tool_choice", "auto"):
-            raise _refused(f"set {name}")
+            raise refused(f"set {name}")
     return settings.model_copy(update={"instructions": None, "tools": None, "tool_choice": None})
 
 
 def check_item(item: schema.AnyItem) -> None:
     """Raises InputError for one by which a visitor would speak as the agent, or as its owner."""
     if isinstance(item, schema.CallItem) or (isinstance(item, schema.MessageItem) and item.role != "user"):
-        raise _refused("add items other than the user's own")
+        raise refused("add items other than the user's own")
 
 
-def _refused(wish: str) -> InputError:
+def refused(wish: str) -> InputError:
     return InputError(f"this agent does not let a client {wish} without an API key", code="agent_is_private")
 
 

@@ -1,19 +1,19 @@
 """From the session's events to the server events of the protocol."""
 
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
 
 from duplex import events
 from duplex.chat import Usage
 from duplex.conversation import AgentSpeech, Item
-from duplex.errors import DuplexError, InputError
+from duplex.errors import DuplexError
 from duplex.media import Audio
 from duplex.media.audio import Resampler
 from duplex.protocols.base import Json
+from duplex.protocols.parsing import error_json
 from duplex.protocols.realtime.deltas import Deltas
 from duplex.protocols.realtime.items import write_audio, write_item
-from duplex.protocols.realtime.parse import BadEventError
 from duplex.protocols.realtime.schema import ClientEvent
 from duplex.protocols.realtime.settings import AudioFormat, Settings
 
@@ -57,6 +57,7 @@ class EventWriter:
         self._extensions = extensions
         self.has_speaker = self.is_playing = False
         self._played: deque[str] = deque(maxlen=_MOST_PLAYED)  # replies whose sound went to a speaker
+        self.reply_items: deque[str] = deque(maxlen=_MOST_PLAYED)
         self._response: _Response | None = None
         self._deltas = Deltas()
 
@@ -86,6 +87,7 @@ class EventWriter:
                 response.calls.append(event)
             case events.ItemAdded(item, previous_id, from_reply=True) if response:
                 response.item_id, response.previous_id = item.id, previous_id
+                self.reply_items.append(item.id)
                 yield {"type": "response.output_item.added", **response.output, "item": write_item(item)}
                 yield _item_event("added", item, previous_id)
                 yield {"type": "response.content_part.added", **response.content, "part": response.part("")}
@@ -140,8 +142,13 @@ class EventWriter:
                     yield from self._stop_playing(event)
             case events.RecordingChanged(is_on) if self._extensions:
                 yield {"type": "duplex.recording.updated", "recording": is_on}
-            case events.Failure(error):
-                yield error_event(error)
+            case events.AsideStarted(aside_id, metadata):
+                yield {
+                    "type": "response.created",
+                    "response": _response_json(_aside(aside_id, metadata, settings)),
+                }
+            case events.AsideEnded():
+                yield from _aside_ending(event, settings)
             case _ if self._extensions:
                 yield from _watching(event)
 
@@ -161,17 +168,13 @@ class EventWriter:
 
 
 def error_event(error: DuplexError, cause: ClientEvent | None = None) -> Json:
-    details = {"code": error.code, "param": None, "event_id": cause and cause.event_id}
-    if isinstance(error, BadEventError):
-        details |= {"param": error.param, "event_id": error.event_id}
-    elif cause:
-        details["code"] = _OPENAI_CODES.get((cause.type, error.code), error.code)
-    return {"type": "error", "error": _error_json(error) | details}
+    code = _OPENAI_CODES.get((cause.type, error.code), error.code) if cause else error.code
+    message = f"{_OPENINGS.get(error.code, '')}{error}"
+    return {"type": "error", "error": error_json(error, cause) | {"code": code, "message": message}}
 
 
 def _error_json(error: DuplexError) -> Json:
-    kind = "invalid_request_error" if isinstance(error, InputError) else "server_error"
-    return {"type": kind, "code": error.code, "message": f"{_OPENINGS.get(error.code, '')}{error}"}
+    return {name: value for name, value in error_json(error).items() if name in ("type", "code", "message")}
 
 
 def _item_event(step: str, item: Item, previous_id: str | None) -> Json:
@@ -244,6 +247,25 @@ def _ending(response: _Response, ended: events.ReplyEnded) -> Iterator[Json]:
         "usage": _usage_json(ended.usage),
     }
     yield {"type": "response.done", "response": _response_json(response) | result}
+
+
+def _aside(aside_id: str, metadata: Mapping[str, str] | None, settings: Settings) -> _Response:
+    sound = settings.output_format
+    return _Response(events.ReplyStarted(aside_id, False, metadata), sound, Resampler(sound.rate))
+
+
+def _aside_ending(ended: events.AsideEnded, settings: Settings) -> Iterator[Json]:
+    response, stem = _aside(ended.aside_id, ended.metadata, settings), ended.aside_id.replace("resp", "item")
+    item = Item("assistant", (ended.text,), id=stem) if ended.text else None
+    calls = (Item("assistant", (call,), id=f"{stem}_{n}") for n, call in enumerate(ended.calls))
+    response.item_id, response.calls = stem, [events.ItemAdded(call, None) for call in calls]
+    if item:
+        begun = write_item(replace(item, content=(), status="in_progress"))
+        yield {"type": "response.output_item.added", **response.output, "item": begun}
+        yield {"type": "response.content_part.added", **response.content, "part": response.part("")}
+        yield {"type": "response.output_text.delta", **response.content, "delta": ended.text}
+    whole = events.ReplyEnded(ended.aside_id, ended.status, item, ended.usage, ended.error, "", ended.calls)
+    yield from (each for each in _ending(response, whole) if not each["type"].startswith("conversation."))
 
 
 def _status_details(ended: events.ReplyEnded) -> Json | None:

@@ -49,6 +49,10 @@ class KokoroSynthesizer(Synthesizer):
         self._network: _Network | None = None
         self._styles: dict[str, Samples] = {}
 
+    @property
+    def uses_cpu(self) -> bool:
+        return True
+
     async def start(self) -> None:
         self._network = await CPU_LANE.run(self._load)
 

@@ -44,6 +44,10 @@ class ParakeetRecognizer(Recognizer):
     def knows(language: str | None) -> bool:
         return not language or primary_language(language) in LANGUAGES
 
+    @property
+    def uses_cpu(self) -> bool:
+        return True
+
     async def start(self) -> None:
         await self._loaded()
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from aiortc import RTCDataChannel
 
+from duplex.endings import Ending
 from duplex.errors import DuplexError, InputError
-from duplex.transports.carrier import Ending
 
 _MOST_WAITING = 256  # messages, either way
 _MOST_UNSENT_BYTES = 8 << 20

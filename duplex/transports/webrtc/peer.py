@@ -5,9 +5,10 @@ from typing import Any
 
 from aiortc import RTCConfiguration, RTCPeerConnection, RTCRtpSender, RTCRtpTransceiver, RTCSessionDescription
 
+from duplex.endings import Ending
 from duplex.errors import InputError, describe
 from duplex.media import Audio
-from duplex.transports.carrier import Carrier, Ending, Receiver
+from duplex.transports.carrier import Carrier, Receiver
 from duplex.transports.webrtc import camera
 from duplex.transports.webrtc.channel import EventChannel
 from duplex.transports.webrtc.config import WebRtcConfig

@@ -5,7 +5,7 @@ import { Problem } from "./notices.js";
 
 const ANSWER_MS = 10000;
 // No other transport, and no second try, would fare better.
-const FINAL = ["call_not_found", "client_secret_expired", "invalid_api_key", "origin_not_allowed", "server_stopping", "too_many_calls"];
+const FINAL = ["call_not_found", "client_secret_expired", "invalid_api_key", "origin_not_allowed", "proxy_needs_key", "quota_exceeded", "server_stopping", "too_many_calls"];
 
 let credential = "";
 takeSecretFromLink();
