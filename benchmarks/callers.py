@@ -32,8 +32,12 @@ _AUDIBLE = 0.01
 _PATIENCE_S = 120
 
 
+def now() -> float:
+    return asyncio.get_running_loop().time()
+
+
 class Caller:
-    """What both transports share. Times are `time.monotonic()`."""
+    """What all the clients share. Times are `now()`."""
 
     def __init__(self) -> None:
         self.events: list[dict[str, Any]] = []
@@ -47,19 +51,19 @@ class Caller:
         self._unsent = clip.audio.samples[: round(clip.voiced[1] * RATE)]
         self._spoken.clear()
         await self._spoken.wait()
-        return time.monotonic()
+        return now()
 
     async def capture(self) -> Samples:
         """The microphone's next 20 ms, when they have passed."""
-        self._next_chunk = (self._next_chunk or time.monotonic()) + _CHUNK / RATE
-        await asyncio.sleep(self._next_chunk - time.monotonic())
+        self._next_chunk = (self._next_chunk or now()) + _CHUNK / RATE
+        await asyncio.sleep(self._next_chunk - now())
         chunk, self._unsent = self._unsent[:_CHUNK], self._unsent[_CHUNK:]
         if not len(self._unsent):
             self._spoken.set()
         return np.pad(chunk, (0, _CHUNK - len(chunk)))
 
     def hear(self, audio: Audio) -> None:
-        self.arrivals.append((time.monotonic(), audio))
+        self.arrivals.append((now(), audio))
 
     def sounds(self, since: float = 0.0) -> list[float]:
         """When each packet with sound in it arrived."""
@@ -138,9 +142,9 @@ class RtcCaller(Caller):
             await self.peer.setLocalDescription()
         return self.peer.localDescription.sdp
 
-    async def accept(self, answer: str) -> None:
+    async def accept(self, answer: str, greeting: str = "session.created") -> None:
         await self.peer.setRemoteDescription(RTCSessionDescription(answer, "answer"))
-        await self.until("session.created")
+        await self.until(greeting)
 
     def send(self, kind: str, /, **fields: object) -> None:
         self.channel.send(json.dumps({"type": kind, **fields}))

@@ -28,7 +28,7 @@ class Frame:
     `picture` is a PIL image, a uint8 array (height, width, RGB), or the bytes of a JPEG, PNG or WebP
     file, which are read at once; or a PyAV frame, which is converted only if it is used. `time` is its
     place in the video, in seconds. Raises InputError if the picture is none of these, is damaged, or is
-    a file of over 64 million pixels, or if `time` is negative.
+    a file of over 64 million pixels (a WebP, 13 million), or if `time` is negative.
 
     Engines cache their work by frame, so give them the same object for the same picture.
     """

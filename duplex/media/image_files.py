@@ -8,6 +8,7 @@ import struct
 from PIL import ExifTags, Image
 
 _MOST_PIXELS = 64_000_000
+_MOST_WEBP_PIXELS = 13_000_000  # Pillow copies one whole, several times, and holds every call meanwhile
 _MOST_ON_A_SIDE = 1_000_000
 _MOST_PNG_CHUNKS = 50_000
 _MOST_JPEG_SEGMENTS = 1000
@@ -33,10 +34,10 @@ def open_image(file: bytes) -> tuple[Image.Image, int]:
         file, exif = _bare_jpeg(file)
     image = Image.open(io.BytesIO(file), formats=("JPEG", "PNG", "WEBP"))
     width, height = image.size
-    if width * height > _MOST_PIXELS or max(width, height) > _MOST_ON_A_SIDE:
-        raise ValueError(
-            f"{width}x{height} is over the limit of {_MOST_PIXELS:,} pixels, and {_MOST_ON_A_SIDE:,} a side"
-        )
+    most = _MOST_WEBP_PIXELS if image.format == "WEBP" else _MOST_PIXELS
+    if width * height > most or max(width, height) > _MOST_ON_A_SIDE:
+        limit = f"{most:,} pixels for a {image.format}, and {_MOST_ON_A_SIDE:,} a side"
+        raise ValueError(f"{width}x{height} is over the limit of {limit}")
     in_xmp = _XMP_ORIENTATION.search(image.info.get("xmp") or xmp)
     return image, _orientation(exif or image.info.get("exif", b"")) or (int(in_xmp[1]) if in_xmp else 1)
 

@@ -1,5 +1,6 @@
 """Asterisk's AudioSocket: frames of a kind, a length and a payload."""
 
+import math
 import uuid
 from collections.abc import Iterator
 from dataclasses import replace
@@ -41,7 +42,7 @@ class AudioSocket(Protocol[Frame]):
         super().__init__(session, handshake)
         session.configure(replace(session.config, output_rate=_RATE))
         self._unsent = bytearray()
-        self._due = 0.0
+        self._due = -math.inf
 
     @property
     def is_playing(self) -> bool:

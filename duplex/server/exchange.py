@@ -136,11 +136,8 @@ class Exchange:
             self._session.clear_frame()
 
     def report(self, error: DuplexError, cause: object = None) -> None:
-        for message in (messages := list(self._protocol.write_error(error, cause))):
+        for message in self._protocol.write_error(error, cause):
             self._log.append(events.Answered(message))
-        if not messages and self._errors_logged < _MOST_LOGGED_ERRORS:
-            self._errors_logged += 1
-            log_failure(logger, "the client could not be told", error)
 
     def _end(self, ending: Ending) -> None:
         if not self._ending.done():
@@ -157,6 +154,9 @@ class Exchange:
             return is_answered
         except DuplexError as error:
             self.report(error, message)
+            if not any(self._protocol.write_error(error)) and self._errors_logged < _MOST_LOGGED_ERRORS:
+                self._errors_logged += 1
+                log_failure(logger, "a message was ignored", error)
         except Exception as error:
             log_failure(logger, "an event could not be handled", error)
             self.report(DuplexError(f"the server failed: {describe(error)}"), message)

@@ -30,7 +30,12 @@ async def make_secret(address, key=KEY, **body):
     return secret["value"]
 
 
-async def test_each_route_takes_the_credentials_that_it_should():
+@pytest.fixture
+def free_guesses(monkeypatch):
+    monkeypatch.setattr("duplex.server.guesses.AT_ONCE", 10_000)
+
+
+async def test_each_route_takes_the_credentials_that_it_should(free_guesses):
     webrtc = WebRtcConfig(ice_servers=["turn:user:hunter2@127.0.0.1:9"])
     async with guarded(webrtc=webrtc) as address:
         secret = await make_secret(address)
@@ -40,6 +45,8 @@ async def test_each_route_takes_the_credentials_that_it_should():
             ("GET", "/ice-servers"): "secret",
             ("POST", "/v1/realtime/calls"): "secret",
             ("POST", "/v1/realtime/calls/rtc_1/hangup"): "secret",
+            ("POST", "/v1/live/sessions"): "secret",
+            ("POST", "/v1/live/sessions/sess_1/hangup"): "key",
             ("GET", "/metrics"): "key",
             ("POST", "/v1/realtime/client_secrets"): "key",
         }
@@ -114,7 +121,7 @@ async def test_an_expired_secret_starts_no_call_and_ends_none(keys, monkeypatch)
             assert (await fetch("POST", f"{address}/v1/realtime/calls/rtc_1/hangup", secret))[0] == 404
 
 
-async def test_no_change_to_a_secret_is_accepted():
+async def test_no_change_to_a_secret_is_accepted(free_guesses):
     async with guarded() as address:
         secret = await make_secret(address)
         for place in range(3, len(secret) - 1):  # the last letter has bits that mean nothing

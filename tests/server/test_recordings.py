@@ -95,7 +95,9 @@ async def test_a_server_that_does_not_record_says_so():
     ],
 )
 async def test_with_no_key_they_do_not_open_from_another_machine(folder, peer, headers):
-    transport = httpx2.ASGITransport(create_app(fake_models(record=folder)), client=(peer, 1))
+    transport = httpx2.ASGITransport(
+        create_app(fake_models(record=folder), allow_anyone=True), client=(peer, 1)
+    )
     async with httpx2.AsyncClient(
         transport=transport, base_url="http://127.0.0.1", headers=headers
     ) as client:

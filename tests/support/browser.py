@@ -18,7 +18,7 @@ INSECURE_HOST = "duplex.test"
 expect.set_options(timeout=60_000)
 
 # Runs before the page. It taps what the page plays, and counts the loud 40 ms stretches.
-_EAR = """
+EAR = """
 window.heard = { loud: 0, lastLoud: 0 };
 addEventListener("playing", ({ target }) => {
   if (target.tagName !== "AUDIO") return;
@@ -76,7 +76,7 @@ async def browsing(address, *, microphone=None, camera=None, allowed=True, **con
             page.on("pageerror", faults.append)
             page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
             page.on("request", lambda request: requests.append(request.url))
-            await page.add_init_script(_EAR)
+            await page.add_init_script(EAR)
             await page.goto(address)
             yield page
             assert not faults

@@ -59,8 +59,8 @@ class Relay:
 class Line:
     """One connection. It reads in the background, as a healthy client does."""
 
-    def __init__(self, address, key=None, options=None, **query):
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
+    def __init__(self, address, key=None, options=None, headers=None, **query):
+        headers = ({"Authorization": f"Bearer {key}"} if key else {}) | (headers or {})
         url = f"ws{address[4:]}/v1/realtime?{urlencode({'errors': 1} | query)}"
         self._connecting = connect(
             url, additional_headers=headers, proxy=None, close_timeout=0.5, **options or {}

@@ -87,7 +87,7 @@ def _parse(text: str, turn_secret: str | None) -> RTCIceServer:
             raise ValueError
     except ValueError:
         raise SetupError(
-            "an ICE server must look like stun:HOST:3478, turn:HOST:3478 with a TURN secret, "
+            "an ICE server must look like stun:HOST:3478, turn:HOST:3478 with --turn-secret, "
             "or turn:USER:PASSWORD@HOST:3478"
         ) from None  # the text may hold a password
     return server

@@ -122,7 +122,8 @@ async def test_an_item_is_retrieved(server):
     assert item.content[0].transcript == GREETING
 
 
-async def test_a_reset_revives_the_call_after_a_models_failure(server, complaints):
+@pytest.mark.parametrize("resets", [False, True])
+async def test_the_call_goes_on_after_a_models_failure(server, complaints, resets):
     answer = server.model.answer
 
     def fail(_):
@@ -133,9 +134,10 @@ async def test_a_reset_revives_the_call_after_a_models_failure(server, complaint
         await call.caller.say(ASKS_FOR_STORY.path)
         await eventually(lambda: any("ErrorFrame" in line for line in complaints))
         server.model.answer = answer
-        await call.llm.reset_conversation()
-        await server.until("session.created", 2)
+        if resets:
+            await call.llm.reset_conversation()
+            await server.until("session.created", 2)
         await call.caller.say(ASKS_FOR_WEATHER.path)
-        await eventually(lambda: FORECAST in server.said)
-    assert [error["type"] for error in server.errors] == ["server_error"]
+        await eventually(lambda: call.context.messages[-1].get("content") == FORECAST)
+    assert not server.errors and len(server.of("session.created")) == 1 + resets
     complaints[:] = [line for line in complaints if "the model is away" not in line]

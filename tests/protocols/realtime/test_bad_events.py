@@ -35,7 +35,7 @@ BAD_EVENTS = [
     (event("input_audio_buffer.append", audio="é!"), "invalid_value", "base64"),
     (event("input_audio_buffer.commit"), "input_audio_buffer_commit_empty", "100 ms"),
     (event("response.cancel"), "response_cancel_not_active", "cancel"),
-    (event("response.create", response={"conversation": "none"}), "unsupported_parameter", "outside"),
+    (event("response.create", response={"conversation": "other"}), "invalid_value", "conversation"),
     (event("conversation.item.delete", item_id="nope"), "item_not_found", "nope"),
     (event("conversation.item.retrieve", item_id="nope"), "item_retrieve_invalid_item_id", "nope"),
     (

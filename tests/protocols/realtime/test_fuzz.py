@@ -1,6 +1,7 @@
 """Seeded fuzzing of every client event, through a live call, and of the image files that they carry."""
 
 import asyncio
+import functools
 import json
 import random
 from typing import get_args
@@ -58,6 +59,7 @@ def valid_events(item_id="a"):
         {"type": "function_call", "name": "f", "arguments": '{"n": 1}', "call_id": "c"},
         {"type": "function_call_output", "call_id": "c", "output": "Done."},
     ]
+    reference = {"type": "item_reference", "id": item_id}
     events = [
         ("session.update", {"session": {"type": "realtime", **reply, "audio": {"output": output}}}),
         *(("session.update", {"session": {"audio": {"input": each}}}) for each in inputs),
@@ -67,6 +69,7 @@ def valid_events(item_id="a"):
         *((f"conversation.item.{verb}", {"item_id": item_id}) for verb in ("retrieve", "delete")),
         ("conversation.item.truncate", {"item_id": item_id, "content_index": 0, "audio_end_ms": 100}),
         ("response.create", {"response": {**reply, "metadata": {"a": "b"}, "conversation": "auto"}}),
+        ("response.create", {"response": {"conversation": "none", "input": [*items, reference]}}),
         ("response.cancel", {"response_id": "r"}),
         ("duplex.video.append", {"image": IMAGE, "time": 1}),
         ("duplex.watch.set", {"instruction": "Tell me when the door opens."}),
@@ -105,7 +108,8 @@ def hide_other_rates(events):
 @in_virtual_time
 async def test_no_message_fails_the_server_or_spoils_the_call(adapter, seed):
     chance, wire = random.Random(f"{adapter} {seed}"), Wire("Yes, it is.", extensions=seed % 2 == 1)
-    wire.session = DuplexSession(find_plugin("adapter", adapter)(wire.model), stt=wire.stt, tts=FakeVoice())
+    make, wire.has_asides = functools.partial(find_plugin("adapter", adapter), wire.model), True
+    wire.session = DuplexSession(make(), stt=wire.stt, tts=FakeVoice(), new_adapter=make)
     async with wire:
         settings = wire.events[0]["session"]
         for _ in range(MESSAGES):
