@@ -10,6 +10,7 @@ from yarl import URL
 
 from duplex.cli.options import option, options_of, read_settings, was_typed
 from duplex.cli.process import LOG_FORMATS, run, terminated
+from duplex.runtime.memory import freeze_heap
 from duplex.server import DuplexApp
 from duplex.server.limits import USUAL_MAX_CALLS
 from duplex.server.origins import is_loopback
@@ -66,6 +67,7 @@ def serve(
     async def serve_until_stopped() -> None:
         app = DuplexApp(*settings.for_app())
         async with serving_app(app, host, port, tls) as address:
+            freeze_heap()
             if settings.max_calls is None and app.max_calls < USUAL_MAX_CALLS:
                 logger.info(
                     "Models run on these cores, so it takes %d calls at once: see --max-calls", app.max_calls

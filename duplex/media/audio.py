@@ -5,7 +5,7 @@ import wave
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import av
 import numpy as np
@@ -19,6 +19,7 @@ Floats = NDArray[np.floating[Any]]
 
 SPEECH_RATE = 16_000  # what voice detectors, recognizers and audio models take
 NO_SAMPLES: Samples = np.zeros(0, np.float32)
+_FULL_SCALE = np.float32(32768)
 _RATES = range(4_000, 384_001)
 
 
@@ -41,7 +42,8 @@ class Audio:
             or self.samples.dtype.kind != "f"
         ):
             raise InputError("Audio takes a one-dimensional array of floats from -1 to 1")
-        object.__setattr__(self, "samples", self.samples.astype(np.float32, copy=False))
+        if self.samples.dtype != np.float32:
+            object.__setattr__(self, "samples", self.samples.astype(np.float32))
 
     @classmethod
     def read(cls, file: str | Path | bytes) -> Self:
@@ -82,7 +84,8 @@ class Audio:
 
     def pcm16(self) -> bytes:
         """Raw 16-bit little-endian samples. Those past -1 or 1 are clipped."""
-        return np.clip(np.rint(self.samples * 32768), -32768, 32767).astype("<i2").tobytes()
+        levels = np.rint(self.samples * _FULL_SCALE)
+        return bytes(np.minimum(np.maximum(levels, -_FULL_SCALE), _FULL_SCALE - 1).astype("<i2").data)
 
     def wav(self) -> bytes:
         """The bytes of a 16-bit WAV file."""
@@ -108,17 +111,28 @@ class Resampler:
         held = self.flush() if audio.rate != self._source_rate else NO_SAMPLES
         self._source_rate = audio.rate
         if audio.rate == self._rate:
-            return join([held, audio.samples])
+            return join([held, audio.samples]) if len(held) else audio.samples
         # Left to itself, each would start an idle thread for every core, and keep them until it is collected.
         self._filter = self._filter or av.AudioResampler("flt", "mono", self._rate, threads=1)
-        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(audio.samples)[None], "flt", "mono")
-        frame.sample_rate = audio.rate
-        return join([held, *map(_mono, self._filter.resample(frame))])
+        frame = as_frame(audio.samples.tobytes(), "flt", len(audio.samples), audio.rate)
+        return join([held, *(samples_in(each, np.float32) for each in self._filter.resample(frame))])
 
     def flush(self) -> Samples:
         """The samples that the filter still holds."""
         ended, self._filter = self._filter, None
         return join(map(_mono, ended.resample(None))) if ended else NO_SAMPLES
+
+
+def as_frame(data: bytes, sample_format: str, count: int, rate: int) -> av.AudioFrame:
+    """Of mono sound. This and `samples_in` take a third of the time of PyAV's own, for every packet."""
+    frame = av.AudioFrame(sample_format, "mono", count)
+    frame.planes[0].update(data)
+    frame.sample_rate = rate
+    return frame
+
+
+def samples_in(frame: av.AudioFrame, kind: type[np.generic]) -> NDArray[Any]:
+    return np.frombuffer(cast(bytes, frame.planes[0]), kind, frame.samples)
 
 
 def join(chunks: Iterable[Samples]) -> Samples:

@@ -18,6 +18,7 @@ _DTYPES: dict[Encoding, np.dtype[Any]] = {
     "pcma": np.dtype("u1"),
 }
 _MOST_CHANNELS = 32
+_STEP = np.float32(1 / 32768)
 
 
 class PcmDecoder:
@@ -28,17 +29,17 @@ class PcmDecoder:
         self._partial = b""
 
     def decode(self, data: bytes, encoding: Encoding = "pcm16", channels: int = 1) -> Samples:
-        if encoding not in _DTYPES:
-            raise InputError(f"the encoding must be one of {', '.join(_DTYPES)}, not {encoding!r}")
-        _check_channels(channels)
-        if self._format == (encoding, channels):
+        if self._format != (encoding, channels):
+            if encoding not in _DTYPES:
+                raise InputError(f"the encoding must be one of {', '.join(_DTYPES)}, not {encoding!r}")
+            _check_channels(channels)
+        elif self._partial:
             data = self._partial + data
-        whole = len(data) - len(data) % (_DTYPES[encoding].itemsize * channels)
-        values = np.frombuffer(data[:whole], _DTYPES[encoding])
-        if encoding in ("pcmu", "pcma"):
-            values = _g711_levels(encoding)[values]
-        samples = to_mono(values, channels)
-        self._format, self._partial = (encoding, channels), data[whole:]
+        kind = _DTYPES[encoding]
+        count = len(data) // (kind.itemsize * channels) * channels
+        values = np.frombuffer(data, kind, count)
+        samples = to_mono(_g711_levels(encoding).take(values) if kind.kind == "u" else values, channels)
+        self._format, self._partial = (encoding, channels), data[count * kind.itemsize :]
         return samples
 
 
@@ -47,11 +48,14 @@ def to_mono(values: NDArray[Any], channels: int = 1) -> Samples:
     if values.dtype.kind == "f":
         if not np.isfinite(values).all():
             raise InputError("the audio holds NaN or infinite samples")
-        samples = np.clip(values, -1, 1).astype(np.float32)
+        samples: Samples = np.clip(values, -1, 1).astype(np.float32)
     elif values.dtype.kind == "i" and values.dtype.itemsize == 2:
-        samples = values.astype(np.float32) / np.float32(32768)
+        samples = values.astype(np.float32)
+        samples *= _STEP
     else:
         raise InputError(f"audio samples must be int16 or float, not {values.dtype}")
+    if samples.ndim == channels == 1:
+        return samples
     if samples.ndim == 2 and samples.size:
         samples = samples if samples.shape[1] <= samples.shape[0] else samples.T
         channels = samples.shape[1]

@@ -44,7 +44,7 @@ class ResumeOffer:
     seconds: float
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # made for every packet, and a frozen one takes four times as long
 class PushAudio:
     pcm: bytes
     rate: int

@@ -1,8 +1,17 @@
-"""Gives memory back, which a process that has gone quiet does not do by itself."""
+"""Keeps a server's memory level, which Python does not do by itself."""
 
 import ctypes
 import gc
 import sys
+
+
+def freeze_heap() -> None:
+    """Call it once all is loaded. Collections then pass over only what calls make.
+
+    Otherwise each holds up every call, and they are so rare that ended calls pile up between them.
+    """
+    gc.collect()
+    gc.freeze()
 
 
 def release_memory() -> None:

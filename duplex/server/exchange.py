@@ -119,12 +119,12 @@ class Exchange:
 
     def hear(self, audio: Audio) -> None:
         # A push-to-talk client may send nothing between turns, and that time is part of none.
-        is_manual = self._session.config.turn_detection is None
-        samples = audio.samples[-audio.rate // 2 :] if is_manual else audio.samples
+        if self._session.config.turn_detection is None:
+            audio = Audio(audio.samples[-audio.rate // 2 :], audio.rate)
         with contextlib.suppress(InputError):  # a track cannot be refused, so what comes too fast is dropped
-            self.throttle.admit_audio(len(samples) / audio.rate)
+            self.throttle.admit_audio(audio.seconds)
             try:
-                self._session.push_audio(samples, rate=audio.rate)
+                self._session.hear(audio)
             except InputError as error:  # nor can it wait for a commit
                 self._session.clear_audio()
                 self.report(InputError("the input buffer was full, and was cleared", code=error.code))

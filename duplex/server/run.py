@@ -7,6 +7,7 @@ from typing import Any
 
 import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 from yarl import URL
 
 from duplex.models import Models
@@ -24,6 +25,16 @@ class _Server(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         """Signals are the caller's: it cancels its task, which also stops models that are still loading."""
         yield
+
+
+class _WebSockets(WebSocketsSansIOProtocol):
+    """uvicorn stops and restarts reading around every message. This does so only if the app falls behind."""
+
+    def send_receive_event_to_app(self) -> None:
+        is_awaited = self.queue.empty() and not self.read_paused
+        self.read_paused |= is_awaited
+        super().send_receive_event_to_app()
+        self.read_paused &= not is_awaited
 
 
 def serving(
@@ -46,7 +57,7 @@ async def serving_app(app: DuplexApp, host: str, port: int, tls: Certificate | N
         config = uvicorn.Config(
             app,
             http=_impatient_http(patience),
-            ws="websockets-sansio",
+            ws=_WebSockets,
             ws_max_size=MOST_MESSAGE_BYTES,
             ws_ping_interval=patience / 3,
             ws_ping_timeout=patience * 2 / 3,

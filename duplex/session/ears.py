@@ -66,6 +66,8 @@ class Ears:
 
     def listen(self) -> None:
         microphone, floor, transcripts = self.microphone, self._floor, self.transcripts
+        if floor.turn_began is None and microphone.is_waiting:
+            return
         for change in microphone.listen(floor, lambda: transcripts.is_cheap):
             turn_id = microphone.turn_id
             has_stopped = isinstance(change, signals.VoiceStopped)

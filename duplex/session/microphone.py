@@ -51,6 +51,10 @@ class Microphone:
     def clarity(self) -> float:
         return self._listener.gate.clarity
 
+    @property
+    def is_waiting(self) -> bool:
+        return self._listener.is_waiting
+
     def push(self, audio: Audio) -> None:
         self._listener.push(audio, self._clock())
 

@@ -252,7 +252,12 @@ class DuplexSession:
             samples = self._decoder.decode(bytes(pcm), encoding, channels)
         else:
             raise InputError(f"audio must be bytes or an array, not {type(pcm).__name__}")
-        self._driver.push_audio(audio := Audio(np.zeros_like(samples) if self.is_muted else samples, rate))
+        self.hear(Audio(samples, rate))
+
+    def hear(self, audio: Audio) -> None:
+        """As `push_audio`, for sound that a decoder has made, and so needs no checking."""
+        audio = Audio(np.zeros_like(audio.samples), audio.rate) if self.is_muted else audio
+        self._driver.push_audio(audio)
         for listener in self._audio_listeners:
             listener(audio)
 

@@ -100,6 +100,11 @@ class Listener:
             self._append(np.zeros(round(gap * SPEECH_RATE), np.float32))
             self._next_due, self._is_padding, self.padded = clock, True, self.padded + gap
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it has only noise that it is letting gather, or less than a window."""
+        return not self._has_news and self._judged + WINDOW > self._converted
+
     def step(self, threshold: float, is_urgent: bool) -> Iterator[VoiceStarted | VoiceStopped | None]:
         """Judges the windows that are waiting, and yields for each what changed, if anything.
 

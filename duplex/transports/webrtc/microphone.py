@@ -8,7 +8,8 @@ from aiortc import RTCRtpReceiver
 from aiortc.rtp import RtpPacket
 
 from duplex.media import Audio
-from duplex.media.audio import Samples
+from duplex.media.audio import Samples, samples_in
+from duplex.media.pcm import to_mono
 
 RATE = 48_000  # Opus's RTP clock
 
@@ -40,7 +41,9 @@ class OpusMicrophone:
 
     def add(self, packet: RtpPacket, retransmitted: bool = False) -> tuple[bool, list[object]]:
         """As aiortc calls a jitter buffer. No frames go back, so its decoder and queue stay idle."""
-        if packet.payload:
+        if packet.timestamp == self._next and not self._held:
+            self._take(packet.timestamp, packet.payload, 0)
+        elif packet.payload:
             lost_track = self._next is None or self._late_in_a_row > _MOST_LATE
             if lost_track or abs(self._ahead(packet.timestamp)) > _LONGEST_GAP:
                 self._next, self._held = packet.timestamp, {}
@@ -55,11 +58,13 @@ class OpusMicrophone:
             gap = 0 if abs(gap) < _WOBBLE else gap
             if gap > 0 and len(self._held) <= _MOST_HELD:
                 return
-            payload = self._held.pop(timestamp)
-            self._late_in_a_row = self._late_in_a_row + 1 if gap < 0 else 0
-            if gap >= 0 and (samples := self._decode(payload)) is not None:
-                self._next = timestamp + len(samples)
-                self._hear(Audio(np.pad(samples, (gap, 0)) if gap else samples, RATE))
+            self._take(timestamp, self._held.pop(timestamp), gap)
+
+    def _take(self, timestamp: int, payload: bytes, gap: int) -> None:
+        self._late_in_a_row = self._late_in_a_row + 1 if gap < 0 else 0
+        if gap >= 0 and payload and (samples := self._decode(payload)) is not None:
+            self._next = timestamp + len(samples)
+            self._hear(Audio(np.pad(samples, (gap, 0)) if gap else samples, RATE))
 
     def _ahead(self, timestamp: int) -> int:
         assert self._next is not None
@@ -70,4 +75,4 @@ class OpusMicrophone:
             (frame,) = self._decoder.decode(av.Packet(payload))
         except (av.FFmpegError, ValueError):
             return None
-        return np.asarray(frame.to_ndarray()[0] / 32768, np.float32)
+        return to_mono(samples_in(frame, np.int16))

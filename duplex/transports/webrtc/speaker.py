@@ -5,10 +5,10 @@ import math
 from fractions import Fraction
 
 import av
-import numpy as np
 from aiortc import MediaStreamTrack
 
 from duplex.media import Audio
+from duplex.media.audio import as_frame
 
 RATE = 24_000
 
@@ -16,6 +16,9 @@ _PACKET_S = 0.02
 _PACKET_SAMPLES = round(RATE * _PACKET_S)
 _PACKET_BYTES = 2 * _PACKET_SAMPLES
 _LONGEST_BURST_S = 0.2
+_SILENCES_ENCODED = 25  # by then the encoder's packets have nothing of the last sound, and one is repeated
+_CLOCK_RATE = 48_000  # RTP's for Opus, so that aiortc need not convert
+_TIME_BASE = Fraction(1, _CLOCK_RATE)
 
 
 class OpusSpeaker(MediaStreamTrack):
@@ -37,7 +40,9 @@ class OpusSpeaker(MediaStreamTrack):
         self._encoder = av.CodecContext.create("libopus", "w")
         self._encoder.format, self._encoder.layout, self._encoder.sample_rate = "s16", "mono", RATE
         self._encoder.bit_rate = 48_000
-        self._encoder.options = {"application": "voip", "compression_level": "5"}
+        # At this rate, the mode for music is truer to a voice than that for speech, at a third of the work.
+        self._encoder.options = {"application": "audio", "compression_level": "2"}
+        self._silences = 0
 
     def play(self, audio: Audio) -> None:
         # The session paces what it gives, so sound piles up only if nothing takes it.
@@ -54,11 +59,16 @@ class OpusSpeaker(MediaStreamTrack):
         if now - self._slot * _PACKET_S > _LONGEST_BURST_S:
             self._slot = math.ceil(now / _PACKET_S)
         await asyncio.sleep(self._slot * _PACKET_S - now)
+        self._silences = 0 if self._unsent else self._silences + 1
+        if self._silences <= _SILENCES_ENCODED:
+            self._last = self._encode()
+        self._last.pts, self._last.time_base = self._slot * _PACKET_SAMPLES * _CLOCK_RATE // RATE, _TIME_BASE
+        return self._last
+
+    def _encode(self) -> "av.Packet[av.AudioStream]":
         pcm = bytes(self._unsent[:_PACKET_BYTES]).ljust(_PACKET_BYTES, b"\0")
         del self._unsent[:_PACKET_BYTES]
-        frame = av.AudioFrame.from_ndarray(np.frombuffer(pcm, "<i2")[None], "s16", "mono")
-        frame.sample_rate, frame.pts = RATE, self._encoded
-        self._encoded += _PACKET_SAMPLES
+        frame = as_frame(pcm, "s16", _PACKET_SAMPLES, RATE)
+        frame.pts, self._encoded = self._encoded, self._encoded + _PACKET_SAMPLES
         (packet,) = self._encoder.encode(frame)
-        packet.pts, packet.time_base = self._slot * _PACKET_SAMPLES, Fraction(1, RATE)
         return packet
