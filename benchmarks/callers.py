@@ -162,6 +162,20 @@ async def by_webrtc(address: str, camera: "Camera | None" = None) -> AsyncIterat
         await caller.peer.close()
 
 
+@contextlib.asynccontextmanager
+async def by_live_webrtc(address: str) -> AsyncIterator[RtcCaller]:
+    caller = RtcCaller()
+    try:
+        body = {"session": {"model": "any"}, "transport": {"type": "webrtc", "sdp": await caller.offer()}}
+        async with aiohttp.request(
+            "POST", f"{address}/v1/live/sessions", json=body, raise_for_status=True
+        ) as response:
+            await caller.accept((await response.json())["transport"]["sdp"], "session.started")
+        yield caller
+    finally:
+        await caller.peer.close()
+
+
 class _Microphone(MediaStreamTrack):
     kind = "audio"
 

@@ -18,6 +18,7 @@ _LAST_WORDS_S = 10
 class Server:
     address: str
     pid: int
+    audiosocket_port: int
 
     def usage(self) -> tuple[float, float]:
         """CPU seconds and MiB, of its process and that one's children."""
@@ -41,7 +42,8 @@ async def started(*command: str) -> AsyncIterator[Server]:
             log += line
         relay = asyncio.create_task(_pass_on(process.stderr))
         try:
-            yield Server(line.split()[-1].decode(), process.pid)
+            port = re.search(rb"AudioSocket on .* port (\d+)", log)
+            yield Server(line.split()[-1].decode(), process.pid, int(port[1]) if port else 0)
         finally:
             relay.cancel()
     finally:

@@ -13,11 +13,13 @@ from benchmarks.callers import Caller, Camera, by_webrtc, by_websocket
 from benchmarks.calls.bench import opener
 from benchmarks.calls.stand_ins import StandIns
 from benchmarks.server import DUPLEX_SERVE, Server, started
+from benchmarks.telephones import LivePhone, TwilioPhone, by_audiosocket, by_socket
 
 _TURNS, _TURN_S = 3, 13
+_LEAST_HEARD_S = 5
 _BUSY_SHARE = 0.6  # the rest of the core is for turns that come together
 
-Dial = Callable[[str], contextlib.AbstractAsyncContextManager[Caller]]
+Dial = Callable[[Server], contextlib.AbstractAsyncContextManager[Caller]]
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,8 @@ class Case:
     at_urls: tuple[str, ...] = ("--llm", "--stt", "--tts")
 
 
-def _with_camera(address: str) -> contextlib.AbstractAsyncContextManager[Caller]:
-    return by_webrtc(address, Camera(_scene()))
+def _with_camera(server: Server) -> contextlib.AbstractAsyncContextManager[Caller]:
+    return by_webrtc(server.address, Camera(_scene()))
 
 
 @functools.cache
@@ -38,10 +40,13 @@ def _scene() -> Image.Image:
 
 
 CASES = (
-    Case("WebSocket", by_websocket, 20),
-    Case("WebRTC", by_webrtc, 10),
+    Case("WebSocket", lambda server: by_websocket(server.address), 20),
+    Case("Twilio", lambda server: by_socket(TwilioPhone(), server.address), 20),
+    Case("AudioSocket", lambda server: by_audiosocket(server.audiosocket_port), 20),
+    Case("Live by WebSocket", lambda server: by_socket(LivePhone(), server.address), 20),
+    Case("WebRTC", lambda server: by_webrtc(server.address), 10),
     Case("WebRTC with a camera", _with_camera, 5),
-    Case("WebSocket, with speech in process", by_websocket, 4, ("--llm",)),
+    Case("WebSocket, with speech in process", lambda server: by_websocket(server.address), 3, ("--llm",)),
 )
 
 
@@ -49,21 +54,21 @@ async def _converse(caller: Caller, delay: float, turns: int) -> None:
     """It asks for a story of about 8 s, again and again."""
     await asyncio.sleep(delay)
     for _ in range(turns):
-        due, told = time.monotonic() + _TURN_S, len(caller.of("response.done"))
-        await caller.say(opener())
-        done = await caller.until("response.done", told + 1)
-        if done["response"]["status"] != "completed" or not caller.sounds(since=due - _TURN_S):
-            raise RuntimeError(f"a turn was not answered aloud: {done}")
+        due = time.monotonic() + _TURN_S
+        asked = await caller.say(opener())
         await asyncio.sleep(due - time.monotonic())
+        if not (sounds := caller.sounds(since=asked)) or sounds[-1] - sounds[0] < _LEAST_HEARD_S:
+            raise RuntimeError("a story was not told aloud, to its end")
+        caller.arrivals.clear()
 
 
 async def _cost(server: Server, case: Case) -> tuple[float, float, float]:
     """CPU ms for each second of a call, MiB for each call, and MiB with none."""
-    async with case.dial(server.address) as caller:
+    async with case.dial(server) as caller:
         await _converse(caller, 0, 1)
     _, idle_mib = server.usage()
     async with contextlib.AsyncExitStack() as stack:
-        callers = [await stack.enter_async_context(case.dial(server.address)) for _ in range(case.calls)]
+        callers = [await stack.enter_async_context(case.dial(server)) for _ in range(case.calls)]
         began, (cpu_before, _) = time.monotonic(), server.usage()
         await asyncio.gather(
             *(_converse(caller, _TURN_S / 3 * n / case.calls, _TURNS) for n, caller in enumerate(callers))
@@ -78,7 +83,7 @@ async def main() -> None:
         models.known = {opener()}
         for case in CASES:
             flags = [word for part in case.at_urls for word in (part, models.url)]
-            async with started(*DUPLEX_SERVE, *flags) as server:
+            async with started(*DUPLEX_SERVE, *flags, "--audiosocket-port", "0") as server:
                 cpu_ms, mib, idle_mib = await _cost(server, case)
             fit = int(1000 * _BUSY_SHARE / cpu_ms)
             print(f"{case.name:36}{case.calls:6}{cpu_ms:8.0f}{mib:6.1f}{idle_mib:10.0f}{fit:14}", flush=True)

@@ -17,8 +17,8 @@ from benchmarks.clips import Clip
 from benchmarks.soak.models import ModelProcess, interruption, requests
 from duplex.client import RealtimeClient
 
-_PATIENCE_S = 20
-_DROPS, _INTERRUPTIONS, _HANG_UPS = 0.15, 0.4, 0.08  # the chance of each, in a turn
+PATIENCE_S = 20
+_DROPS, INTERRUPTIONS, HANG_UPS = 0.15, 0.4, 0.08  # the chance of each, in a turn
 
 
 def outcome(events: Sequence[dict[str, Any]]) -> str | None:
@@ -57,13 +57,13 @@ class Visitor:
 
     async def _talk(self, until: float) -> None:
         chance = self._chance
-        while time.monotonic() < until and chance.random() > _HANG_UPS:
+        while time.monotonic() < until and chance.random() > HANG_UPS:
             was_answered = await self._take_turn(chance.choice(requests()))
             await asyncio.sleep(chance.uniform(0.3, 1.5))
-            if was_answered and self._is_replying and chance.random() < _INTERRUPTIONS:
+            if was_answered and self._is_replying and chance.random() < INTERRUPTIONS:
                 self._tally["interruptions"] += 1
                 await self._take_turn(interruption())
-            async with asyncio.timeout(_PATIENCE_S):
+            async with asyncio.timeout(PATIENCE_S):
                 while self._is_replying:  # noqa: ASYNC110
                     await asyncio.sleep(0.2)
             await asyncio.sleep(chance.uniform(0.5, 2))
@@ -74,13 +74,13 @@ class Visitor:
         if self._chance.random() < _DROPS:
             await asyncio.sleep(self._chance.uniform(0, 1.5))
             await self._drop()
-        deadline = time.monotonic() + _PATIENCE_S
+        deadline = time.monotonic() + PATIENCE_S
         while not (result := outcome(self._events[began:])) and time.monotonic() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(0.1)
         if result == "turns with an error event" and self._models.up_since < began_at:
             result = "turns failed for no cause"
         if result is None:
-            print("A turn was lost:", *(event["type"] for event in self._events[began:]), file=sys.stderr)
+            print(f"A turn was lost ({clip.text}):", self._events[began:], file=sys.stderr)
         self._tally[result or "turns lost"] += 1
         return result == "turns answered"
 

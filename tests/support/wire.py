@@ -35,10 +35,11 @@ class Wire:
     def __init__(self, model=None, extensions=False, bridge=None, config=None, speaker=None, stt=None):
         self.model = FakeModel(model) if isinstance(model, str) else model or FakeModel()
         self.stt = stt or FakeRecognizer("What was said.")
+        self.tts = FakeVoice()
         self.session = DuplexSession(
             CascadeAdapter(self.model),
             stt=self.stt,
-            tts=FakeVoice(),
+            tts=self.tts,
             bridge=bridge,
             config=config,
             new_adapter=lambda: CascadeAdapter(self.model),
