@@ -104,6 +104,7 @@ PRINTS = {  # a program that is not listed must print nothing
     "README.md#embed-it": r"You said: Hello\n",
     "docs/embedding.md#sessions": r"Hello there\.\n",
     "docs/embedding.md#the-client": r"Hello there\. 0\.[1-9]\d*\n",
+    "docs/live.md#openai-live": r"Hello there\.",
     "docs/protocol.md#protocol": r"Hello there\.\n",
 }
 
@@ -139,6 +140,7 @@ def test_no_block_escapes_by_its_label():
         "json",
         "csv",
         "caddyfile",
+        "ini",
         "",
     }
     assert [
@@ -261,6 +263,12 @@ def test_the_readmes_agent_works_on_the_embedded_model(files_in_the_docs):
         caller.type("A large latte, please.")
         caller.type("Yes, it is.")
     caller.assert_ran("order", drink="latte", size="large")
+
+
+def test_the_telephone_menu_transfers(files_in_the_docs):
+    with Caller(load_agent("menu.py"), FakeModel()) as caller:
+        assert caller.press("0") == "Putting you through."
+    assert caller.transferred_to == "+15550100"
 
 
 def test_the_phrases_file_adds_its_phrases(files_in_the_docs):
