@@ -35,7 +35,7 @@ def live_routes(switchboard: Switchboard) -> list[BaseRoute]:
         return Response()
 
     async def refuse(request: Request) -> Response:
-        raise _unsupported(request.path_params["action"])
+        raise _unsupported(request.path_params.get("action", "content"))
 
     async def refuse_upgrade(socket: WebSocket) -> None:
         await refuse_socket(socket, Live, _unsupported(socket.path_params["action"]))
@@ -43,7 +43,8 @@ def live_routes(switchboard: Switchboard) -> list[BaseRoute]:
     return [
         Route("/v1/live/sessions", create, methods=["POST"]),
         Route("/v1/live/sessions/{id}/hangup", hang_up, methods=["POST"]),
-        Route("/v1/live/sessions/{id}/{action}", refuse, methods=["GET", "POST"]),
+        Route("/v1/live/sessions/{id}/{action}", refuse, methods=["POST"]),
+        Route("/v1/live/sessions/{id}/content", refuse),
         WebSocketRoute("/v1/live/sessions/{id}/{action}", refuse_upgrade),
     ]
 
