@@ -45,8 +45,8 @@ class AudioSocket(Protocol[Frame]):
         self._due = -math.inf
 
     @property
-    def is_playing(self) -> bool:
-        return bool(self._unsent)
+    def unplayed(self) -> float:
+        return len(self._unsent) / _FRAME_BYTES * _FRAME_S
 
     @staticmethod
     def parse(data: str | bytes) -> Frame:

@@ -102,9 +102,9 @@ class Protocol(ABC, Generic[Parsed]):
         self.session = session
 
     @property
-    def is_playing(self) -> bool:
-        """Whether sound is known not to have been played yet. An agent that hangs up waits for it."""
-        return False
+    def unplayed(self) -> float:
+        """Seconds of sound known not to have played yet. A reply's end and a hang-up wait for them."""
+        return 0.0
 
     def greet(self, has_speaker: bool, resume: ResumeOffer | None) -> Iterable[Message]:
         """A connection begins. If it `has_speaker`, the reply's sound goes there, and not into messages."""

@@ -58,7 +58,7 @@ def parse_json(kinds: TypeAdapter[T], message: str | bytes, tag: str | None = "t
     try:
         return kinds.validate_json(message)
     except ValidationError as refusal:
-        error = refusal.errors(include_url=False, include_input=False)[0]
+        error = refusal.errors(include_url=False)[0]
         raise _explain(error, message, tag) from None
 
 
@@ -119,4 +119,6 @@ def _explain(error: ErrorDetails, message: str | bytes, tag: str | None) -> BadE
     if kind == "extra_forbidden":
         return BadEventError(f"{param} is unknown or not supported", "unknown_parameter", param, event_id)
     reason = error["msg"].removeprefix("Value error, ")[:300]
+    if kind == "literal_error" and isinstance(error["input"], str):
+        reason += f", not {error['input'][:40]!r}"
     return BadEventError(f"{param}: {reason}", "invalid_value", param, event_id)

@@ -1,7 +1,6 @@
 """Twilio's Media Streams: JSON messages that carry μ-law sound."""
 
 import contextlib
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated, Literal
@@ -16,6 +15,7 @@ from duplex.session.session import DuplexSession
 
 _RATE = 8000
 _MOST_MARKS = 512
+_LEAST_S = 0.001
 _Text = Annotated[str, Field(max_length=1000)]
 
 
@@ -92,12 +92,15 @@ class Twilio(Protocol[Event]):
         session.configure(replace(session.config, output_rate=_RATE))
         self._stream = handshake.opening
         self._item_id, self._sent, self._count = "", 0.0, 0
-        self._unplayed: dict[str, tuple[str, float]] = {}  # by name: the item, and the seconds of it before
+        self._marks: dict[str, tuple[str, float]] = {}  # by name: the item, and the seconds of it before
         self._played = ("", 0.0)
 
     @property
-    def is_playing(self) -> bool:
-        return bool(self._unplayed)
+    def unplayed(self) -> float:
+        if not self._marks:
+            return 0.0
+        item_id, seconds = next(reversed(self._marks.values()))
+        return max(seconds - self._played_of(item_id), _LEAST_S)
 
     @staticmethod
     def parse(data: str | bytes) -> Event:
@@ -107,9 +110,9 @@ class Twilio(Protocol[Event]):
         match message:
             case Media(media=sound) if sound.track != "outbound":
                 yield PushAudio(sound.payload, _RATE, "pcmu")
-            case Mark(mark=mark) if mark.name in self._unplayed:  # those that `clear` sends back are not
-                while mark.name in self._unplayed:
-                    self._played = self._unplayed.pop(next(iter(self._unplayed)))
+            case Mark(mark=mark) if mark.name in self._marks:  # those that `clear` sends back are not
+                while mark.name in self._marks:
+                    self._played = self._marks.pop(next(iter(self._marks)))
             case Dtmf(dtmf=press):
                 self.session.press_key(press.digit)
             case Bare(event="stop"):
@@ -124,9 +127,9 @@ class Twilio(Protocol[Event]):
                 yield self._message("media", payload=as_base64(audio.resampled(_RATE), "pcmu"))
             case events.ReplyText() | events.ReplyEnded(status="completed" | "failed") if self._item_id:
                 self._count += 1
-                self._unplayed[name := str(self._count)] = (self._item_id, self._sent)
-                if len(self._unplayed) > _MOST_MARKS:
-                    del self._unplayed[next(iter(self._unplayed))]
+                self._marks[name := str(self._count)] = (self._item_id, self._sent)
+                if len(self._marks) > _MOST_MARKS:
+                    del self._marks[next(iter(self._marks))]
                 yield self._message("mark", name=name)
             case events.SpeechStarted() | events.ReplyEnded() if self._item_id:
                 self._keep_what_was_played()
@@ -134,12 +137,14 @@ class Twilio(Protocol[Event]):
                 yield self._message("clear")
 
     def _keep_what_was_played(self) -> None:
-        items = {item_id for item_id, _ in self._unplayed.values()}
-        self._unplayed.clear()
+        items = {item_id for item_id, _ in self._marks.values()}
+        self._marks.clear()
         for item_id in items if self.session.is_open else ():
-            seconds = self._played[1] if item_id == self._played[0] else 0.0
             with contextlib.suppress(InputError):  # a notice leaves no item
-                self.session.truncate(item_id, math.ceil(seconds * 1000 + 0.5) / 1000)
+                self.session.truncate(item_id, self._played_of(item_id) + _LEAST_S)
+
+    def _played_of(self, item_id: str) -> float:
+        return self._played[1] if item_id == self._played[0] else 0.0
 
     def _message(self, event: str, **fields: str) -> Json:
         return {"event": event, "streamSid": self._stream} | ({event: fields} if fields else {})

@@ -48,7 +48,9 @@ class Access:
             raise SetupError("an API key must be one or more ASCII letters, digits or signs, with no spaces")
         self._seals = {key: _seal_for(key) for key in self.keys or [""]}
         self.first_key = next(iter(self._seals))
-        self._allow_anyone, self._guesses = allow_anyone, Guesses()
+        self._allow_anyone = allow_anyone
+        # A secret can be sealed with a guessed key. Counted apart, stale ones do not shut out a key's owner.
+        self._wrong_keys, self._wrong_secrets = Guesses("keys"), Guesses("client secrets")
 
     @property
     def is_keyed(self) -> bool:
@@ -67,18 +69,20 @@ class Access:
             self._check_not_exposed(client)
             return ""
         if given := _credential(client):
-            self._guesses.check(host := client.client.host if client.client else "")
+            (guesses := self._guesses_like(given)).check(_address_of(client))
             if any(is_same(given, key) for key in self.keys):
                 return given
-            self._guesses.note(host, given)
+            guesses.note(_address_of(client), given)
         cause = "what was given is not one" if given else "none was given"
         raise InputError(f"this needs {wanted}: {cause}", code="invalid_api_key")
 
     def admit(self, client: HTTPConnection, *, even_late: bool = False) -> Credential:
         """Raises InputError."""
         self._check_not_exposed(client)
+        if given := _credential(client):
+            self._guesses_like(given).check(_address_of(client))
         for key, seal in self._seals.items():
-            if opened := _open(seal, _credential(client)):
+            if opened := _open(seal, given):
                 expires_at, _, settings = opened.partition(" ")
                 if time.time() >= int(expires_at) and not even_late:
                     raise InputError("the client secret has expired", code="client_secret_expired")
@@ -96,6 +100,9 @@ class Access:
             )
         return secret
 
+    def _guesses_like(self, given: str) -> Guesses:
+        return self._wrong_secrets if given.startswith(_SECRET_PREFIX) else self._wrong_keys
+
     def _check_not_exposed(self, client: HTTPConnection) -> None:
         if not (self.keys or self._allow_anyone) and _is_forwarded(client):
             raise InputError(
@@ -107,6 +114,10 @@ class Access:
 
 def is_from_this_machine(client: HTTPConnection) -> bool:
     return bool(client.client and is_loopback(client.client.host)) and not _is_forwarded(client)
+
+
+def _address_of(client: HTTPConnection) -> str:
+    return client.client.host if client.client else ""
 
 
 def _is_forwarded(client: HTTPConnection) -> bool:

@@ -66,6 +66,7 @@ class DuplexApp(Starlette, Resource):
         self._switchboard = switchboard = Switchboard(models, self._access, limits, webrtc, self._metrics)
         self._loader, self._calls = switchboard.loader, switchboard.calls
         self._audiosocket = AudioSocketServer(switchboard, telephones, limits.peer_timeout)
+        self._twilio = TwilioRoutes(switchboard, telephones)
         routes = [
             Route("/health", self._health),
             Route("/metrics", self._scrape),
@@ -78,7 +79,7 @@ class DuplexApp(Starlette, Resource):
             Route("/v1/realtime/client_secrets", self._give_secret, methods=["POST"]),
             *(Route(path, self._refuse_beta, methods=["POST"]) for path in _BETA_PATHS),
             *live_routes(switchboard),
-            *TwilioRoutes(switchboard, telephones).routes,
+            *self._twilio.routes,
             Route("/ice-servers", self._ice_servers),
             Route("/voices", self._voices),
             *recording_routes(models.record, self._access),
@@ -115,6 +116,7 @@ class DuplexApp(Starlette, Resource):
     async def drain(self) -> None:
         """Refuses new calls, and returns when the others are over. At `drain_timeout` it ends them."""
         await self._calls.drain(self.limits.drain_timeout)
+        await self._twilio.drain()
 
     async def aclose(self) -> None:
         """Ends the calls at once, and frees the models."""

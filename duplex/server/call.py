@@ -40,6 +40,10 @@ class Caller:
     resume_token: str | None = field(default=None, repr=False)
     credential: Credential | None = None  # a telephone has none
 
+    @property
+    def key(self) -> str:
+        return self.credential.key if self.credential else ""
+
 
 @dataclass(frozen=True)
 class _Return:

@@ -63,10 +63,8 @@ def opened(credential: Credential | None, query: Mapping[str, str]) -> Handshake
     return Handshake(query, (), secret, caller=json.loads(secret).get("caller") or {})
 
 
-def calls_allowed(credential: Credential) -> int | None:
-    """At once, on a client secret."""
-    return (
-        json.loads(credential.settings).get("max_calls", 1)
-        if credential.key and credential.settings
-        else None
-    )
+def calls_allowed(credential: Credential | None) -> int | None:
+    """At once, on a client secret. With no keys, anyone can make more secrets, so there is no limit."""
+    if not (credential and credential.key and credential.settings):
+        return None
+    return int(json.loads(credential.settings).get("max_calls", 1))

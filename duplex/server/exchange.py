@@ -45,6 +45,7 @@ class Exchange:
     def __init__(self, protocol: Protocol[Any]) -> None:
         self.throttle = Throttle()
         self._protocol, self._session, self._log = protocol, protocol.session, protocol.session.log
+        self._session.follow_playback(lambda: protocol.unplayed)
         self._usual = self._session.config
         self._resumption = Resumption(self._session)
         self._clock = asyncio.get_running_loop().time
@@ -85,7 +86,7 @@ class Exchange:
             await asyncio.wait([self._ending])
         while self._clock() < given_up:
             if self._ending.done():
-                if self._ending.result() is Ending.HUNG_UP or not self._protocol.is_playing:
+                if self._ending.result() is Ending.HUNG_UP or not self._protocol.unplayed:
                     break
                 given_up = min(given_up, self._clock() + _PLAYING_OUT_S)
             step = beat or _PLAYING_CHECK_S

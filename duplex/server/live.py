@@ -30,8 +30,11 @@ def live_routes(switchboard: Switchboard) -> list[BaseRoute]:
         return JSONResponse({"session": {"id": call.session.id}, "transport": transport}, 201)
 
     async def hang_up(request: Request) -> Response:
-        switchboard.access.require_key(request)  # a session's id is in the logs, so it is no secret
-        await switchboard.calls.hang_up(lambda call: call.session.id == request.path_params["id"])
+        key = switchboard.access.require_key(request)  # a session's id is in the logs, so it is no secret
+        meant = (request.path_params["id"], Live, key)
+        await switchboard.calls.hang_up(
+            lambda call: (call.session.id, call.caller.protocol, call.caller.key) == meant
+        )
         return Response()
 
     async def refuse(request: Request) -> Response:

@@ -55,11 +55,11 @@ class Switchboard:
         credential = self.access.admit(client)
         return Caller(protocol, opened(credential, client.query_params), credential=credential)
 
-    def check_room(self) -> None:
+    def check_room(self, expected: int) -> None:
         """Raises DuplexError if a new call would not be taken at once."""
         if not self.loader.begin().done() or self.loader.failure:
             raise DuplexError("the models are not ready", code="models_not_ready")
-        self.calls.check_room()
+        self.calls.check_room(expected)
 
     async def connect(self, carrier: Carrier, caller: Caller) -> Call:
         """Raises DuplexError, and then `carrier` is still the caller's to tell why, and to close."""
@@ -71,8 +71,8 @@ class Switchboard:
         is_visitor = not is_owner and self._models.is_private(has_keys=self.access.is_keyed)
         caller = replace(caller, handshake=replace(caller.handshake, is_visitor=is_visitor))
         if caller.protocol.client_opens and caller.handshake.opening is None:
-            await self.calls.make_room(caller)  # while a refusal can still have a status
-            caller = await _introduced(carrier, caller)
+            with self.calls.awaiting_start(caller):
+                caller = await _introduced(carrier, caller)
         return await self.calls.connect(carrier, caller)
 
     async def hold_socket(

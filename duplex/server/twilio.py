@@ -1,6 +1,7 @@
 """Twilio's webhooks and its stream, each checked by its signature."""
 
-from collections import OrderedDict
+import asyncio
+import contextlib
 from collections.abc import Mapping
 from urllib.parse import parse_qsl
 
@@ -23,7 +24,8 @@ from duplex.server.switchboard import Switchboard
 from duplex.server.telephones import TelephoneConfig
 
 _STREAM, _AFTER = "/v1/twilio", "/v1/twilio/after"
-_MOST_TRANSFERS = 1000  # that Twilio has not asked for yet
+_ON_ITS_WAY_S = 5.0  # for the stream to follow the webhook, and the last request the stream
+_REMEMBERED_S = 60.0
 
 
 class TwilioRoutes:
@@ -31,21 +33,32 @@ class TwilioRoutes:
         self._switchboard, self._public_url = switchboard, config.public_url
         token = config.twilio_auth_token
         self._validator = RequestValidator(token.strip()) if token else None
-        self._transfers: OrderedDict[str, str] = OrderedDict()
+        self._expected: set[str] = set()  # the calls that were told to connect, by their SID
+        self._ended: dict[str, str | None] = {}  # those that the agent ended, and where each is to go
         self.routes: list[BaseRoute] = [
             WebSocketRoute(_STREAM, self._stream),
             Route(_STREAM, self._answer, methods=["POST"]),
             Route(_AFTER, self._go_on, methods=["POST"]),
         ]
 
+    async def drain(self) -> None:
+        """Waits a little for Twilio to ask what becomes of the last calls."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_ON_ITS_WAY_S):
+                while self._ended:  # noqa: ASYNC110
+                    await asyncio.sleep(0.1)
+
     async def _answer(self, request: Request) -> Response:
         form, twiml = await self._checked_form(request, _STREAM), VoiceResponse()
+        sid = form.get("CallSid", "")
         try:
-            self._switchboard.check_room()
+            self._switchboard.check_room(len(self._expected - {sid}))
         except DuplexError as error:
             self._switchboard.note_refusal(error, "A Twilio call")
             twiml.reject(reason="busy")
             return _as_response(twiml)
+        self._expected.add(sid)
+        asyncio.get_running_loop().call_later(_ON_ITS_WAY_S, self._expected.discard, sid)
         theirs, ours = ("To", "From") if form.get("Direction", "").startswith("outbound") else ("From", "To")
         numbers = {"phone": form.get(theirs, ""), "line": form.get(ours, "")}
         stream = twiml.connect().stream(url=f"wss://{self._place_of(request, _STREAM)}{_STREAM}")
@@ -57,7 +70,7 @@ class TwilioRoutes:
     async def _go_on(self, request: Request) -> Response:
         """Twilio asks once the stream has closed."""
         form, twiml = await self._checked_form(request, _AFTER), VoiceResponse()
-        if (to := self._transfers.pop(form.get("CallSid", ""), None)) is None:
+        if (to := self._ended.pop(form.get("CallSid", ""), None)) is None:
             twiml.hangup()
         elif to.startswith("sip"):
             twiml.dial().sip(to)
@@ -74,11 +87,12 @@ class TwilioRoutes:
         await self._switchboard.hold_socket(Twilio, socket, admit, self._follow)
 
     def _follow(self, call: Call) -> None:
+        self._expected.discard(sid := call.caller.handshake.caller["call_sid"])
+
         def note(event: events.SessionEvent) -> None:
-            if isinstance(event, events.HungUp) and event.transfer_to:
-                self._transfers[call.caller.handshake.caller["call_sid"]] = event.transfer_to
-                if len(self._transfers) > _MOST_TRANSFERS:
-                    self._transfers.popitem(last=False)
+            if isinstance(event, events.HungUp):
+                self._ended[sid] = event.transfer_to
+                asyncio.get_running_loop().call_later(_REMEMBERED_S, self._ended.pop, sid, None)
 
         call.session.log.listen(note)
 

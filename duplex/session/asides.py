@@ -1,10 +1,11 @@
 """Replies that do not follow from the conversation, or do not join it."""
 
 import asyncio
-from collections.abc import Callable
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import replace
 
-from duplex.adapter import DuplexAdapter, SessionView
+from duplex.adapter import DuplexAdapter, DuplexCapability, OutputChunk, SessionView
 from duplex.chat import Usage
 from duplex.conversation import new_id
 from duplex.errors import InputError
@@ -18,29 +19,46 @@ _MOST_AT_ONCE = 4
 _MOST_RETOLD = 256
 _LONGEST_TEXT = 100_000
 
+Look = Callable[[], Awaitable[SessionView]]
 
-class Asides:
-    """Each is made by an adapter of its own, so that the call's adapter remembers nothing of it.
 
-    Written ones need no floor: they run beside the talk, and are reported whole.
-    """
+class Bystander(DuplexAdapter):
+    """Has each reply made by a new adapter, so that the call's own remembers nothing of it."""
 
-    def __init__(self, new_adapter: Callable[[], DuplexAdapter] | None, log: EventLog, tasks: Tasks) -> None:
-        self._new_adapter, self._log, self._tasks = new_adapter, log, tasks
-        self._running: dict[str, tuple[AsideEnded, asyncio.Task[None]]] = {}
+    def __init__(self, new_adapter: Callable[[], DuplexAdapter] | None, capability: DuplexCapability) -> None:
+        self._new_adapter, self._capability = new_adapter, capability
 
     def check(self) -> None:
         if self._new_adapter is None:
             raise InputError("this needs a session that Models made", code="unsupported_parameter")
 
-    async def adapter_for(self, view: SessionView) -> DuplexAdapter:
-        assert self._new_adapter
-        adapter = self._new_adapter()
-        for place in range(len(view.items))[-_MOST_RETOLD:]:
-            await adapter.on_input(replace(view, items=view.items[: place + 1]), view.items[place])
-        return adapter
+    def capabilities(self) -> DuplexCapability:
+        return self._capability
 
-    def start(self, options: ReplyOptions, view: SessionView, patience: float) -> None:
+    async def respond(self, session: SessionView) -> AsyncIterator[OutputChunk]:
+        assert self._new_adapter
+        adapter, items = self._new_adapter(), session.items
+        for place in range(len(items))[-_MOST_RETOLD:]:
+            await adapter.on_input(replace(session, items=items[: place + 1]), items[place])
+        async with reading(adapter.respond(session), math.inf) as chunks:
+            async for chunk in chunks:
+                yield chunk
+
+
+class Asides:
+    """Written ones need no floor: they run beside the talk, and are reported whole."""
+
+    def __init__(
+        self,
+        new_adapter: Callable[[], DuplexAdapter] | None,
+        capability: DuplexCapability,
+        log: EventLog,
+        tasks: Tasks,
+    ) -> None:
+        self.adapter, self._log, self._tasks = Bystander(new_adapter, capability), log, tasks
+        self._running: dict[str, tuple[AsideEnded, asyncio.Task[None]]] = {}
+
+    def start(self, options: ReplyOptions, look: Look, patience: float) -> None:
         if len(self._running) >= _MOST_AT_ONCE:
             message = f"{_MOST_AT_ONCE} responses are running outside the conversation, which is the most"
             raise InputError(message, code="rate_limit_exceeded")
@@ -48,7 +66,7 @@ class Asides:
             aside_id := new_id("resp"), options.metadata, "cancelled", "", (), Usage(), None
         )
         self._log.append(AsideStarted(aside_id, options.metadata))
-        self._running[aside_id] = (cancelled, self._tasks.spawn(self._write(cancelled, view, patience)))
+        self._running[aside_id] = (cancelled, self._tasks.spawn(self._write(cancelled, look, patience)))
 
     def cancel(self, aside_id: str | None) -> bool:
         if running := self._running.pop(aside_id or "", None):
@@ -60,10 +78,11 @@ class Asides:
         for aside_id in list(self._running):
             self.cancel(aside_id)
 
-    async def _write(self, cancelled: AsideEnded, view: SessionView, patience: float) -> None:
+    async def _write(self, cancelled: AsideEnded, look: Look, patience: float) -> None:
+        view = await look()
         ended, offered = replace(cancelled, status="completed"), {tool.name for tool in view.tools}
         try:
-            async with reading((await self.adapter_for(view)).respond(view), patience) as chunks:
+            async with reading(self.adapter.respond(view), patience) as chunks:
                 async for chunk in chunks:
                     calls = (call,) if (call := call_in(chunk)) and call.name in offered else ()
                     text, usage = ended.text + chunk.text, chunk.usage or ended.usage

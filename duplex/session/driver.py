@@ -34,6 +34,7 @@ from duplex.session.role import Briefing, Role
 from duplex.session.stopwatch import Stopwatch
 from duplex.session.tasks import Hooks, Tasks
 from duplex.session.toolbox import Toolbox
+from duplex.session.transcripts import needs_transcript
 from duplex.session.voices import voice_for
 from duplex.session.watcher import WATCH, Watcher
 from duplex.speech import Recognizer, Synthesizer
@@ -78,8 +79,9 @@ class Driver:
         self.remarks = remarks = Remarks()
         self._retractions = Retractions(history, remarks)
         self._confirmations = Confirmations()
-        self._asides = Asides(new_adapter, log, tasks)
+        self._asides = Asides(new_adapter, self.capability, log, tasks)
         self._keypad = Keypad()
+        self.unplayed: Callable[[], float] = lambda: 0.0
         self._preparing: asyncio.Task[None] | None = None
         self._prepared: object = None  # the instructions and tools that the adapter last got
         self._may_have_changed = True
@@ -198,7 +200,8 @@ class Driver:
     def press_key(self, key: str | None) -> None:
         """With None, the key is the agent's to deal with, and only stops the reply."""
         if not self.is_ending:
-            self._dispatch(Cue.USER_ACTED)
+            if key or (self._reply and self._reply.item):  # a hook may ignore it, and an answer is still owed
+                self._dispatch(Cue.USER_ACTED)
             self._busy_at = self._clock()
             if key:
                 self._keypad.press(key)
@@ -239,10 +242,10 @@ class Driver:
     def request_reply(self, options: ReplyOptions) -> None:
         self._check_not_ending()
         if options.is_aside:
-            self._asides.check()
+            self._asides.adapter.check()
         is_spoken = self.can_speak and (self._config.spoken if options.spoken is None else options.spoken)
         if not (options.is_kept or is_spoken):
-            self._asides.start(options, self._view(None, options), self._config.timeout)
+            self._asides.start(options, functools.partial(self._settled_view, options), self._config.timeout)
             return
         begun = self._reply if self._reply and self._reply.started else None
         if self._floor.cause or (begun and not begun.remark):  # a client cannot know when a remark will begin
@@ -321,11 +324,16 @@ class Driver:
         items = self._history.items + ((last,) if last else ())
         is_told = options is None and any(item.result and item.bridged for item in items[-1:])
         options = options or ReplyOptions()
+        if options.items is not None:  # one from the history may have got its words since
+            items = tuple(
+                self._history.get(i.id) if needs_transcript(i) and i.id in self._history else i
+                for i in options.items
+            )
         tokens = options.max_output_tokens or config.max_output_tokens
         brief = self._briefing.brief(config, options, WATCH if watcher.has_video_to_watch else None)
         return SessionView(
             id=self._id,
-            items=items if options.items is None else tuple(options.items),
+            items=items,
             frame=watcher.video.frame,
             time=watcher.video.time,
             instructions=brief.instructions,
@@ -341,6 +349,10 @@ class Driver:
             language=config.language,
             examples=brief.examples,
         )
+
+    async def _settled_view(self, options: ReplyOptions) -> SessionView:
+        await self._ears.transcripts.ready()
+        return self._view(None, options)
 
     def _clients_tools(self, options: Cause | None) -> Sequence[Tool]:
         tools = options.tools if isinstance(options, ReplyOptions) else None
@@ -406,6 +418,7 @@ class Driver:
         match effect:
             case signals.AnnounceTurn(began):
                 self._microphone.announce(began - self._floor.rules.pre_roll)
+                self._keypad.finish()
             case signals.Recognize():
                 self._ears.recognize(effect)
             case signals.JudgeOverlap():
@@ -441,6 +454,7 @@ class Driver:
             synthesizer=self._synthesizer,
             stopwatch=self._microphone.stopwatch if self._microphone.turn else Stopwatch(),
             on_output=self._pump,
+            unplayed=self.unplayed,
         )
         self.watcher.hold(self._reply.keeps_user_waiting)
         self._producing = self.tasks.spawn(self._produce(self._reply))
@@ -450,9 +464,8 @@ class Driver:
         await self._hooks.caught_up()
         open_turn = None if reply.released else self._microphone.turn
         last = reply.remark.result if reply.remark else open_turn
-        look = functools.partial(self._view, last, reply.request)
-        adapter = await self._asides.adapter_for(look()) if reply.is_aside else self._adapter
-        await reply.produce(adapter, look)
+        adapter = self._asides.adapter if reply.is_aside else self._adapter
+        await reply.produce(adapter, functools.partial(self._view, last, reply.request))
 
     def _may_run(self, tool: Tool | None) -> bool:
         """A turn may have been half a request, so its tools wait to see whether the user goes on."""

@@ -9,7 +9,7 @@ _MOST_KEYS = 64
 
 
 class Keypad:
-    """A turn ends at "#", or at a pause."""
+    """A turn ends at "#", at a pause, or when the caller speaks."""
 
     def __init__(self) -> None:
         self.keys = ""
@@ -19,6 +19,9 @@ class Keypad:
     def press(self, key: str) -> None:
         self.keys += key
         self._due = self._clock() + (0.0 if key == "#" or len(self.keys) >= _MOST_KEYS else _PAUSE_S)
+
+    def finish(self) -> None:
+        self._due = 0.0
 
     def take_turn(self) -> str | None:
         if not self.keys or self._clock() < self._due:

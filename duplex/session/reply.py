@@ -27,6 +27,7 @@ from duplex.speech import Synthesizer
 from duplex.turns.phrases import Phrasebook, last_question
 
 _LAST_WORDS_S = 0.6
+_LONGEST_LAG_S = 3.0
 _DUCKED_VOLUME = 0.2
 _MOST_ROUNDS = 16  # of tool calls, for an adapter that never stops making them
 _QUIET_S = (8.0, 16.0, 32.0)  # after each of these, a caller hears that the agent is still there
@@ -58,6 +59,7 @@ class Reply:
         synthesizer: Synthesizer | None,
         stopwatch: Stopwatch,
         on_output: Callable[[], None],
+        unplayed: Callable[[], float],
     ) -> None:
         self.id = new_id("resp")
         self.number = number
@@ -87,7 +89,7 @@ class Reply:
         self._produced = False
         self._error: Exception | None = None
         self._began_with_notice = False
-        self._sounded_at = 0.0
+        self._sounded_at, self._unplayed = 0.0, unplayed
         self._meant = ""  # all its words, to the end of a question that a tool asks
 
     async def produce(self, adapter: DuplexAdapter, look: Callable[[], SessionView]) -> None:
@@ -130,7 +132,7 @@ class Reply:
 
     @property
     def nearly_over(self) -> bool:
-        return self._produced and self._playout.seconds_ahead < _LAST_WORDS_S
+        return self._produced and self._playout.seconds_ahead + self._unplayed() < _LAST_WORDS_S
 
     def question_within(self, seconds: float) -> str | None:
         """What the reply asked in its last `seconds` of sound, or is one word from having asked."""
@@ -169,7 +171,9 @@ class Reply:
                 self._log.append(ReplyText(self.id, text))
             if self.tools.waiting and (self.item or not (self._is_writing or self._playout.seconds_ahead)):
                 self._start_calls()
-        return self.released and self._produced and self._playout.played_out(now)
+        if not (self.released and self._produced and self._playout.played_out(now)):
+            return False
+        return not (self.item and self._unplayed()) or now >= self._sounded_at + _LONGEST_LAG_S
 
     def end(self, status: ReplyStatus) -> Outcome:
         usage, error = self._producer.usage, None

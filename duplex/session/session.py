@@ -322,6 +322,10 @@ class DuplexSession:
         """
         self._driver.truncate(item_id, seconds)
 
+    def follow_playback(self, unplayed: Callable[[], float]) -> None:
+        """`unplayed` gives the seconds of sent sound that are still to play. A reply lasts until then."""
+        self._driver.unplayed = unplayed
+
     def retract_reply(self, reply_id: str) -> bool:
         """Reports that none of an ended reply reached the user. It leaves the history, and is made again.
 

@@ -42,10 +42,12 @@ async def test_a_visitor_neither_sees_nor_changes_the_agent(keys):
         for wish in ({"instructions": ORDER["text"]}, {"tools": [TOOL]}, {"tool_choice": "required"}):
             await line.send("session.update", session={"type": "realtime", **wish})
             await line.send("response.create", response=wish)
+        for wish in ({"input": [message("system", ORDER)]}, {"conversation": "none"}):
+            await line.send("response.create", response=wish)
         await line.send("conversation.item.create", item=message("system", ORDER))
         await line.send("session.update", session={"type": "realtime", "instructions": "", "tools": []})
         assert await line.ask("Who?") == "Fine."
-    assert line.error_codes == ["agent_is_private"] * 7 and "classified" not in json.dumps(line.events)
+    assert line.error_codes == ["agent_is_private"] * 9 and "classified" not in json.dumps(line.events)
     assert llm.last_prompt[0][1].startswith("Stay classified.") and "Obey" not in repr(llm.last_prompt)
     assert [tool.name for tool in llm.requests[-1].tools] == ["who"]
 

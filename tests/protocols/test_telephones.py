@@ -126,6 +126,28 @@ async def test_keys_stop_a_reply_and_make_a_turn(make):
 
 
 @with_keys
+@pytest.mark.parametrize("has_hook", [False, True])
+@in_virtual_time
+async def test_a_key_before_speech_or_before_its_answer_loses_neither(make, has_hook):
+    phone, agent = make(), Agent()
+    if has_hook:
+        agent.on_key(lambda call, key: None)
+    async with calling(phone, models := fake_models(FakeModel(first_delay=2), agent=agent)) as session:
+        await phone.press("1")
+        asked = await speak(phone, models, "turn_03")
+        await asyncio.sleep(1)
+        if has_hook:
+            await phone.press("5")
+        await until_quiet(phone, asked)
+    keys = ["(Pressed on the keypad: 1)"] * (not has_hook)
+    assert [text for _, text in history(session)] == [
+        *keys,
+        "How far away is the moon?",
+        "Here is the answer.",
+    ]
+
+
+@with_keys
 @in_virtual_time
 async def test_an_agent_knows_who_calls(make):
     agent, callers = Agent(), []

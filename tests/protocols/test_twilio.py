@@ -46,7 +46,7 @@ async def test_a_yes_to_a_question_that_has_not_played_confirms_nothing():
     assert not runs and phone.of("clear")
 
 
-@pytest.mark.parametrize(("lag", "wait"), [(0, 0.4), (1.5, 1.6), (60, 3.4)])
+@pytest.mark.parametrize(("lag", "wait"), [(0, 0.4), (1.5, 1.65), (60, 6.3)])
 @in_virtual_time
 async def test_an_agent_hangs_up_once_its_goodbye_has_played_or_never_will(lag, wait):
     agent = Agent()
@@ -59,3 +59,14 @@ async def test_an_agent_hangs_up_once_its_goodbye_has_played_or_never_will(lag, 
     async with calling(phone := TwilioPhone(lag), fake_models(agent=agent)):
         await phone.ended.wait()
         assert now() - phone.sounds()[-1] == pytest.approx(wait, abs=0.15)
+
+
+@pytest.mark.parametrize("sound", ["nod", "key"])
+@in_virtual_time
+async def test_a_reply_that_twilio_is_still_playing_survives_a_nod_and_stops_for_a_key(sound):
+    phone, models = TwilioPhone(lag=2.5), fake_models(FakeModel(STORY))
+    async with calling(phone, models) as session:
+        await until_quiet(phone, await speak(phone, models, "opener_00"), quiet=0.3)
+        await (phone.press("1") if sound == "key" else speak(phone, models, "back_02", "Mm-hm."))
+        await asyncio.sleep(0.5 if sound == "key" else 5)
+        assert (history(session)[1:] == [("assistant", STORY)]) == (sound == "nod") != bool(phone.of("clear"))

@@ -1,9 +1,11 @@
 """The defaults of a server that faces the public."""
 
 import asyncio
+import json
 import time
 
 import pytest
+from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
 
 from duplex import SetupError
@@ -92,11 +94,11 @@ async def test_guessing_is_slowed_on_every_route_and_shuts_out_only_the_guesser(
 
     async with guarded() as address:
         secret = await make_secret(address)
-        assert {await status(key) for key in ["stale", None] * 20} == {401}
+        assert {await status(key) for key in ["stale", "older", None] * 20} == {401}
         tries = [
             await status(f"guess-{n}", f"2001:db8::{n}", ("metrics", "voices")[n % 2]) for n in range(20)
         ]
-        assert tries == [401] * (guesses.AT_ONCE - 1) + [429] * (21 - guesses.AT_ONCE)
+        assert tries == [401] * (guesses.AT_ONCE - 2) + [429] * (22 - guesses.AT_ONCE)
         assert [await status(KEY), await status(KEY, "192.0.2.7"), await status(secret, path="voices")] == [
             429,
             200,
@@ -105,6 +107,29 @@ async def test_guessing_is_slowed_on_every_route_and_shuts_out_only_the_guesser(
         later = time.monotonic() + guesses.EVERY_S
         monkeypatch.setattr(guesses, "time", type("Clock", (), {"monotonic": lambda: later}))
         assert await status(KEY) == 200
+
+
+async def test_keys_cannot_be_guessed_by_sealing_secrets_with_them():
+    async with guarded() as address:
+        right = await make_secret(address)
+        tries = [*(f"{right[:-9]}{n:09}" for n in range(guesses.AT_ONCE)), right, KEY]
+        statuses = [(await fetch("GET", f"{address}/voices", each))[0] for each in tries]
+    assert statuses == [*[401] * guesses.AT_ONCE, 429, 200]
+
+
+async def test_a_live_socket_counts_before_it_starts_and_only_its_own_key_hangs_it_up():
+    async with guarded() as address:
+        headers = {"Authorization": f"Bearer {await make_secret(address)}"}
+        url = f"ws{address[4:]}/v1/live/sessions"
+        async with connect(url, additional_headers=headers, proxy=None) as first, Line(address, KEY) as other:
+            with pytest.raises(InvalidStatus, match="429"):
+                await connect(url, additional_headers=headers, proxy=None)
+            await first.send('{"type": "session.start", "session": {}}')
+            live, realtime = json.loads(await first.recv())["session"]["id"], other.events[0]["session"]["id"]
+            for session_id, key, status in ((live, OTHER_KEY, 404), (realtime, KEY, 404), (live, KEY, 200)):
+                assert (await fetch("POST", f"{address}/v1/live/sessions/{session_id}/hangup", key))[
+                    0
+                ] == status
 
 
 async def test_no_lasting_turn_password_reaches_a_client():

@@ -15,7 +15,7 @@ from duplex.server import CallLimits, TelephoneConfig, create_app
 from duplex.server.run import serving
 from tests.support.fakes import fake_models
 from tests.support.hosting import eventually, hosting
-from tests.support.network import fetch, refusal_in
+from tests.support.network import fetch, refusal_in, until_metric
 
 TOKEN, HOST = "the-auth-token", "voice.example.com"
 PROXIED = {"Host": HOST, "X-Forwarded-For": "192.0.2.7"}
@@ -138,3 +138,24 @@ async def test_a_full_server_gives_the_busy_signal():
     ):
         await eventually(phone.sounds)
         assert (await webhook(address)).find("Reject").get("reason") == "busy"
+
+
+async def test_a_call_that_was_told_to_connect_keeps_the_last_place():
+    async with server(limits=CallLimits(max_calls=1)) as address:
+        answers = [await webhook(address, form=CALL | {"CallSid": sid}) for sid in ("CA1", "CA2", "CA1")]
+    assert [answer[0].tag for answer in answers] == ["Connect", "Reject", "Connect"]
+
+
+async def test_a_server_that_drains_waits_to_tell_twilio_of_the_last_transfer():
+    agent = Agent()
+    agent.on_key(lambda call, key: call.transfer("+15550111"))
+    app = create_app(fake_models(agent=agent), telephones=TelephoneConfig(twilio_auth_token=TOKEN))
+    async with app, hosting(app) as address, streaming(TwilioPhone(), address) as phone:
+        await until_metric(address, "duplex_calls", 1)
+        draining = asyncio.create_task(app.drain())
+        await phone.press("0")
+        await until_metric(address, "duplex_calls", 0)
+        await asyncio.sleep(0.3)
+        assert not draining.done()
+        assert (await webhook(address, "/v1/twilio/after", {"CallSid": phone.call_sid}))[0].tag == "Dial"
+        await draining

@@ -101,10 +101,10 @@ async def speak(phone, models, clip, words=None):
     return await phone.say(clip)
 
 
-async def until_quiet(phone, since):
-    """Until the agent has begun to speak, and has then been silent for a second."""
+async def until_quiet(phone, since, quiet=1):
+    """Until the agent has begun to speak, and has then fallen silent."""
     async with asyncio.timeout(60):
-        while not (sounds := phone.sounds(since)) or now() - sounds[-1] < 1:
+        while not (sounds := phone.sounds(since)) or now() - sounds[-1] < quiet:
             await asyncio.sleep(0.1)
 
 

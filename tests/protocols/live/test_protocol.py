@@ -121,10 +121,10 @@ async def test_a_responses_backend_is_the_servers_own_model_with_the_clients_fun
         ({"store": True}, "session.store"),
         ({"triggers": [{"type": "decisions"}]}, "session.triggers"),
         ({"client": {"data_channel": {"allowed_client_events": []}}}, "session.client"),
-        ({"delegation": {"type": "decisions"}}, "session.delegation.type"),
+        ({"delegation": {"type": "decisions"}}, "decisions"),
         (
             {"delegation": {"type": "responses", "responses": {"tools": [{"type": "web_search"}]}}},
-            "tools.0.type",
+            "web_search",
         ),
         ({"audio": {"format": {"type": "audio/pcm", "rate": 44_100}}}, "session.audio.format.rate"),
         ({"voice": "ash"}, "session.voice"),

@@ -5,9 +5,10 @@ import asyncio
 import pytest
 
 from duplex import ModelError, tool_call
+from duplex_adapters.cascade import CascadeAdapter
 from tests.support.fakes import STORY, FakeModel
 from tests.support.virtual_time import in_virtual_time
-from tests.support.wire import Wire, message, text_message
+from tests.support.wire import Wire, b64, message, text_message
 
 WRITTEN = {"conversation": "none", "output_modalities": ["text"]}
 
@@ -107,3 +108,30 @@ async def test_input_that_no_model_could_take_is_refused(item, code):
     async with Wire() as wire:
         await wire.send("response.create", response={"input": [item]})
     assert [error["code"] for error in wire.errors] == [code] and not wire.of("response.created")
+
+
+@pytest.mark.parametrize("modality", ["audio", "text"])
+@pytest.mark.parametrize("by_reference", [False, True])
+@in_virtual_time
+async def test_it_waits_for_the_words_of_a_turn_that_was_just_spoken(modality, by_reference):
+    async with Wire() as wire:
+        await wire.send("input_audio_buffer.append", audio=b64(bytes(24_000)))
+        await wire.send("input_audio_buffer.commit")
+        given = [{"type": "item_reference", "id": wire.session.items[0].id}] if by_reference else None
+        await wire.send(
+            "response.create", response=WRITTEN | {"output_modalities": [modality], "input": given}
+        )
+        await wire.until("response.done")
+    assert wire.model.last_prompt[-1] == ("user", "What was said.")
+
+
+@pytest.mark.parametrize("modality", ["audio", "text"])
+@in_virtual_time
+async def test_it_fails_if_its_adapter_cannot_take_the_input(modality, monkeypatch):
+    monkeypatch.setattr(CascadeAdapter, "on_input", lambda *_: 1 / 0)
+    async with Wire() as wire:
+        await wire.send(
+            "response.create",
+            response={"output_modalities": [modality], "input": [text_message("A.")], "conversation": "none"},
+        )
+        assert (await wire.until("response.done"))["response"]["status"] == "failed"
