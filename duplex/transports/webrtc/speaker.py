@@ -42,7 +42,7 @@ class OpusSpeaker(MediaStreamTrack):
         self._encoder.bit_rate = 48_000
         # At this rate, the mode for music is truer to a voice than that for speech, at a third of the work.
         self._encoder.options = {"application": "audio", "compression_level": "2"}
-        self._silences = 0
+        self._silences, self._payload = 0, b""
 
     def play(self, audio: Audio) -> None:
         # The session paces what it gives, so sound piles up only if nothing takes it.
@@ -52,7 +52,7 @@ class OpusSpeaker(MediaStreamTrack):
     def clear(self) -> None:
         self._unsent.clear()
 
-    async def recv(self) -> "av.Packet[av.AudioStream]":
+    async def recv(self) -> "av.Packet[av.stream.Stream]":
         # Slots are on the loop's clock, so all calls wake together. After a stall the old ones are skipped.
         now = asyncio.get_running_loop().time()
         self._slot += 1
@@ -61,14 +61,15 @@ class OpusSpeaker(MediaStreamTrack):
         await asyncio.sleep(self._slot * _PACKET_S - now)
         self._silences = 0 if self._unsent else self._silences + 1
         if self._silences <= _SILENCES_ENCODED:
-            self._last = self._encode()
-        self._last.pts, self._last.time_base = self._slot * _PACKET_SAMPLES * _CLOCK_RATE // RATE, _TIME_BASE
-        return self._last
+            self._payload = self._encode()
+        packet = av.Packet(self._payload)
+        packet.pts, packet.time_base = self._slot * _PACKET_SAMPLES * _CLOCK_RATE // RATE, _TIME_BASE
+        return packet
 
-    def _encode(self) -> "av.Packet[av.AudioStream]":
+    def _encode(self) -> bytes:
         pcm = bytes(self._unsent[:_PACKET_BYTES]).ljust(_PACKET_BYTES, b"\0")
         del self._unsent[:_PACKET_BYTES]
         frame = as_frame(pcm, "s16", _PACKET_SAMPLES, RATE)
         frame.pts, self._encoded = self._encoded, self._encoded + _PACKET_SAMPLES
         (packet,) = self._encoder.encode(frame)
-        return packet
+        return bytes(packet)

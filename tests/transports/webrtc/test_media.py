@@ -24,8 +24,8 @@ async def record(speaker, count):
 
 
 def as_rtp(packets, origin=0):
-    first = packets[0].pts
-    return [RtpPacket(timestamp=(origin + 2 * (p.pts - first)) % 2**32, payload=bytes(p)) for p in packets]
+    stamps = [origin + int((p.pts - packets[0].pts) * p.time_base * 48_000) for p in packets]
+    return [RtpPacket(timestamp=at % 2**32, payload=bytes(p)) for at, p in zip(stamps, packets, strict=True)]
 
 
 def hear(packets):
@@ -52,6 +52,16 @@ async def test_clearing_silences_the_speaker_at_once():
     speaker.clear()
     heard = hear(as_rtp(packets + await record(speaker, 10)))
     assert np.flatnonzero(np.abs(heard.samples) > 0.05)[-1] / heard.rate == pytest.approx(0.2, abs=0.02)
+
+
+@in_virtual_time
+async def test_a_long_silence_stays_silent_keeps_time_and_spoils_no_sound_after_it():
+    speaker, packets = OpusSpeaker(), []
+    for _ in range(2):
+        speaker.play(Audio(tone(0.5, 24_000), 24_000))
+        packets += await record(speaker, 100)
+    first, second = hear(as_rtp(packets)).samples.reshape(2, 96_000)
+    assert np.abs(first[30_000:]).max() < 0.001 and np.abs(second - first).std() < 0.03
 
 
 @in_virtual_time
