@@ -90,9 +90,8 @@ class Exchange:
                     break
                 given_up = min(given_up, self._clock() + _PLAYING_OUT_S)
             step = beat or _PLAYING_CHECK_S
-            await asyncio.sleep(
-                step - (self._clock() + step / 2) % step + step / 2
-            )  # all calls wake together
+            # All calls wake together.
+            await asyncio.sleep(step - (self._clock() + step / 2) % step + step / 2)
             await self._flush(lambda: self._protocol.beat(self._clock() - self._began))
         return self._ending.result()
 

@@ -27,7 +27,7 @@ class TelephoneConfig:
             raise SetupError(
                 "the public URL must look like https://voice.example.com, with or without a path"
             )
-        if self.audiosocket_port not in (None, *range(65_536)):
+        if self.audiosocket_port is not None and self.audiosocket_port not in range(65_536):
             raise SetupError("AudioSocket's port must be from 0 to 65535")
         if self.networks and self.audiosocket_port is None:
             raise SetupError("--audiosocket-allow needs --audiosocket-port")
