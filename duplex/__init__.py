@@ -1,7 +1,16 @@
 """Agents that listen, watch and speak at the same time."""
 
 from duplex import events
-from duplex.adapter import DuplexAdapter, DuplexCapability, Outcome, OutputChunk, Overlap, SessionView
+from duplex.adapter import (
+    DuplexAdapter,
+    DuplexCapability,
+    Outcome,
+    OutputChunk,
+    Overlap,
+    Recollection,
+    SessionView,
+    Watch,
+)
 from duplex.agent import Agent, Call
 from duplex.bridge import Delegation, DelegationBridge
 from duplex.chat import (
@@ -71,6 +80,7 @@ __all__ = [
     "Overlap",
     "Phrasebook",
     "Profile",
+    "Recollection",
     "ReplyOptions",
     "Request",
     "Sampling",
@@ -89,6 +99,7 @@ __all__ = [
     "Usage",
     "UserSpeech",
     "Voice",
+    "Watch",
     "as_engine",
     "events",
     "literal",

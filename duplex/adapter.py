@@ -21,7 +21,26 @@ class DuplexCapability:
     video_in: bool = False  # `on_input` gets video frames
     audio_out: bool = False  # `respond` yields its own voice
     proactive: bool = False  # `watch` follows the video, and can take a standing instruction
+    recalls: bool = False  # `recall` answers about the video's past
+    calls_tools: bool = False  # well enough to be offered those for watching in a call that has no others
     listens: bool = False  # turns bring the sounds before them, and `listen` follows a standing instruction
+
+
+@dataclass(frozen=True, eq=False)
+class Watch:
+    """A standing instruction, such as "tell me when someone comes in". Setting it again makes a new one."""
+
+    name: str
+    instruction: str
+
+
+@dataclass(frozen=True)
+class Recollection:
+    """An answer about the past. `time`, on the video's clock, and `frame` are None if it was not seen."""
+
+    text: str
+    time: float | None = None
+    frame: Frame | None = None
 
 
 @dataclass(frozen=True)
@@ -29,6 +48,7 @@ class OutputChunk:
     """A piece of a reply. With `audio_out`, `text` is the transcript of `audio`.
 
     `call` calls one of the session's tools. `delegation` is short for a call of `delegate`.
+    With `watch`, the text is a whole alert, for that one of `session.watches`.
     """
 
     text: str = ""
@@ -36,6 +56,7 @@ class OutputChunk:
     delegation: str | None = field(default=None, kw_only=True)
     call: ToolCall | None = field(default=None, kw_only=True)
     usage: Usage | None = field(default=None, kw_only=True)
+    watch: Watch | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,17 +85,30 @@ class SessionView:
     frame: Frame | None  # the video's newest, or None while there is no video
     time: float  # seconds on the video's clock, which never runs backward
     instructions: str | None
-    watch_instruction: str | None  # the standing one, such as "tell me when someone comes in"
-    watch_revision: int  # grows whenever that is set or cleared, even to what it was
+    watches: tuple[Watch, ...]  # the standing instructions
+    watch_revision: int  # grows whenever one is set or cancelled
     max_output_tokens: int | None
     tools: tuple[Tool, ...]  # the client's and the server's
     must_call: bool
     can_delegate: bool  # whether a bridge takes a plain question
-    set_watch: Callable[[str | None], None]  # for a hook, when the user gave the instruction in a turn
+    add_watch: Callable[[str], object]  # for a hook, when the user gave an instruction in a turn
+    set_watch: Callable[[str | None], None]  # likewise, in place of them all
     spawn: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]  # the task ends with the session
     recognize: Callable[[Audio], Awaitable[str]] | None = None  # the call's recognizer, if it has one
     language: str | None = None  # of the user's speech, if the call is set to one
     examples: Sequence[Example] = ()  # the agent's
+    window: tuple[Frame, ...] = ()  # while there are `watches`: the last 15 s, small, and timed by that clock
+    video_since: float = 0.0  # when the video last came on
+    has_camera: bool = False  # whether the call has had video, or has said that it is off
+
+    @property
+    def watch_instruction(self) -> str | None:
+        """All the standing instructions as one text, for a model that takes them so."""
+        return as_one(self.watches)
+
+
+def as_one(watches: Sequence[Watch]) -> str | None:
+    return "\n".join(each.instruction for each in watches) or None
 
 
 class DuplexAdapter(ABC):
@@ -144,6 +178,10 @@ class DuplexAdapter(ABC):
         It is called only while there is a standing instruction.
         """
         yield OutputChunk()
+
+    async def recall(self, session: SessionView, question: str) -> Recollection:
+        """For an adapter that `recalls`: answers from what `watch` has seen. It may run beside a look."""
+        raise NotImplementedError
 
     async def on_barge_in(self, session: SessionView) -> None:
         """The user cut a reply short. `on_reply_end` follows."""

@@ -22,8 +22,8 @@ _LARGEST_SUM = 1e15  # a float has no more digits
 
 agent = Agent(
     "You are a friendly voice assistant. Answer in one or two short, plain sentences. Always use a tool to"
-    " tell the time, to see, to do sums and for timers. You have no internet, so you cannot know the weather,"
-    " the news, prices or scores, and you cannot send or play anything.",
+    " tell the time, to see, to watch, to do sums and for timers. You have no internet, so you cannot know"
+    " the weather, the news, prices or scores, and you cannot send or play anything.",
     examples=[
         ("Hi!", "Hello! How can I help?"),
         ("Do you have the time?", tool_call("get_time")),
@@ -44,6 +44,11 @@ agent = Agent(
         ("What time is it now?", tool_call("get_time")),
         ("I'm from a small town.", "Nice! I'll remember that."),
         ("What can you see?", tool_call("look")),
+        ("Tell me when a dog comes in.", tool_call("watch", instruction="Tell me when a dog comes in.")),
+        ("When did the van go by?", tool_call("recall", question="When did the van go by?")),
+        ("Stop watching the door.", tool_call("stop_watching", which="the door")),
+        ("What are you watching for?", tool_call("list_alerts")),
+        ("Let me know if it moves.", tool_call("watch", instruction="Let me know if it moves.")),
         ("Add seven and five.", tool_call("calculate", expression="7 + 5")),
     ],
     silence_timeout=None,

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from duplex.adapter import Recollection, Watch, as_one
 from duplex.chat import ToolCall, Usage
-from duplex.conversation import Item
+from duplex.conversation import Item, new_id
 from duplex.errors import DuplexError
 from duplex.media import Audio, Frame
 
 ReplyStatus = Literal["completed", "interrupted", "cancelled", "failed"]
+WatchState = Literal["on", "waiting_for_video", "failing"]
 TaskState = Literal["running", "done", "failed", "cancelled"]
 
 
@@ -155,7 +157,15 @@ class AsideEnded:
 
 @dataclass(frozen=True)
 class WatchChanged:
-    instruction: str | None
+    """The standing instructions are now these, or their state has changed."""
+
+    watches: tuple[Watch, ...]
+    state: WatchState
+
+    @property
+    def instruction(self) -> str | None:
+        """They all, a line each."""
+        return as_one(self.watches)
 
 
 @dataclass(frozen=True)
@@ -168,12 +178,33 @@ class Looked:
 
 @dataclass(frozen=True)
 class Alert:
-    """The agent found `frame` worth a word. It also speaks `text`, at the next gap."""
+    """The agent found `frame` worth a word. It also speaks `text`, at the next gap.
+
+    `watch` names its standing instruction, unless there is none, or the model does not say which.
+    """
 
     time: float
     text: str
     frame: Frame
     thumbnail: Frame
+    watch: str | None = None
+    id: str = field(default_factory=lambda: new_id("alert"))
+
+
+@dataclass(frozen=True)
+class AlertClip:
+    """The seconds around an Alert. `preview` is a small MP4 file of them."""
+
+    alert_id: str
+    frames: tuple[Frame, ...]
+    preview: bytes
+
+
+@dataclass(frozen=True)
+class Recalled:
+    """A question about the video's past was answered."""
+
+    answer: Recollection
 
 
 @dataclass(frozen=True)
@@ -183,6 +214,8 @@ class SoundAlert:
     time: float
     text: str
     sound: Audio
+    watch: str | None = None
+    id: str = field(default_factory=lambda: new_id("alert"))
 
 
 @dataclass(frozen=True)
@@ -240,6 +273,8 @@ SessionEvent = (
     | WatchChanged
     | Looked
     | Alert
+    | AlertClip
+    | Recalled
     | SoundAlert
     | TaskChanged
     | HungUp

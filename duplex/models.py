@@ -46,6 +46,7 @@ from duplex.speech import (
 from duplex.speech.whisper import WHISPER_BASE
 from duplex.tools import Toolset
 from duplex.tracing import Tracing
+from duplex.vision import DEFAULT_DETECTOR, DEFAULT_EMBEDDER, Detector, Embedder, TorchDetector, TorchEmbedder
 
 logger = logging.getLogger(__name__)
 
@@ -66,6 +67,7 @@ class Models(Resource):
     `adapter` is an installed adapter's name, or a function from the engine and `adapter_args` to an adapter.
     `llm` defaults to the adapter's own model, or else to the embedded one.
     `eyes` is a vision model for the cascade to see with. "auto" gives the embedded `llm` the embedded one.
+    `detector` and `embedder` help the cascade to watch and to remember. "auto" is as for `eyes`.
     `agent` is an Agent or FILE.py. With none, the embedded `llm` is the default assistant.
     `greeting` replaces the agent's own.
     `bridge` is a spec such as chat:URL, a toolset for this to start and close, or a list of them. With
@@ -80,6 +82,8 @@ class Models(Resource):
     adapter_args: Mapping[str, Any] = field(default_factory=dict)
     llm: str | Engine | None = None
     eyes: str | Engine | None = "auto"
+    detector: str | Detector | None = "auto"
+    embedder: str | Embedder | None = "auto"
     stt: str | Recognizer | None = DEFAULT_STT
     tts: str | Synthesizer | None = DEFAULT_TTS
     engine: Literal["auto", "vllm", "torch"] = "auto"
@@ -157,7 +161,7 @@ class Models(Resource):
         observers = [await self._cleanup.enter_async_context(each) for each in _observers(self)]
         factory = choose_adapter(self)
         engine = await choose_engine(self, factory)
-        eyes = choose_eyes(self)
+        senses = choose_senses(self)
         stt, tts, fallbacks = choose_recognizer(self), choose_synthesizer(self), self.fallbacks
         patience = max(PATIENCE_S, self.timeout / 2) if self.thinking else PATIENCE_S
         if fallbacks.llm:
@@ -166,13 +170,13 @@ class Models(Resource):
             stt = FallbackRecognizer(stt, other_stt)
         if tts and (other_tts := choose_synthesizer(fallbacks)):
             tts = FallbackSynthesizer(tts, other_tts)
-        make_adapter, bridges = bind_adapter(self, factory, engine, eyes), choose_bridges(self)
+        make_adapter, bridges = bind_adapter(self, factory, engine, senses), choose_bridges(self)
         agents_bridges = await self._cleanup.enter_async_context(AgentBridges(agent)) if agent else None
         parts = [
             *((each, each) for each in bridges),
             # Those that take the most memory to load go while there is the most free.
             (self.stt, stt),
-            (self.eyes, eyes),
+            *((getattr(self, name), sense) for name, sense in senses.items()),
             (self.llm or self.chat_template, engine),
             (self.tts, tts),
         ]
@@ -260,15 +264,28 @@ def choose_eyes(models: Models) -> Engine | None:
     return HttpEngine(eyes, timeout=models.timeout) if is_url(eyes) else TorchEngine(eyes)
 
 
+def choose_senses(models: Models) -> dict[str, Resource]:
+    """The models beside the chat model, by the names of the adapter's arguments."""
+    senses: dict[str, Resource | None] = {"eyes": (eyes := choose_eyes(models))}
+    for name, default, kind in (
+        ("detector", DEFAULT_DETECTOR, TorchDetector),
+        ("embedder", DEFAULT_EMBEDDER, TorchEmbedder),
+    ):
+        chosen = getattr(models, name)
+        chosen = (default if models.is_embedded and eyes else None) if chosen == "auto" else chosen
+        senses[name] = kind(chosen) if isinstance(chosen, str) else chosen
+    return {name: sense for name, sense in senses.items() if sense}
+
+
 def choose_adapter(models: Models) -> AdapterFactory:
     return find_plugin("adapter", models.adapter) if isinstance(models.adapter, str) else models.adapter
 
 
 def bind_adapter(
-    models: Models, factory: AdapterFactory, engine: Engine, eyes: Engine | None
+    models: Models, factory: AdapterFactory, engine: Engine, senses: Mapping[str, Resource]
 ) -> Callable[[], DuplexAdapter]:
     """Tries the adapter's arguments at once, before the model has taken minutes to load."""
-    arguments = dict(models.adapter_args) | ({"eyes": eyes} if eyes else {})
+    arguments = dict(models.adapter_args) | dict(senses)
     make_adapter = functools.partial(factory, engine, **arguments)
     if arguments:
         check_arguments("the adapter", factory, arguments)

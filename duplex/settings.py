@@ -24,6 +24,7 @@ from duplex.turns.ending import WordsAndVoice
 from duplex.turns.phrases import Phrasebook
 from duplex.turns.rules import Judge, OverlapPolicy, TurnDetection
 from duplex.turns.smart_turn import SmartTurn
+from duplex.vision import Detector, Embedder
 
 
 @dataclass(frozen=True)
@@ -166,6 +167,16 @@ class Settings(BaseModel):
         _OrNone,
         Flag("M", "A vision model to see for --llm: hub id, folder, URL or none."),
     ] = Models.eyes
+    detector: Annotated[
+        str | Detector | None,
+        _OrNone,
+        Flag("M", "An object detector, to track things: hub id, folder or none."),
+    ] = Models.detector
+    embedder: Annotated[
+        str | Embedder | None,
+        _OrNone,
+        Flag("M", "An image embedder, to search the past: hub id, folder or none."),
+    ] = Models.embedder
     stt: Annotated[
         str | Recognizer | None, _OrNone, Flag("M", "Recognizer: hub id, folder, URL or none.")
     ] = Models.stt

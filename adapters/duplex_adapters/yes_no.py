@@ -1,4 +1,4 @@
-"""Puts a yes-or-no question about a frame or a sound to a model."""
+"""Puts a yes-or-no question about frames or a sound to a model."""
 
 import contextlib
 import math
@@ -20,10 +20,10 @@ class YesNoQuestion:
         # These prompts share no prefix with the call's, and must not push that out of an engine's cache.
         self._affinity = f"{session_id}-watch"
 
-    async def ask(self, subject: Frame | Audio) -> tuple[float, Usage]:
+    async def ask(self, *subjects: Frame | Audio) -> tuple[float, Usage]:
         """The log-odds of a yes."""
         while True:
-            messages = [Message("user", [subject, self._question])]
+            messages = [Message("user", [*subjects, self._question])]
             request = Request(messages, _SAMPLING, priority=LOOK_PRIORITY, affinity=self._affinity)
             async with contextlib.aclosing(self._generate(request)) as stream:
                 deltas = [delta async for delta in stream]

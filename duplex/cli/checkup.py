@@ -162,7 +162,7 @@ class Checkup:
         self._factory = choose_adapter(self._models)
         with contextlib.suppress(Exception):  # the chat model's own trial reports it
             self._engine = await choose_engine(self._models, self._factory)
-        return type(bind_adapter(self._models, self._factory, self._engine or _IdleEngine(), None)()).__name__
+        return type(bind_adapter(self._models, self._factory, self._engine or _IdleEngine(), {})()).__name__
 
     async def _try_chat_model(self) -> str:
         engine = self._engine or await choose_engine(self._models, self._factory)
@@ -234,7 +234,7 @@ class Checkup:
         lacking = [part for part in self._broken if part not in ("agent", "bridge", "tool call")]
         if lacking or not (self._factory and self._engine):
             raise _SkippedError(f"it needs the {' and the '.join(lacking)}")
-        adapter = bind_adapter(self._models, self._factory, self._engine, None)()
+        adapter = bind_adapter(self._models, self._factory, self._engine, {})()
         config = replace(
             with_language_of(self._tts, self._stt, self._models.config), turn_detection=None, lead=_UNPACED_S
         )

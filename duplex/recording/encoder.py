@@ -19,6 +19,7 @@ class Encoder:
         self._on_image = on_image
         self._names: weakref.WeakKeyDictionary[Frame, str] = weakref.WeakKeyDictionary()
         self._images = 0
+        self._watches: object = ()
 
     def encode(self, event: events.SessionEvent, t: float) -> stored.Record | None:
         """Only what is named here is stored: a protocol's own messages hold tokens."""
@@ -44,8 +45,9 @@ class Encoder:
                 )
             case events.TaskChanged(task_id, title, state, result):
                 return stored.TaskChanged(t=t, task_id=task_id, title=title, state=state, result=result)
-            case events.WatchChanged(instruction):
-                return stored.WatchChanged(t=t, instruction=instruction)
+            case events.WatchChanged(watches) if watches != self._watches:
+                self._watches = watches
+                return stored.WatchChanged(t=t, instruction=event.instruction)
             case events.Alert(_, text, frame):
                 return stored.Alert(t=t, text=text, file=self._name(frame))
             case events.SoundAlert(_, text):

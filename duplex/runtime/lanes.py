@@ -124,4 +124,5 @@ def model_threads() -> int:
 CPU_LANE = Lane("duplex-cpu")
 GPU_LANE = Lane("duplex-gpu")
 MEDIA_LANE = Lane("duplex-media")
+CLIP_LANE = Lane("duplex-clips")  # encoding video takes too long for the media lane
 LOADING_LANE = Lane("duplex-loading")  # a download must not hold up the calls that are under way

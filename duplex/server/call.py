@@ -167,7 +167,7 @@ class Call:
         while self._exchange.blocked_for < self._limits.peer_timeout:
             await asyncio.sleep(_CHECK_S)
             self._count_frames()
-            if self.session.watch_instruction:
+            if self.session.watches:
                 self._last_active = self._clock()
             if self._clock() - self._last_active >= self._limits.idle_timeout:
                 return Ending.IDLE

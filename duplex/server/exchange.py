@@ -133,7 +133,7 @@ class Exchange:
         if frame:
             self._session.push_frame(frame)
         else:
-            self._session.clear_frame()
+            self._session.clear_frame(has_camera=False)
 
     def report(self, error: DuplexError, cause: object = None) -> None:
         for message in self._protocol.write_error(error, cause):

@@ -24,7 +24,7 @@ class Resumption:
 
     def suspend(self) -> None:
         self._session.hold_remarks(True)
-        self._session.clear_frame()
+        self._session.clear_frame(has_camera=False)
         while self._playing:  # ending one may start another that was waiting
             self._cut.add(self._playing)
             self._session.cancel_reply(self._playing)

@@ -27,7 +27,7 @@ async def reading(
 
 
 def has_substance(chunk: OutputChunk) -> bool:
-    return bool(chunk.text.strip() or chunk.audio or chunk.call or chunk.delegation)
+    return bool(chunk.text.strip() or chunk.audio or chunk.call or chunk.delegation or chunk.watch)
 
 
 def call_in(chunk: OutputChunk) -> ToolCall | None:

@@ -36,7 +36,8 @@ from duplex.session.tasks import Hooks, Tasks
 from duplex.session.toolbox import Toolbox
 from duplex.session.transcripts import needs_transcript
 from duplex.session.voices import voice_for
-from duplex.session.watcher import WATCH, Watcher
+from duplex.session.watch_tools import WatchTools
+from duplex.session.watcher import Watcher
 from duplex.speech import Recognizer, Synthesizer
 from duplex.tools import DELEGATE, ToolContext, Toolset
 from duplex.turns import signals
@@ -109,11 +110,12 @@ class Driver:
         self.toolbox = Toolbox(
             toolsets, history, log, tasks, remarks, lambda: self._config, self._context, lambda: self.language
         )
-        self._briefing = Briefing(self.toolbox, config.instructions)
         sounds = self._microphone.sounds
         self.watcher = Watcher(adapter, self._view, log, tasks, hooks, sounds, remarks, self.toolbox)
         self.watcher.timeout = config.timeout
-        self.toolbox.add_fallback(self.watcher)
+        watch_tools = WatchTools(self.watcher, lambda: self.language)
+        self.toolbox.add_fallback(watch_tools)
+        self._briefing = Briefing(self.toolbox, config.instructions, watch_tools.tools, self.capability)
         log.listen(self._tell_adapter_of_input)
         self._stop_ticking = tick.subscribe(self._tick)
 
@@ -321,6 +323,7 @@ class Driver:
     def _view(self, last: Item | None = None, options: ReplyOptions | None = None) -> SessionView:
         """`last` is an item that is not in the history yet."""
         config, watcher, stt = self._config, self.watcher, self._recognizer
+        watches = watcher.watches
         items = self._history.items + ((last,) if last else ())
         is_told = options is None and any(item.result and item.bridged for item in items[-1:])
         options = options or ReplyOptions()
@@ -330,20 +333,24 @@ class Driver:
                 for i in options.items
             )
         tokens = options.max_output_tokens or config.max_output_tokens
-        brief = self._briefing.brief(config, options, WATCH if watcher.has_video_to_watch else None)
+        brief = self._briefing.brief(config, options, watcher.video.has_camera or bool(watches.all))
         return SessionView(
             id=self._id,
             items=items,
             frame=watcher.video.frame,
             time=watcher.video.time,
             instructions=brief.instructions,
-            watch_instruction=watcher.instruction,
-            watch_revision=watcher.revision,
+            window=watcher.reel.frames if watches.all else (),
+            video_since=watcher.video.since,
+            has_camera=watcher.video.has_camera,
+            watches=watches.all,
+            watch_revision=watches.revision,
             max_output_tokens=None if tokens == "inf" else tokens,
             tools=brief.tools,
             must_call=brief.must_call and not is_told,  # or each result would force a call
             can_delegate=self.toolbox.find(DELEGATE.name) is not None and not options.is_aside,
-            set_watch=(lambda _: None) if options.is_aside else watcher.set_instruction,
+            add_watch=(lambda _: None) if options.is_aside else watches.add,
+            set_watch=(lambda _: None) if options.is_aside else watches.set,
             spawn=self.tasks.spawn,
             recognize=functools.partial(stt.transcribe, language=config.language) if stt else None,
             language=config.language,
@@ -376,6 +383,7 @@ class Driver:
 
     def _tick(self) -> None:
         floor = self._floor
+        self.watcher.expire_video()
         if self._may_have_changed:
             self.prepare()
         if self._config.turn_detection and not self.is_ending:
@@ -385,7 +393,7 @@ class Driver:
         if self._keypad.keys:
             self._finish_keys()
         has_work = not floor.idle or self.toolbox.is_busy or self.remarks.has_lines or self._keypad.keys
-        if has_work or floor.on_hold or self.watcher.instruction or self.is_ending:
+        if has_work or floor.on_hold or self.watcher.watches.all or self.is_ending:
             self._busy_at = self._clock()
         if not floor.idle:
             self.remarks.note_talk()

@@ -144,6 +144,10 @@ def _without_media(event: SessionEvent) -> tuple[SessionEvent, int]:
             return replace(event, item=item), item.characters
         case events.Alert():
             return replace(event, frame=_BLANK), _CHARACTERS_A_THUMBNAIL
+        case events.AlertClip():
+            return replace(event, frames=()), len(event.preview)
+        case events.Recalled():
+            return event, _CHARACTERS_A_THUMBNAIL
         case events.SoundAlert():
             event = replace(event, sound=Audio(np.zeros(0, np.float32), event.sound.rate))
     return event, len(str(event))

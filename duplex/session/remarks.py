@@ -1,9 +1,9 @@
 """What the agent has to say unasked: alerts, tasks' results and its own lines. Each waits for a gap."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 
-from duplex.adapter import OutputChunk
+from duplex.adapter import OutputChunk, Watch
 from duplex.conversation import Item
 from duplex.errors import InputError
 
@@ -24,6 +24,7 @@ class Remark:
         self.result = result
         self.is_said = False
         self.is_alert = is_alert
+        self.watch: Watch | None = None  # that an alert is for, if that is known
         self._finished = not is_alert
         self._changed = asyncio.Event()
 
@@ -89,11 +90,11 @@ class Remarks:
             remark,
         ]
         remark.is_said = False
-        self.drop_alerts(keep=_MOST_ALERTS)
-
-    def drop_alerts(self, keep: int = 0) -> None:
-        for alert in [remark for remark in self._waiting if remark.is_alert][: -keep or None]:
+        for alert in [each for each in self._waiting if each.is_alert][:-_MOST_ALERTS]:
             self._waiting.remove(alert)
+
+    def drop_alerts(self, but_for: Collection[Watch]) -> None:
+        self._waiting = [each for each in self._waiting if not each.is_alert or each.watch in but_for]
 
     def note_talk(self, pause: float = _GAP_S) -> None:
         self._gap_begins = max(self._gap_begins, self._clock() + pause)

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from duplex.adapter import DuplexAdapter
+from duplex.adapter import DuplexAdapter, Recollection, Watch, as_one
 from duplex.bridge import Bridges, bridge_for, listed
 from duplex.conversation import Item, ToolResult, new_id
 from duplex.errors import DuplexError, InputError
@@ -155,7 +155,16 @@ class DuplexSession:
 
     @property
     def watch_instruction(self) -> str | None:
-        return self._driver.watcher.instruction
+        """All the standing instructions, a line each."""
+        return as_one(self.watches)
+
+    @property
+    def watches(self) -> tuple[Watch, ...]:
+        return self._driver.watcher.watches.all
+
+    @property
+    def can_recall(self) -> bool:
+        return self._driver.capability.recalls
 
     @property
     def frames_dropped(self) -> int:
@@ -274,17 +283,36 @@ class DuplexSession:
         if self.can_see:
             self._driver.watcher.show(frame)
 
-    def clear_frame(self) -> None:
-        """The video has stopped, so its last frame no longer shows what is there."""
-        self._driver.watcher.video.stop()
+    def clear_frame(self, *, has_camera: bool = True) -> None:
+        """The video is off, so no frame shows what is there. 15 s with no frame have that effect too.
+
+        If the call `has_camera`, the model is offered the tools for watching, though no frame has come yet.
+        """
+        self._driver.watcher.video.has_camera |= self.can_see and has_camera
+        self._driver.watcher.stop_video()
+
+    def add_watch(self, instruction: str, name: str | None = None) -> str:
+        """Adds a standing instruction, such as "tell me when someone comes in", and returns its name.
+
+        It replaces any of that name. Raises InputError if the adapter can neither watch nor listen,
+        past 2,000 characters, or if there are 8 already.
+        """
+        return self._driver.watcher.watches.add(instruction, name)
+
+    def cancel_watch(self, name: str) -> None:
+        """Its alerts that are still to be spoken go with it. Raises InputError for an unknown name."""
+        self._driver.watcher.watches.cancel(name)
 
     def set_watch(self, instruction: str | None) -> None:
-        """Sets, replaces or clears the standing instruction, such as "tell me when someone comes in".
+        """As `add_watch`, but in place of all the others. None cancels them all."""
+        self._driver.watcher.watches.set(instruction)
 
-        Raises InputError if the adapter can neither watch nor listen, or past 2,000 characters.
+    async def recall(self, question: str) -> Recollection:
+        """Answers about the video's past, outside the conversation.
+
+        Raises InputError unless it `can_recall`, and ModelError if a model fails.
         """
-        self._driver.watcher.set_instruction(instruction)
-        self._driver.watcher.look_again()
+        return await self._driver.watcher.recall(question)
 
     async def watched(self) -> None:
         """Waits for the look at the newest frame, so none is skipped. Raises DuplexError if it failed."""

@@ -7,6 +7,7 @@ from duplex.media import Frame
 
 _EARLIER_FRAMES = 3
 _APART_S = 1.0
+_STALE_S = 15.0
 
 
 class Video:
@@ -14,6 +15,8 @@ class Video:
 
     def __init__(self) -> None:
         self.frame: Frame | None = None
+        self.since = 0.0  # when it last came on
+        self.has_camera = False
         self._clock = asyncio.get_running_loop().time
         self._time = 0.0
         self._arrived: float | None = None
@@ -30,8 +33,14 @@ class Video:
         """About a second apart, and ending with the newest."""
         return (*(frame for _, frame in list(self._earlier)[:-1]), self.frame) if self.frame else ()
 
+    @property
+    def is_stale(self) -> bool:
+        """Whether its frame is too old to show what is there."""
+        return bool(self.frame and self._arrived is not None and self._clock() - self._arrived > _STALE_S)
+
     def show(self, frame: Frame) -> None:
         if frame is self.frame and frame.time is not None:  # the same moment again
+            self._arrived = self._clock()
             return
         now, before = self._clock(), self.frame.time if self.frame else None
         if self._arrived is None:
@@ -40,7 +49,8 @@ class Video:
             self._time += frame.time - before
         else:
             self._time += now - self._arrived
-        self.frame, self._arrived = frame, now
+        self.since = self.since if self.frame else self._time
+        self.frame, self._arrived, self.has_camera = frame, now, True
         if not self._earlier or self._time - self._earlier[-1][0] >= _APART_S:
             self._earlier.append((self._time, frame))
 

@@ -1,50 +1,35 @@
 """Has the adapter look at frames and listen to sounds, apart from the floor: neither cancels anything."""
 
 import asyncio
-import contextlib
 import math
-from collections.abc import AsyncIterator, Callable, Mapping
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import replace
 
-from duplex.adapter import DuplexAdapter, OutputChunk, SessionView
-from duplex.chat import Tool
-from duplex.errors import BridgeError, DuplexError, InputError, describe
-from duplex.events import Alert, Looked, SoundAlert, WatchChanged
+from duplex.adapter import DuplexAdapter, OutputChunk, Recollection, SessionView, Watch
+from duplex.errors import DuplexError, InputError, describe
+from duplex.events import Alert, Looked, Recalled, SoundAlert
 from duplex.media import Frame
 from duplex.session.chunks import call_in, reading
 from duplex.session.log import EventLog
+from duplex.session.reel import Reel
 from duplex.session.remarks import Remark, Remarks
 from duplex.session.sounds import Sound, Sounds
 from duplex.session.tasks import Hooks, Tasks
 from duplex.session.toolbox import Toolbox
 from duplex.session.video import Video
-from duplex.tools import ToolContext, Toolset
+from duplex.session.watches import Watches
 
-WATCH = Tool(
-    "watch",
-    "Watch the camera, and tell the user when something is seen. It replaces any earlier instruction.",
-    {
-        "type": "object",
-        "properties": {
-            "instruction": {
-                "type": "string",
-                "description": "Such as 'Tell me when a car arrives'. Empty stops.",
-            }
-        },
-        "required": ["instruction"],
-    },
-)
-
-_LONGEST_INSTRUCTION = 2000
+_LONGEST_QUESTION = 2000
 _THUMBNAIL_PIXELS = 320 * 240
 _REST_AFTER_FAILURE_S = 0.5
 _REPORT_AGAIN_S = 30.0  # a model that is down fails on every frame
 
 
-class Watcher(Toolset):
-    """Owns the video and the standing instruction, which it also lets the model set."""
+_Raise = Callable[[str, str | None], Awaitable[None]]  # takes an alert's text, and its instruction's name
 
-    tools = (WATCH,)
+
+class Watcher:
+    """Owns the video and the standing instructions."""
 
     def __init__(
         self,
@@ -57,12 +42,12 @@ class Watcher(Toolset):
         remarks: Remarks,
         toolbox: Toolbox,
     ) -> None:
-        self._adapter, self._capability, self._view = adapter, adapter.capabilities(), view
+        self._adapter, self.capability, self._view = adapter, adapter.capabilities(), view
         self._log, self._tasks, self._hooks = log, tasks, hooks
         self._sounds, self._remarks, self._toolbox = sounds, remarks, toolbox
         self.video = Video()
-        self.instruction: str | None = None
-        self.revision = 0
+        self.watches = Watches(self.capability, log, self._follow_new_watches)
+        self.reel = Reel(log, tasks)
         self._unshown = self._unwatched = self._held = False
         self._looking: asyncio.Task[None] | None = None
         self._remark: Remark | None = None
@@ -71,42 +56,49 @@ class Watcher(Toolset):
         self._failed_sound: Sound | None = None  # it is tried once more
         self.dropped = 0
         self.timeout = math.inf
-
-    @property
-    def has_video_to_watch(self) -> bool:
-        return self._capability.proactive and bool(self.video.frame or self.instruction)
-
-    def set_instruction(self, instruction: str | None) -> None:
-        instruction, capability = (instruction or "").strip() or None, self._capability
-        if instruction and not ((capability.proactive and capability.video_in) or capability.listens):
-            raise InputError("this model cannot watch video", code="unsupported_content")
-        if len(instruction or "") > _LONGEST_INSTRUCTION:
-            raise InputError(f"a standing instruction holds at most {_LONGEST_INSTRUCTION:,} characters")
-        self._remarks.drop_alerts()
-        self._sounds.check_from_now()
-        self.instruction, self.revision = instruction, self.revision + 1
-        self._log.append(WatchChanged(instruction))
-
-    async def run(self, tool: Tool, arguments: Mapping[str, Any], context: ToolContext) -> str:
-        if not isinstance(instruction := arguments.get("instruction"), str):
-            raise BridgeError("the instruction must be text")
-        try:
-            self.set_instruction(instruction)
-        except InputError as refusal:
-            raise BridgeError(str(refusal)) from refusal
-        self.look_again()
-        return "Watching. The user will be told when it is seen." if self.instruction else "Stopped watching."
+        self._report_state()
 
     def show(self, frame: Frame) -> None:
         if self.video.frame and (self._unshown or self._unwatched):
             self.dropped += 1
         self.video.show(frame)
+        self._report_state()
         if not self._unshown:
             self._unshown = True
             self._hooks.call(self._tell_adapter)
 
-    def look_again(self) -> None:
-        self._unwatched = self._capability.proactive
+    def stop_video(self) -> None:
+        self.video.stop()
+        self.reel.stop()
+        self._failure = None
+        self._report_state()
+
+    def expire_video(self) -> None:
+        """Not during a look, as whoever plays a file waits for that before the next frame."""
+        if self.video.is_stale and not (self._looking and not self._looking.done()):
+            self.stop_video()
+
+    async def recall(self, question: str) -> Recollection:
+        if not self.capability.recalls:
+            raise InputError("this model cannot be asked about the video's past", code="unsupported_content")
+        if not 0 < len(question := question.strip()) <= _LONGEST_QUESTION:
+            raise InputError(f"a question needs words, and at most {_LONGEST_QUESTION:,} characters")
+        answer = await self._adapter.recall(self._view(), question)
+        thumbnail = answer.frame and await answer.frame.compact(_THUMBNAIL_PIXELS)
+        self._log.append(Recalled(replace(answer, frame=thumbnail)))
+        return answer
+
+    def _follow_new_watches(self) -> None:
+        self._remarks.drop_alerts(but_for=self.watches.all)
+        self._sounds.check_from_now()
+        self._look_again()
+
+    def _report_state(self) -> None:
+        is_waiting = not (self.video.frame or self.capability.listens)
+        self.watches.report("waiting_for_video" if is_waiting else "failing" if self._failure else "on")
+
+    def _look_again(self) -> None:
+        self._unwatched = self.capability.proactive
         self._begin()
 
     def hold(self, held: bool) -> None:
@@ -114,7 +106,7 @@ class Watcher(Toolset):
         was_held, self._held = self._held, held
         if held and not was_held and self._looking and not self._looking.done() and self._remark is None:
             self._looking.cancel()
-            self._unwatched = self._capability.proactive
+            self._unwatched = self.capability.proactive
         self._begin()
 
     async def caught_up(self) -> None:
@@ -122,18 +114,21 @@ class Watcher(Toolset):
         self._begin()
         while self._looking and not self._looking.done():
             await asyncio.wait([self._looking])
+        await self.reel.encoded()
         if (failure := self._failure) is not None:
             raise failure if isinstance(failure, DuplexError) else DuplexError(describe(failure))
 
     async def _tell_adapter(self) -> None:
         self._unshown = False
         if frame := self.video.frame:
+            if self.watches.all or self.reel.is_owed:
+                await self.reel.add(frame, self.video.time)
             await self._adapter.on_input(self._view(), frame)
-            self.look_again()
+            self._look_again()
 
     @property
     def _has_sound(self) -> bool:
-        return bool(self.instruction and self._sounds.unchecked)
+        return bool(self.watches.all and self._sounds.unchecked)
 
     @property
     def _has_work(self) -> bool:
@@ -146,23 +141,38 @@ class Watcher(Toolset):
     async def _follow(self) -> None:
         while self._has_work:
             await self._hooks.caught_up()
-            self._failure = None
             try:
                 await (self._listen() if self._has_sound else self._look())
             except Exception as error:
                 self._fail(error)
                 await asyncio.sleep(_REST_AFTER_FAILURE_S)
+            else:
+                self._failure = None
+                self._report_state()
 
     async def _look(self) -> None:
+        async def raise_alert(text: str, name: str | None) -> None:
+            assert frame
+            self._log.append(
+                alert := Alert(view.time, text, frame, await frame.compact(_THUMBNAIL_PIXELS), name)
+            )
+            self.reel.clip(alert)
+            if not self.video.frame:
+                self.reel.stop()
+
         self._unwatched, view = False, self._view()
-        if (frame := view.frame) and (text := await self._read(self._adapter.watch(view), view, view.time)):
-            self._log.append(Alert(view.time, text, frame, await frame.compact(_THUMBNAIL_PIXELS)))
+        if frame := view.frame:
+            await self._read(self._adapter.watch(view), view, view.time, raise_alert)
 
     async def _listen(self) -> None:
         """Unlike frames, sounds wait their turn: glass breaks only once."""
+
+        async def raise_alert(text: str, name: str | None) -> None:
+            self._log.append(SoundAlert(sound.began, text, sound.audio, name))
+
         sound, view = self._sounds.unchecked.popleft(), self._view()
         try:
-            text = await self._read(self._adapter.listen(view, sound.audio), view, sound.began)
+            await self._read(self._adapter.listen(view, sound.audio), view, sound.began, raise_alert)
         except asyncio.CancelledError:
             self._put_back(sound, view)
             raise
@@ -171,37 +181,50 @@ class Watcher(Toolset):
                 self._failed_sound = sound
                 self._put_back(sound, view)
             raise
-        if text:
-            self._log.append(SoundAlert(sound.began, text, sound.audio))
 
     def _put_back(self, sound: Sound, view: SessionView) -> None:
-        if self.revision == view.watch_revision:
+        if self.watches.revision == view.watch_revision:
             self._sounds.unchecked.appendleft(sound)
 
-    async def _read(self, finding: AsyncIterator[OutputChunk], view: SessionView, time: float) -> str:
-        """Returns the alert's text, which may already be being spoken."""
+    async def _read(
+        self, finding: AsyncIterator[OutputChunk], view: SessionView, time: float, raise_alert: _Raise
+    ) -> None:
+        """Text that names no instruction is one alert, which may be spoken before it has all come."""
+        only = view.watches[0] if len(view.watches) == 1 else None
         try:
-            with contextlib.ExitStack() as stack:
-                async with reading(finding, self.timeout) as chunks:
-                    async for chunk in chunks:
-                        if self.revision != view.watch_revision:
-                            return ""
-                        if self._remark:
-                            self._remark.add(chunk.text)
-                        elif chunk.text.strip():
-                            self._remark = Remark(chunk.text.lstrip(), is_alert=True)
-                            stack.callback(self._remark.finish)
-                            self._remarks.add(self._remark)
-                        if call := call_in(chunk):
-                            self._toolbox.make_task(self._toolbox.start(call))
-                        if chunk.usage:
-                            self._log.append(Looked(time, chunk.usage))
-            return self._remark.text.strip() if self._remark else ""
+            async with reading(finding, self.timeout) as chunks:
+                async for chunk in chunks:
+                    if chunk.watch:
+                        if chunk.watch in self.watches.all and (text := chunk.text.strip()):
+                            self._start_remark(text, chunk.watch).finish()
+                            # Or `hold` could cancel it between the remark and the event.
+                            await asyncio.shield(raise_alert(text, chunk.watch.name))
+                    elif self.watches.revision != view.watch_revision:
+                        return
+                    elif self._remark:
+                        self._remark.add(chunk.text)
+                    elif chunk.text.strip():
+                        self._remark = self._start_remark(chunk.text.lstrip(), only)
+                    if call := call_in(chunk):
+                        self._toolbox.make_task(self._toolbox.start(call))
+                    if chunk.usage:
+                        self._log.append(Looked(time, chunk.usage))
+            if self._remark:
+                await raise_alert(self._remark.text.strip(), only.name if only else None)
         finally:
+            if self._remark:
+                self._remark.finish()
             self._remark = None
+
+    def _start_remark(self, text: str, watch: Watch | None) -> Remark:
+        remark = Remark(text, is_alert=True)
+        remark.watch = watch
+        self._remarks.add(remark)
+        return remark
 
     def _fail(self, error: Exception) -> None:
         self._failure, now = error, asyncio.get_running_loop().time()
+        self._report_state()
         if now >= self._reported + _REPORT_AGAIN_S:
             self._reported = now
             self._log.fail("watching", error)

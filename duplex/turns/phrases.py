@@ -2,15 +2,14 @@
 
 import functools
 import re
-import tomllib
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Self
 
-from duplex.errors import SetupError, describe
-from duplex.runtime.failures import file_errors_as
+from duplex.errors import SetupError
+from duplex.runtime.toml_files import read_toml
 
 Words = tuple[str, ...]
 
@@ -20,7 +19,6 @@ _QUESTION_WITHIN = 400  # characters of a text's end
 _INSIDE_A_WORD = re.compile("['’‘ʼ＇`´\u00ad\u2060\ufeff]")
 _BETWEEN_PHRASES = re.compile(r"[,;|!?\t\n\r、。،؛؟।•]|\s[/–—-]\s")
 _MAYBE_BETWEEN_PHRASES = re.compile(r"\.\s+\w|/")
-_CURLY_QUOTES = re.compile("[“”„‟‘’‚«»「」＂]")
 
 
 def words_in(text: str) -> Words:
@@ -143,15 +141,7 @@ def _built_in() -> Mapping[str, Language]:
 
 
 def _read(file: Path) -> Language:
-    with file_errors_as(SetupError, f"cannot read the phrases in '{file}'"):
-        try:
-            text = file.read_text("utf-8-sig")
-        except UnicodeDecodeError as error:
-            raise SetupError(f"the phrases in '{file}' are not in UTF-8: save the file as UTF-8") from error
-    try:
-        lists = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise SetupError(f"the phrases in '{file}' are not TOML: {_fault_in(text, error)}") from error
+    lists = read_toml(file, "phrases", 'write each list once, like this: stops = "basta, aspetta"')
     kinds = [field.name for field in fields(Language)]
     for kind, listed in lists.items():
         if kind not in kinds:
@@ -159,22 +149,6 @@ def _read(file: Path) -> Language:
         if not (isinstance(listed, str | list) and all(isinstance(phrase, str) for phrase in listed)):
             raise SetupError(f"'{kind}' in '{file}' must be text, or a list of texts")
     return Language(**{kind: _phrases(listed, f"'{kind}' in '{file}'") for kind, listed in lists.items()})
-
-
-def _fault_in(text: str, error: tomllib.TOMLDecodeError) -> str:
-    """The parser gives only a place, where an editor may have put a character that looks right."""
-    place = re.search(r"line (\d+), column (\d+)", str(error))
-    # A quote that is closed by a curly one runs on, to the end of its line or of the file.
-    line = text.split("\n")[int(place[1]) - 1] if place else text
-    met = line[int(place[2]) - 1 :][:1] if place else ""
-    is_paired = '"' in line and line.count('"') % 2 == 0
-    if _CURLY_QUOTES.search(met if is_paired else line):
-        advice = 'it has curly quotes, and needs straight ones (")'
-    elif met and not (met.isalpha() or " " <= met <= "~"):
-        advice = f"retype or remove the character U+{ord(met):04X} {unicodedata.name(met, '')}".rstrip()
-    else:
-        advice = 'write each list once, like this: stops = "basta, aspetta"'
-    return f"{describe(error)}; {advice}"
 
 
 def _phrases(listed: str | list[str], where: str) -> Phrases:

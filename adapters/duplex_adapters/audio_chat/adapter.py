@@ -24,12 +24,13 @@ from duplex import (
     Sampling,
     SessionView,
     SetupError,
+    Watch,
     as_engine,
 )
 from duplex.fitting import FEWEST_TOKENS, Budget, Fitter, prompt_tokens
 from duplex.runtime.lanes import BACKGROUND_PRIORITY
-from duplex_adapters import commands
 from duplex_adapters.answers import for_reply, never_empty
+from duplex_adapters.audio_chat import commands
 from duplex_adapters.audio_chat.monitor import SoundMonitor
 from duplex_adapters.audio_chat.policy import AudioChatPolicy
 from duplex_adapters.audio_chat.prompt import build_prompt
@@ -94,7 +95,7 @@ class AudioChatAdapter(DuplexAdapter):
         self._obeyed: str | None = None
         self._window = Window()
         self._transcriber = Transcriber(self._engine, self.clip_seconds)
-        self._monitor: tuple[int, SoundMonitor] | None = None
+        self._monitors: dict[Watch, SoundMonitor] = {}
 
     def capabilities(self) -> DuplexCapability:
         return DuplexCapability(audio_in=True, listens=True)
@@ -131,10 +132,12 @@ class AudioChatAdapter(DuplexAdapter):
         return never_empty(self._fitter.answer(write, self._ask))
 
     async def listen(self, session: SessionView, sound: Audio) -> AsyncIterator[OutputChunk]:
-        if self._monitor is None or self._monitor[0] != session.watch_revision:
-            monitor = SoundMonitor(self._engine, session.watch_instruction or "", session.id)
-            self._monitor = (session.watch_revision, monitor)
-        yield await self._monitor[1].listen(sound)
+        self._monitors = {
+            watch: self._monitors.get(watch) or SoundMonitor(self._engine, watch, session.id)
+            for watch in session.watches
+        }
+        for monitor in self._monitors.values():
+            yield await monitor.listen(sound)
 
     async def _ask(self, request: Request) -> AsyncGenerator[OutputChunk, None]:
         async with contextlib.aclosing(self._engine(request)) as deltas:
@@ -144,7 +147,7 @@ class AudioChatAdapter(DuplexAdapter):
     def _obey(self, session: SessionView, item: Item) -> None:
         """A transcript may come after a later turn's command, which then stands."""
         later = itertools.takewhile(lambda each: each.id != item.id, reversed(session.items))
-        if all(each.id != self._obeyed for each in later) and commands.obey_about_sounds(session, item):
+        if all(each.id != self._obeyed for each in later) and commands.obey(session, item):
             self._obeyed = item.id
 
     def _turns(self, items: Sequence[Item]) -> list[Turn]:

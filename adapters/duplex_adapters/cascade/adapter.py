@@ -16,21 +16,27 @@ from duplex import (
     ModelError,
     Outcome,
     OutputChunk,
+    Recollection,
     Request,
     Sampling,
     SessionView,
     as_engine,
 )
 from duplex.fitting import FEWEST_TOKENS, Budget, Fitter, prompt_tokens
-from duplex_adapters import commands
+from duplex.vision import Detector, Embedder
 from duplex_adapters.answers import for_reply, never_empty
-from duplex_adapters.cadence import Cadence
 from duplex_adapters.cascade.calls import as_offered, literal_tool, may_call
 from duplex_adapters.cascade.eyes import LOOK, Eyes, shows_looking
 from duplex_adapters.cascade.lookahead import Lookahead
-from duplex_adapters.cascade.monitor import VideoMonitor
-from duplex_adapters.cascade.prompt import build_prompt, example_messages, measure, with_greeting_quoted
+from duplex_adapters.cascade.prompt import (
+    NO_VIEW,
+    build_prompt,
+    example_messages,
+    measure,
+    with_greeting_quoted,
+)
 from duplex_adapters.tokens import text_tokens
+from duplex_adapters.watcher import VideoWatcher
 from duplex_adapters.wording import with_language
 
 DEFAULT_INSTRUCTIONS = "You are a friendly voice assistant. Answer in one or two short, plain sentences."
@@ -45,7 +51,7 @@ class CascadeAdapter(DuplexAdapter):
 
     The prompt holds the newest video frame and up to `max_images` pictures in all.
     `context_tokens` defaults to what the engine reports.
-    With a standing instruction, it checks the video every `frame_seconds`.
+    `frame_seconds`, `detector` and `embedder` are those of its VideoWatcher.
     With `eyes`, a vision model, that one does all the seeing, and `generate` gets a tool to ask it.
     """
 
@@ -58,6 +64,8 @@ class CascadeAdapter(DuplexAdapter):
         max_images: int = 4,
         frame_seconds: float = 1.0,
         eyes: Engine | None = None,
+        detector: Detector | None = None,
+        embedder: Embedder | None = None,
     ) -> None:
         if not (type(max_images) is int and max_images >= 0 and isinstance(context_tokens or 0, int)):
             raise InputError("max_images and context_tokens must be whole numbers")
@@ -71,16 +79,17 @@ class CascadeAdapter(DuplexAdapter):
         budget = Budget(prompt_tokens(context, self._sampling.max_tokens), 0 if eyes else images)
         self._fitter = Fitter(budget, fewest_media=0)
         self._lookahead = Lookahead(self._prepare if self._seer.works_ahead else None)
-        self._cadence = Cadence(frame_seconds)
-        self._monitor: VideoMonitor | None = None
-        self._revision = 0
+        self._watcher = VideoWatcher(
+            self._engine, self._seer, detector=detector, embedder=embedder, frame_seconds=frame_seconds
+        )
         self._warmed = ("", 0)
         self._first_id: str | None = None  # where the prompt's window begins
         self._drafted: str | None = None  # and where it does for the reply under way
 
     def capabilities(self) -> DuplexCapability:
         sees = self._eyes is not None or self._fitter.budget.media > 0
-        return DuplexCapability(video_in=sees, proactive=sees)
+        is_small_seer = self._engine.works_ahead and not self._eyes  # SmolVLM, which tools only confuse
+        return DuplexCapability(video_in=sees, proactive=sees, recalls=sees, calls_tools=not is_small_seer)
 
     async def prepare(self, session: SessionView) -> None:
         """At a server this is a request more for each call, which only a list of tools is worth."""
@@ -91,7 +100,6 @@ class CascadeAdapter(DuplexAdapter):
         if isinstance(item, Frame):
             self._lookahead.saw(session, item)
             return
-        commands.obey(session, item)
         if item.frames:
             self._lookahead.forget_frames()  # the picture is newer than any of them
             self._lookahead.history_changed(session)
@@ -106,20 +114,11 @@ class CascadeAdapter(DuplexAdapter):
             session.spawn(self._read_ahead(session, frame))
 
     async def watch(self, session: SessionView) -> AsyncIterator[OutputChunk]:
-        instruction, frame = session.watch_instruction, session.frame
-        if instruction is None or frame is None:
-            self._monitor = None
-            return
-        if self._monitor is None or self._revision != session.watch_revision:
-            self._revision = session.watch_revision
-            self._monitor = VideoMonitor(self._seer, instruction, session.id)
-        elif not self._cadence.is_due(session.time):
-            return
-        finding = await self._monitor.look(frame, session.time)
-        self._cadence.take(session.time)
-        if finding.usage:
-            self._lookahead.encoded(frame)
-        yield finding
+        async for chunk in self._watcher.look(session):
+            yield chunk
+
+    async def recall(self, session: SessionView, question: str) -> Recollection:
+        return await self._watcher.recall(session, question)
 
     async def on_reply_end(self, session: SessionView, outcome: Outcome) -> None:
         drafted, self._drafted = self._drafted, None
@@ -130,9 +129,6 @@ class CascadeAdapter(DuplexAdapter):
                 session.spawn(self._read_ahead(session, None))
 
     async def respond(self, session: SessionView) -> AsyncIterator[OutputChunk]:
-        if confirmation := _confirm_command(session):
-            yield OutputChunk(confirmation)
-            return
         async with contextlib.aclosing(never_empty(self._answer(session))) as chunks:
             async for chunk in chunks:
                 yield chunk
@@ -182,7 +178,8 @@ class CascadeAdapter(DuplexAdapter):
             budget, tokens=max(budget.tokens - offer - measure(examples).tokens, FEWEST_TOKENS)
         )
         instructions = with_language(instructions, session.language)
-        messages, first_id = build_prompt(instructions, session.items, self._first_id, frame, for_talk)
+        view = frame or (NO_VIEW if session.has_camera and not (session.frame or self._eyes) else None)
+        messages, first_id = build_prompt(instructions, session.items, self._first_id, view, for_talk)
         messages = with_greeting_quoted(messages) if tools else messages
         after_system = int(messages[0].role == "system")
         messages[after_system:after_system] = examples
@@ -202,13 +199,3 @@ class CascadeAdapter(DuplexAdapter):
         request, *_ = self._write(session, frame, self._fitter.budget)
         with contextlib.suppress(ModelError):  # the next reply meets the same error, and reports it
             await self._engine.prepare(request)
-
-
-def _confirm_command(session: SessionView) -> str:
-    """The model would answer such a turn from the picture that it sees now."""
-    for item in session.items[-1:]:
-        if commands.sets_watch(session, item):
-            return "Okay, I will tell you."
-        if commands.clears_watch(session, item):
-            return "Okay, I have stopped watching."
-    return ""

@@ -29,6 +29,9 @@ _ABOUT_THE_VIEW = re.compile(
     )\b""",
     re.VERBOSE,
 )
+_MAY_BE_ABOUT_THE_TALK = re.compile(
+    r"\b(?:this|these|that|it|they|s?he|there|background|how many)\b|see (?:my|a)\b"
+)
 
 
 class Eyes:
@@ -42,14 +45,13 @@ class Eyes:
         return list(_sent_with_turn(session) or ([frame] if frame else earlier))[-self._max_images :]
 
     def are_asked(self, session: SessionView, frame: Frame | None) -> bool:
-        """Whether the turn goes straight to them: it brings a picture, or plainly asks about one in view."""
+        """Whether the turn goes straight to them: it brings a picture, or plainly asks about the view."""
         said = "".join(item.text for item in session.items[-1:] if item.role == "user")
         words = said[-_LONGEST_QUESTION:].lower().replace("’", "'").rstrip(" .?!")
         is_plain = _OPENING.match(words) and _ABOUT_THE_VIEW.search(words)
         is_for_seeing = shows_looking(session) or not session.tools  # else: "Do you see my booking?"
-        return bool(
-            (is_plain and is_for_seeing and self.pictures(session, frame)) or _sent_with_turn(session)
-        )
+        has_subject = self.pictures(session, frame) or not _MAY_BE_ABOUT_THE_TALK.search(words)
+        return bool((is_plain and is_for_seeing and has_subject) or _sent_with_turn(session))
 
     def request(self, session: SessionView, frame: Frame | None, sampling: Sampling) -> Request:
         asked = (item.text for item in reversed(session.items) if item.role == "user" and item.text)

@@ -34,11 +34,6 @@ class Lookahead:
         if self._is_behind and (self._encoding is None or self._encoding.done()):
             self._encoding = session.spawn(self._follow_video())
 
-    def encoded(self, frame: Frame) -> None:
-        """With a standing instruction, the frames that are looked at are the only ones encoded."""
-        if self._prepare and self._newest:
-            self._ready = _Sighting(frame, self._newest.arrived)
-
     def forget_frames(self) -> None:
         self._newest = self._under_way = self._ready = None
 
@@ -62,7 +57,8 @@ class Lookahead:
 
     @property
     def _is_behind(self) -> bool:
-        return bool(self._prepare) and self._newest is not self._ready and not self._session.watch_instruction
+        """With a standing instruction, the machine is the watcher's."""
+        return bool(self._prepare) and self._newest is not self._ready and not self._session.watches
 
     async def _follow_video(self) -> None:
         while self._is_behind:

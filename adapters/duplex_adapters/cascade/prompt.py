@@ -13,6 +13,8 @@ from duplex_adapters.cascade.calls import pair_results, replayable
 from duplex_adapters.tokens import clip, count_images, text_tokens
 from duplex_adapters.wording import YOUR_TURN, since, system_text
 
+NO_VIEW = "(The camera is off, so you have no present view. If you are asked what you see, say so.)"
+
 _TOKENS_PER_IMAGE = 256
 _FULL_AFTER_REPLY = 0.85  # moving the window after a reply lets an engine read it before the next turn
 _KEPT_WHEN_FULL = 0.45
@@ -22,11 +24,11 @@ _UNSEEN_IMAGE = "[an image that you cannot see]"
 
 
 def build_prompt(
-    instructions: str, items: Sequence[Item], first_id: str | None, frame: Frame | None, budget: Budget
+    instructions: str, items: Sequence[Item], first_id: str | None, frame: Frame | str | None, budget: Budget
 ) -> tuple[list[Message], str | None]:
     """Also returns the id of the window's first item. Given as `first_id`, it saves reading older ones again.
 
-    `frame` goes with the last user message, unless that has a picture of its own.
+    `frame`, or the words in its place, goes with the last user message, unless that has a picture of its own.
 
     Roles alternate, and begin and end with the user, since many chat templates refuse anything else.
     """
@@ -43,7 +45,7 @@ def build_prompt(
     if start := _window_start(turns, room):
         turns, first_id = turns[start:], turns[start].id
     turns = pair_results(turns, items, room // _RESULTS_IN_ROOM)
-    shown = _frames_to_show(turns, budget.media - bool(frame))
+    shown = _frames_to_show(turns, budget.media - isinstance(frame, Frame))
 
     messages = [Message("system", literal(system))] if system else []
     if turns and turns[0].role == "assistant":

@@ -24,7 +24,6 @@ from duplex import (
 )
 from duplex.runtime.lanes import LOOK_PRIORITY
 from duplex.runtime.streams import run_ahead
-from duplex_adapters import commands
 from duplex_adapters.answers import for_reply
 from duplex_adapters.cadence import Cadence
 from duplex_adapters.joyvl.layouts import FRAME_PIXELS, Tick, sample_frames
@@ -34,6 +33,7 @@ from duplex_adapters.joyvl.policy import JoyVLPolicy
 from duplex_adapters.joyvl.prompter import Layout, Prompter
 from duplex_adapters.joyvl.questions import Questions
 from duplex_adapters.joyvl.repeats import Repeats
+from duplex_adapters.joyvl.requests import Requests
 from duplex_adapters.tokens import clip
 from duplex_adapters.wording import since, system_text
 
@@ -88,7 +88,7 @@ class JoyVLDuplexAdapter(DuplexAdapter):
         self._cadence, self._longest_gap = Cadence(frame_seconds), _GAP_TICKS * frame_seconds
         self._repeats = Repeats(self._policy.repeat_seconds)
         self._unseen: list[tuple[float, Frame]] = []
-        self._questions = Questions()
+        self._questions, self._requests = Questions(), Requests(as_engine(generate))
         self._draft: _Draft | None = None
         self._revision = 0
         self._owed_query: str | None = None
@@ -106,8 +106,8 @@ class JoyVLDuplexAdapter(DuplexAdapter):
             tick = Tick(session.time, query=self._query(questions), said=self._fitted(item.text))
             self._questions.close(questions, tick)
             self._memory.record(tick)
-        else:
-            commands.obey(session, item)
+        elif item.role == "user" and session.has_camera:
+            self._requests.consider(session, item.text)
 
     def should_respond(self, session: SessionView) -> bool:
         items = session.items
@@ -202,7 +202,10 @@ class JoyVLDuplexAdapter(DuplexAdapter):
         """The standing instruction gives way to a question, and comes back once that is spent."""
         instruction, memory = session.watch_instruction, self._memory
         if session.watch_revision != self._revision:
-            self._revision, self._owed_query = session.watch_revision, instruction
+            is_known = (
+                instruction and self._fitted(instruction) == memory.query and self._requests.took(instruction)
+            )
+            self._revision, self._owed_query = session.watch_revision, None if is_known else instruction
             memory.query = instruction and memory.query
         displaced = (
             instruction and self._fitted(instruction) != memory.query and memory.query_is_spent(session.time)

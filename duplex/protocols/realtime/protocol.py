@@ -67,6 +67,10 @@ class Realtime(Protocol[schema.ClientEvent]):
                 session.clear_frame()
             case schema.SetWatch():
                 session.set_watch(message.instruction)
+            case schema.AddWatch():
+                session.add_watch(message.instruction, message.name)
+            case schema.CancelWatch():
+                session.cancel_watch(message.name)
             case schema.CancelTask():
                 session.cancel_task(message.task_id)
             case schema.ClearOutput():

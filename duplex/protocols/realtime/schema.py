@@ -244,6 +244,17 @@ class SetWatch(Event):
     instruction: str | None
 
 
+class AddWatch(Event):
+    type: Literal["duplex.watch.add"]
+    instruction: str
+    name: str | None = None
+
+
+class CancelWatch(Event):
+    type: Literal["duplex.watch.cancel"]
+    name: Id
+
+
 class CancelTask(Event):
     type: Literal["duplex.task.cancel"]
     task_id: Id
@@ -267,6 +278,8 @@ ClientEvent = (
     | AppendVideo
     | ClearVideo
     | SetWatch
+    | AddWatch
+    | CancelWatch
     | CancelTask
     | ClearOutput
 )

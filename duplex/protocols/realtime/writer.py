@@ -1,5 +1,6 @@
 """From the session's events to the server events of the protocol."""
 
+import base64
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -194,12 +195,22 @@ def _transcription(event: events.Transcribed, delta: str) -> Iterator[Json]:
 
 def _watching(event: events.SessionEvent) -> Iterator[Json]:
     match event:
-        case events.WatchChanged(instruction):
-            yield {"type": "duplex.watch.updated", "instruction": instruction}
-        case events.Alert(time, text, _, thumbnail):
-            yield {"type": "duplex.alert", "time": round(time, 3), "text": text, "image": thumbnail.data_url}
-        case events.SoundAlert(time, text, _):
-            yield {"type": "duplex.alert", "time": round(time, 3), "text": text, "image": None}
+        case events.WatchChanged(watches, state):
+            listed = [asdict(each) | {"state": state} for each in watches]
+            yield {"type": "duplex.watch.updated", "instruction": event.instruction, "watches": listed}
+        case events.Alert(time, text) | events.SoundAlert(time, text):
+            image = event.thumbnail.data_url if isinstance(event, events.Alert) else None
+            about = {"alert_id": event.id, "watch": event.watch, "time": round(time, 3)}
+            yield {"type": "duplex.alert", **about, "text": text, "image": image}
+        case events.AlertClip(alert_id, _, preview):
+            video = f"data:video/mp4;base64,{base64.b64encode(preview).decode()}"
+            yield {"type": "duplex.alert.clip", "alert_id": alert_id, "video": video}
+        case events.Recalled(answer):
+            when, image = (
+                answer.time and round(answer.time, 3),
+                answer.frame.data_url if answer.frame else None,
+            )
+            yield {"type": "duplex.recalled", "time": when, "text": answer.text, "image": image}
         case events.TaskChanged():
             yield {"type": "duplex.task.updated", **asdict(event)}
 

@@ -47,7 +47,7 @@ class VideoSource:
         )
         lacks_scheme = not self._is_stream and re.match(r"[^/]*:[^/]*@|.*\?.*=", source)
         self.name = origin_of(source) if self._is_stream or lacks_scheme else f"'{source}'"
-        self.is_live = False
+        self.is_file, self.is_live = not (self._is_stream or self._is_camera or lacks_scheme), False
         self.seconds: float | None = None
         self._opened = contextlib.ExitStack()
 

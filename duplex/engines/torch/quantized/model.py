@@ -18,6 +18,7 @@ from duplex.runtime.memory import release_memory
 
 _FORMAT = 1  # of the export
 _TOKENS_AT_ONCE = 32
+_SIDE_TOKENS = 1280  # so that a watcher's prompts do not push out the call's, which is slow to read again
 
 
 class QuantizedModel(Model):
@@ -26,7 +27,7 @@ class QuantizedModel(Model):
     ) -> None:
         super().__init__(name, prompter, context, CPU_LANE)
         exported = converted(folder, f"chat-int{bits}-{_FORMAT}", functools.partial(export, bits=bits))
-        self._decoder = Decoder(exported, config, context)
+        self._decoder = Decoder(exported, config, context + _SIDE_TOKENS)
         release_memory()  # of the weights as they were before the kernel packed them
 
     def read(self, request: Request) -> Reading:

@@ -6,9 +6,8 @@ thing when it sees only an edge. So a score that is not sure counts only against
 
 from dataclasses import dataclass
 
-from duplex import Frame
 from duplex.runtime.lanes import MEDIA_LANE
-from duplex_adapters.cascade.change import Sketch, changed_share, sketch_of
+from duplex_adapters.watcher.change import Sketch, changed_share
 
 _SAME_PICTURE = 0.003  # shares of the picture
 _SLIVER = 0.02
@@ -48,14 +47,11 @@ class Belief:
         self.in_doubt = False  # a yes that the next look must confirm
         self._views: list[_View] = []
 
-    async def compare(self, frame: Frame) -> Sighting:
+    async def compare(self, sketch: Sketch) -> Sighting:
         views = self._views
-
-        def measure() -> Sighting:
-            sketch = sketch_of(frame)
-            return Sighting(sketch, {view: changed_share(sketch, view.sketch) for view in views})
-
-        return await MEDIA_LANE.run(measure)
+        return Sighting(
+            sketch, await MEDIA_LANE.run(lambda: {view: changed_share(sketch, view.sketch) for view in views})
+        )
 
     def recognize(self, known: Sighting) -> None:
         self.yes = known.unlike(True) < known.unlike(False)

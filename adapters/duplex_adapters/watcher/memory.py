@@ -1,0 +1,96 @@
+"""What a camera has seen: every thing that was tracked, and the frames that are most worth keeping."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from duplex import Frame
+from duplex.vision import Box, Vector
+from duplex_adapters.watcher.change import Sketch, changed_share
+from duplex_adapters.watcher.tracks import Track
+
+_MOST_MOMENTS, _MOST_VISITS = 500, 10_000
+_PIXELS = 512 * 384
+_APART_S, _NEW_THING_APART_S = 2.0, 0.4
+_SAME_PICTURE = 0.003
+_ONLY_SIGHTING_S = 600.0  # what it is worth to be the one frame of a thing, in seconds of a gap
+
+
+@dataclass(eq=False, slots=True)
+class Visit:
+    """What is kept of a track."""
+
+    label: str
+    first: float
+    last: float
+    was_there: bool
+    has_moved: bool = False
+    has_left: bool = False
+
+
+@dataclass(eq=False)
+class Moment:
+    """`frame` showed what was there from `time` on, `until` the picture changed."""
+
+    time: float
+    until: float
+    frame: Frame
+    boxes: dict[Visit, Box]
+    vector: Vector | None = None
+
+
+class Memory:
+    """When it is full, frames go from where they are densest, so the first minute lasts too."""
+
+    def __init__(self) -> None:
+        self.moments: list[Moment] = []
+        self.visits: deque[Visit] = deque()
+        self.counted_since: float | None = None  # if earlier visits were forgotten
+        self._open: dict[Track, Visit] = {}
+        self._sketch: Sketch | None = None
+
+    async def note(self, time: float, frame: Frame, sketch: Sketch, tracks: Sequence[Track]) -> None:
+        self._follow(time, tracks)
+        boxes = {self._open[track]: track.box for track in tracks if not track.misses}
+        if self.moments and self._sketch is not None:
+            last = self.moments[-1]
+            is_new = any(visit.first > last.time for visit in boxes)
+            if time - last.time < (_NEW_THING_APART_S if is_new else _APART_S):
+                return
+            if not is_new and changed_share(sketch, self._sketch) <= _SAME_PICTURE:
+                last.until = time
+                return
+        small = await frame.compact(_PIXELS)
+        small.time, self._sketch = time, sketch
+        self.moments.append(Moment(time, time, small, boxes))
+        if len(self.moments) > _MOST_MOMENTS:
+            del self.moments[min(range(1, _MOST_MOMENTS), key=self._worth)]
+
+    def unembedded(self) -> Moment | None:
+        return next((each for each in self.moments if each.vector is None), None)
+
+    def interrupt(self) -> None:
+        """The video stopped for a while, which the last frame must not be taken to cover."""
+        self._sketch = None
+
+    def _follow(self, time: float, tracks: Sequence[Track]) -> None:
+        for track in tracks:
+            if track not in self._open:
+                self._open[track] = visit = Visit(track.label, track.first, track.last, track.was_there)
+                self.visits.append(visit)
+        for track, visit in list(self._open.items()):
+            visit.label, visit.has_moved, visit.has_left = track.label, track.has_moved, track.is_gone
+            visit.last = track.last if track.misses else time
+            if time - visit.last > _ONLY_SIGHTING_S / 10:
+                del self._open[track]
+        while len(self.visits) > _MOST_VISITS:
+            self.visits.popleft()
+            self.counted_since = self.visits[0].first
+
+    def _worth(self, index: int) -> float:
+        before, moment, after = self.moments[index - 1 : index + 2]
+        is_only = any(
+            visit.has_moved and visit not in before.boxes and visit not in after.boxes
+            for visit in moment.boxes
+        )
+        return after.time - before.until + _ONLY_SIGHTING_S * is_only

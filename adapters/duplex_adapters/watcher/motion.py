@@ -1,0 +1,51 @@
+"""Which way a track is going."""
+
+import math
+from collections.abc import Callable
+
+from duplex.vision import Box
+from duplex_adapters.watcher.tracks import Track
+
+Heading = Callable[[Box, Box], bool]  # whether a thing went that way between an earlier box and a later
+
+_SIDE = 0.02
+_STEP, _LONG_STEP = 0.7, 0.12  # of the thing's own width, and of the picture's
+_NEARER = 1.2
+_FEET_DOWN = 0.12  # of its own height
+_CLOSED = 0.25  # of the distance
+
+
+def is_heading(track: Track, heading: Heading) -> bool:
+    """Lately, and not having turned back since."""
+    boxes = [box for _, box in track.path]
+    return any(heading(box, boxes[-1]) for box in boxes[:-1]) and not heading(boxes[-1], boxes[-2])
+
+
+def backward(heading: Heading) -> Heading:
+    return lambda earlier, later: heading(later, earlier)
+
+
+def rightward(earlier: Box, later: Box) -> bool:
+    """Both edges must go, as an arm that is put out moves one. The picture's side holds an edge still."""
+    edges = [(earlier.left, later.left), (earlier.right, later.right)]
+    steps = [after - before for before, after in edges if min(before, after, 1 - before, 1 - after) > _SIDE]
+    enough = min(_STEP * max(earlier.width, later.width), _LONG_STEP)
+    return bool(steps) and min(steps) > enough and later.x - earlier.x > abs(later.y - earlier.y) / 2
+
+
+def toward_camera(earlier: Box, later: Box) -> bool:
+    """It grows, and its foot goes down the picture. Standing up does only the first."""
+    if later.bottom < 1 - _SIDE or earlier.bottom < 1 - _SIDE - _FEET_DOWN * earlier.height:
+        return (
+            later.bottom - earlier.bottom > _FEET_DOWN * earlier.height and later.area > 1.05 * earlier.area
+        )
+    is_whole = min(earlier.left, later.left, 1 - earlier.right, 1 - later.right) > _SIDE
+    return is_whole and later.area > _NEARER**2 * earlier.area and later.width > _NEARER * earlier.width
+
+
+def toward(place: Box) -> Heading:
+    def heading(earlier: Box, later: Box) -> bool:
+        before, after = (math.dist((box.x, box.y), (place.x, place.y)) for box in (earlier, later))
+        return before - after > max(_CLOSED * before, min(_STEP * later.width, _LONG_STEP))
+
+    return heading

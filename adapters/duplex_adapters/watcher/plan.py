@@ -1,0 +1,125 @@
+"""Has a chat model restate an instruction or a question, from any language, in a few plain English words.
+
+A small model cannot keep to a list of forms, but it can say what the thing is and what it does. So a
+restatement that fits no form is still of use, as a question for the vision model.
+"""
+
+import contextlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from duplex import Engine, Message, Request, Sampling, literal
+from duplex_adapters.tokens import clip
+
+_INSTRUCTIONS = (
+    ("Tell me when someone comes in", "1 person; comes in"),
+    ("Let me know if you see a black cat", "1 black cat; is there"),
+    ("Tell me when a third man walks in", "3 man; comes in"),
+    ("when the gate has been shut for 45 s", "1 gate; is shut; 45 seconds"),
+    ("Sag mir, wenn der Hund weggeht", "1 dog; leaves"),
+    ("Warn me if a man runs from right to left", "1 man; goes left"),
+    ("Alert me if there are at least four trucks", "4 truck; is there"),
+    ("when somebody picks up the box", "1 person; starts holding a box"),
+    ("if no one has come for two minutes", "0 person; is there; 2 minutes"),
+    ("Avísame si alguien va hacia la puerta", "1 person; goes toward door"),
+    ("Keep telling me what is going on", "commentary"),
+    ("if you see more than one dog", "2 dog; is there"),
+    ("Alert me if anyone falls", "1 person; is falling"),
+    ("when a blue bus drives away from the camera", "1 blue bus; goes away from camera"),
+    ("Tell me when she gets up", "1 person; starts standing"),
+    ("once five bikes have passed", "5 bicycle; passes"),
+    ("Say when a second person comes in", "2 person; comes in"),
+    ("Tell me when my bag is gone", "1 bag; is gone"),
+)
+_QUESTIONS = (
+    ("When did the blue van pass?", "when; blue van"),
+    ("How many people came in?", "how many; person; coming in"),
+    ("Où ai-je mis mes lunettes ?", "where; glasses"),
+    ("At what time did he lie down?", "when; person; lying down"),
+    ("What happened two minutes ago?", "ago; 2 minutes"),
+    ("How many bikes were there?", "how many; bicycle"),
+    ("When did the woman leave?", "when; woman; leaving"),
+    ("What was the boy wearing when he left?", "what; boy"),
+    ("Did you see a fox?", "when; fox"),
+    ("What was going on at 0:45?", "at; 45 seconds"),
+    ("What did you see an hour ago?", "ago; 1 hour"),
+    ("When did the girl in the hat come in?", "when; girl in a hat"),
+)
+_RULES = "Restate each message in English, in the same short form."
+_SAMPLING = Sampling(max_tokens=40)
+_MOST_TOKENS, _LONGEST_PART = 400, 100
+_UNITS = {"s": 1, "m": 60, "h": 3600}
+_LENGTH = re.compile(r"(?:for )?\b([0-9]{1,6}(?:\.[0-9]+)?) ?(s|sec|second|min|minute|h|hour)s?\b")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What an instruction waits for: that `count` of the `thing` do the `action`, for `seconds`."""
+
+    thing: str
+    action: str
+    count: int = 1
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Query:
+    kind: str
+    thing: str
+    action: str = ""
+    seconds: float = 0.0
+
+
+COMMENTARY = Plan("", "commentary")
+
+
+class Planner:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    async def plan(self, instruction: str, priority: int) -> Plan | None:
+        """None if the model's answer is not in the form."""
+        return read_plan(await self._restate(_INSTRUCTIONS, instruction, priority, "watch-plans"))
+
+    async def query(self, question: str, priority: int) -> Query | None:
+        return read_query(await self._restate(_QUESTIONS, question, priority, "watch-queries"))
+
+    async def _restate(
+        self, examples: Sequence[tuple[str, str]], text: str, priority: int, affinity: str
+    ) -> str:
+        """Calls share an affinity, as they do all of the prompt but its end."""
+        messages = [Message("system", _RULES)]
+        for words, restated in examples:
+            messages += [Message("user", words), Message("assistant", restated)]
+        messages.append(Message("user", literal(clip(" ".join(text.split()), _MOST_TOKENS))))
+        request = Request(messages, _SAMPLING, priority=priority, affinity=affinity)
+        async with contextlib.aclosing(self._engine(request)) as deltas:
+            return "".join([delta.text async for delta in deltas])
+
+
+def read_plan(answer: str) -> Plan | None:
+    parts, seconds = _parts(answer)
+    if parts and parts[-1].endswith("commentary"):
+        return COMMENTARY
+    if len(parts) < 2:
+        return None
+    counted = re.fullmatch(r"([0-9]{1,4}) (.+)", parts[0])
+    count, thing = (int(counted[1]), counted[2]) if counted else (1, parts[0])
+    return Plan(thing, " ".join(parts[1:]), count, seconds)
+
+
+def read_query(answer: str) -> Query | None:
+    parts, seconds = _parts(answer)
+    if len(parts) < 2 and not (parts and parts[0] in ("ago", "at")):
+        return None
+    return Query(parts[0], "".join(parts[1:2]), " ".join(parts[2:]), seconds)
+
+
+def _parts(answer: str) -> tuple[list[str], float]:
+    line = answer.strip(" `\n").partition("\n")[0].lower()
+    seconds = sum(float(amount) * _UNITS[unit[0]] for amount, unit in _LENGTH.findall(line))
+    parts = (
+        " ".join(part.split()).strip(' .`*"')[:_LONGEST_PART] for part in _LENGTH.sub("", line).split(";")
+    )
+    return [part for part in parts if part], seconds

@@ -1,0 +1,160 @@
+"""Links a detector's boxes, from frame to frame, into the tracks of things."""
+
+import itertools
+import math
+from collections import Counter, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from duplex import Frame
+from duplex.vision import Box, Detection, Vector
+
+PERSON = "person"
+
+_TO_BEGIN, _SURE = 0.85, 0.97  # a lower score only continues a track
+_SAME_THING = 0.6  # of two boxes' union
+_PART_OF = 0.9  # of the smaller box
+_REACH = 1.0  # in the thing's own sizes, from where it was expected
+_GONE_S, _GONE_MISSES = 0.9, 2
+_HIDDEN_S = 6.0  # what is lost away from the picture's sides may come out again
+_SIDE = 0.02
+_PATH_S = 4.0
+_MOVED = 0.5  # of its own size
+_MOST_TRACKS = 64
+
+
+@dataclass(eq=False)
+class Track:
+    """`first` and `last` are the times of its sightings, and `path` holds those of the last seconds."""
+
+    id: int
+    first: float
+    start: Box
+    colors: Vector
+    was_there: bool  # when the video came on
+    path: deque[tuple[float, Box]] = field(default_factory=deque)
+    votes: Counter[str] = field(default_factory=Counter)
+    last: float = 0.0
+    misses: int = 0
+    is_confirmed: bool = False
+    is_gone: bool = False
+    has_moved: bool = False
+
+    @property
+    def label(self) -> str:
+        return self.votes.most_common(1)[0][0]
+
+    @property
+    def box(self) -> Box:
+        return self.path[-1][1]
+
+    def see(self, time: float, found: Detection, colors: Vector) -> None:
+        self.is_confirmed |= found.score >= _SURE or bool(self.path)
+        self.path.append((time, found.box))
+        while self.path[0][0] < time - _PATH_S and len(self.path) > 2:
+            self.path.popleft()
+        self.votes[found.label] += 1
+        self.colors = (self.colors + colors) / 2
+        self.last, self.misses, self.is_gone = time, 0, False
+        self.has_moved |= math.dist(_center(self.start), _center(found.box)) > _MOVED * _size(found.box)
+
+    def cost(self, time: float, found: Detection, colors: Vector) -> float:
+        """Under 1 if it may be this. Only a person's label is steady enough to count."""
+        if (found.label == PERSON) != (self.label == PERSON):
+            return math.inf
+        (before, earlier), (then, box) = self.path[-min(2, len(self.path))], self.path[-1]
+        here, size = _center(found.box), max(_size(box), _size(found.box))
+        onward = min(time - then, 1.0) / (then - before) if then > before else 0.0
+        expected = (box.x + (box.x - earlier.x) * onward, box.y + (box.y - earlier.y) * onward)
+        distance = min(math.dist(here, expected), math.dist(here, _center(box)) + size / 5)
+        reach = _REACH * size * (1 + min(time - then, 2.0) * (1 if onward else 3))
+        unlike = float(np.abs(colors - self.colors).sum()) / 2
+        return distance / reach + 0.8 * unlike + 0.15 * abs(math.log(found.box.area / box.area))
+
+
+class Tracker:
+    def __init__(self) -> None:
+        self._ids = itertools.count()
+        self._tracks: list[Track] = []
+        self._is_new = True
+
+    @property
+    def present(self) -> list[Track]:
+        """With those that were missed only just now."""
+        return [track for track in self._tracks if track.is_confirmed and not track.is_gone]
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether another look at the same picture could change nothing."""
+        return all(each.is_gone or (each.is_confirmed and not each.misses) for each in self._tracks)
+
+    def update(self, time: float, detections: Sequence[tuple[Detection, Vector]]) -> None:
+        unmatched, unseen = dict(enumerate(detections)), set(self._tracks)
+        costs = [
+            (cost + 0.2 * track.is_gone, track.id, index, track)
+            for track in self._tracks
+            for index, detection in unmatched.items()
+            if (cost := track.cost(time, *detection)) < 1
+        ]
+        for _, _, index, track in sorted(costs, key=lambda each: each[:3]):
+            if track in unseen and index in unmatched:
+                unseen.remove(track)
+                track.see(time, *unmatched.pop(index))
+        for track in unseen:
+            track.misses += 1
+            track.is_gone = track.misses >= _GONE_MISSES and time - track.last >= _GONE_S
+        self._tracks = [track for track in self._tracks if _is_kept(track, time)]
+        for found, colors in unmatched.values():
+            if found.score >= _TO_BEGIN and len(self._tracks) < _MOST_TRACKS:
+                self._tracks.append(track := Track(next(self._ids), time, found.box, colors, self._is_new))
+                track.see(time, found, colors)
+        self._is_new = False
+
+
+def distinct(frame: Frame, detections: Sequence[Detection]) -> list[tuple[Detection, Vector]]:
+    """One box for each thing, with the share of each color in its middle. It blocks."""
+    kept: list[Detection] = []
+    for found in sorted(detections, key=lambda each: -each.score):
+        if not any(_repeats(found, other) for other in kept):
+            kept.append(found)
+    return [(found, _colors(frame, found.box)) for found in kept]
+
+
+def _repeats(found: Detection, surer: Detection) -> bool:
+    if (found.label == PERSON) != (surer.label == PERSON):
+        return False
+    shared, areas = found.box.overlap(surer.box), (found.box.area, surer.box.area)
+    is_part = found.label == surer.label and found.score < _SURE and shared > _PART_OF * min(areas)
+    return is_part or shared > _SAME_THING * (sum(areas) - shared)
+
+
+def _colors(frame: Frame, box: Box) -> Vector:
+    (width, height), across, down = frame.size, box.width / 5, box.height / 8
+    middle = (
+        (box.left + across) * width,
+        (box.top + down) * height,
+        (box.right - across) * width,
+        (box.bottom - down) * height,
+    )
+    levels = np.asarray(frame.image.resize((8, 16), box=middle)).reshape(-1, 3) // 43
+    counts = np.stack([np.bincount(channel, minlength=6) for channel in levels.T]).ravel()
+    shares: Vector = (counts / counts.sum()).astype(np.float32)
+    return shares
+
+
+def _is_kept(track: Track, time: float) -> bool:
+    if not track.is_confirmed:
+        return track.misses < _GONE_MISSES
+    went_out = track.has_moved and min(track.box.left, 1 - track.box.right) < _SIDE
+    is_only_hidden = time - track.last < _HIDDEN_S and not went_out
+    return not track.is_gone or is_only_hidden
+
+
+def _center(box: Box) -> tuple[float, float]:
+    return box.x, box.y
+
+
+def _size(box: Box) -> float:
+    return math.sqrt(box.area)
