@@ -22,6 +22,21 @@ DELEGATE = Tool(
 )
 
 
+def _text(name: str, *, is_required: bool = True) -> dict[str, Any]:
+    return {"type": "object", "properties": {name: {"type": "string"}}, "required": [name] * is_required}
+
+
+WATCH = Tool(
+    "watch",
+    "Alerts the user later, when the camera sees something, or gives a commentary.",
+    _text("instruction"),
+)
+STOP_WATCHING = Tool("stop_watching", "Cancels one such alert, or all.", _text("which", is_required=False))
+LIST_ALERTS = Tool("list_alerts", "Tells what is being watched for.", read_only=True)
+RECALL = Tool("recall", "Answers about what the camera saw earlier.", _text("question"), read_only=True)
+CAMERA_TOOLS = (WATCH, STOP_WATCHING, LIST_ALERTS, RECALL)
+
+
 @dataclass(frozen=True)
 class ToolContext:
     """The call for which a tool runs. `frames` are its recent video or pictures, oldest first.

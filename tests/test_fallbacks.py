@@ -113,8 +113,8 @@ async def test_a_small_blind_fallback_gets_the_newest_words_and_the_call_keeps_t
 
     main, fallback = FakeModel("Noted."), FakeModel(small)
     async with Call(pair(main, fallback), tts=None) as call:
-        call.session.push_frame(picture)
         for number in range(8):
+            call.session.push_frame(picture)
             main.answer = down if number == 6 else "Noted."
             call.session.push_text(f"Note {number}. " + "word " * 150)
             await asyncio.sleep(40)

@@ -8,21 +8,7 @@ from duplex.adapter import Watch
 from duplex.chat import Tool
 from duplex.errors import BridgeError, InputError
 from duplex.session.watcher import Watcher
-from duplex.tools import ToolContext, Toolset
-
-
-def _text(name: str, *, is_required: bool = True) -> dict[str, Any]:
-    return {"type": "object", "properties": {name: {"type": "string"}}, "required": [name] * is_required}
-
-
-WATCH = Tool(
-    "watch",
-    "Alerts the user later, when the camera sees something, or gives a commentary.",
-    _text("instruction"),
-)
-STOP = Tool("stop_watching", "Cancels one such alert, or all.", _text("which", is_required=False))
-LIST = Tool("list_alerts", "Tells what is being watched for.", read_only=True)
-RECALL = Tool("recall", "Answers about what the camera saw earlier.", _text("question"), read_only=True)
+from duplex.tools import LIST_ALERTS, RECALL, STOP_WATCHING, WATCH, ToolContext, Toolset
 
 
 class WatchTools(Toolset):
@@ -31,25 +17,29 @@ class WatchTools(Toolset):
     def __init__(self, watcher: Watcher, language: Callable[[], str | None]) -> None:
         self._watcher, self._watches, self._language = watcher, watcher.watches, language
         capability = watcher.capability
-        self.tools = (WATCH, STOP, LIST) * capability.proactive + (RECALL,) * capability.recalls
+        self.tools = (WATCH, STOP_WATCHING, LIST_ALERTS) * capability.proactive + (
+            RECALL,
+        ) * capability.recalls
 
     async def run(self, tool: Tool, arguments: Mapping[str, Any], context: ToolContext) -> str:
         words = next((arguments.get(name) or "" for name in tool.parameters["properties"]), "")
         if not isinstance(words, str):
             raise BridgeError("the argument must be text")
         try:
-            if tool is RECALL:
-                result = (await self._watcher.recall(words)).text
-            else:
-                result = (
-                    self._add(words) if tool is WATCH else self._stop(words) if tool is STOP else self._list()
-                )
+            result = await self._result(tool, words)
         except InputError as refusal:
             raise BridgeError(str(refusal)) from refusal
         if self._language() not in (None, "en"):
             return result
         context.say(result)
         return ""
+
+    async def _result(self, tool: Tool, words: str) -> str:
+        if tool is RECALL:
+            return (await self._watcher.recall(words)).text
+        if tool is WATCH:
+            return self._add(words)
+        return self._stop(words) if tool is STOP_WATCHING else self._list()
 
     def _add(self, instruction: str) -> str:
         self._watches.add(instruction)

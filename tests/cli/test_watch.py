@@ -6,6 +6,7 @@ import json
 import signal
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from starlette.staticfiles import StaticFiles
@@ -15,7 +16,7 @@ from tests.support.command import finish, run, start
 from tests.support.hosting import hosting
 from tests.support.model_server import chat_answer, json_answer
 from tests.support.rtsp_camera import PASSWORD, RtspCamera
-from tests.support.scenes import ENTERS, has_visitor, record, room
+from tests.support.scenes import ENTERS, has_visitor, record, restated, room
 
 
 def sees_visitor(body):
@@ -24,9 +25,15 @@ def sees_visitor(body):
     return any(has_visitor(Frame(base64.b64decode(url.partition(",")[2]))) for url in urls)
 
 
+def lookout_answer(body):
+    if "Restate" in str(body["messages"][0]):
+        return chat_answer(restated(body["messages"][-1]["content"]))
+    return chat_answer("Yes" if sees_visitor(body) else "No")
+
+
 @pytest.fixture
 def llm(model_server):
-    model_server.script["chat/completions"] = lambda body: chat_answer("Yes" if sees_visitor(body) else "No")
+    model_server.script["chat/completions"] = lookout_answer
     return ("--llm", model_server.url)
 
 
@@ -90,7 +97,7 @@ async def test_joyvl_gets_every_tick_and_its_last_task_is_awaited(llm, video, mo
 
 async def test_a_file_is_not_watched_past_a_models_failure(llm, video, model_server):
     model_server.script["chat/completions"] = lambda body: (
-        json_answer({"error": "out of memory"}, 500) if sees_visitor(body) else chat_answer("No")
+        json_answer({"error": "out of memory"}, 500) if sees_visitor(body) else lookout_answer(body)
     )
     status, out, err = await run("watch", video, ENTERS, *llm)
     assert (status, out) == (1, "") and "out of memory" in err.splitlines()[-1] and "Traceback" not in err
@@ -157,9 +164,56 @@ async def test_a_stream_that_cannot_be_opened_gets_one_line_with_no_password(llm
         (("--adapter-arg", "max_images=0"), "cannot watch"),
         (("--adapter-arg", "sampling=3"), "sampling"),
         (("--webhook", "example"), "not an http"),
+        (("--mqtt", "mqtt://127.0.0.1:9"), "cannot connect to the MQTT broker at 127.0.0.1:9"),
         (("--bridge", "carrier:pigeon"), "no bridge 'carrier'"),
     ],
 )
 async def test_a_wrong_flag_is_named(llm, video, flags, cause):
     status, out, err = await run("watch", video, ENTERS, *flags, *llm)
     assert (status, out) == (1, "") and cause in err.splitlines()[-1] and "Traceback" not in err
+
+
+async def test_a_recording_takes_several_instructions_and_questions_and_saves_clips(llm, video, tmp_path):
+    asked = ("--ask", "when; person", "--ask", "ago; 5 minutes")
+    saved = ("--save-frames", str(tmp_path / "frames"), "--save-clips", str(tmp_path / "clips"))
+    status, out, _ = await run(
+        "watch", video, ENTERS, "Tell me when someone leaves", "--json", *asked, *saved, *llm
+    )
+    alerts, clips, (seen, unseen) = (
+        [line for line in lines_of(out) if line["type"] == kind] for kind in ("alert", "clip", "answer")
+    )
+    assert status == 0 and [(each["watch"], each["time"]) for each in alerts] == [
+        ("1", 2),
+        ("2", 4),
+        ("1", 9),
+        ("2", 11),
+    ]
+    assert [each["time"] for each in clips] == [2, 4, 9, 11]
+    with av.open(clips[2]["clip"]) as clip:
+        assert next(each.time for each in clip.decode() if has_visitor(Frame(each))) == pytest.approx(4)
+    assert seen["time"] == 9 and has_visitor(Frame(Path(seen["frame"]).read_bytes()))
+    assert unseen["time"] is None and unseen["text"].startswith("I did not see that")
+
+
+async def test_dead_cameras_in_a_list_stop_no_other(llm, tmp_path):
+    record(tmp_path / "a.mp4", lambda t: room(t >= 3), range(5))
+    sources = {
+        "hall": "a.mp4",
+        "yard": "a.mp4",
+        "lost": "gone.mp4",
+        "dead": f"rtsp://a:{PASSWORD}@127.0.0.1:9/x",
+    }
+    text = "".join(
+        f'[{name}]\nsource = "{source}"\nwatch.in = "1 person; is there"\n'
+        for name, source in sources.items()
+    )
+    (tmp_path / "cameras.toml").write_text(text)
+    process = await start("watch", str(tmp_path / "cameras.toml"), "--json", *llm)
+    try:
+        lines = [json.loads(await asyncio.wait_for(process.stdout.readline(), 60)) for _ in range(3)]
+    finally:
+        process.send_signal(signal.SIGINT)
+        _, _, err = await finish(process)
+    told = {(line["camera"], line["type"], line.get("watch")) for line in lines}
+    assert told == {("hall", "alert", "in"), ("yard", "alert", "in"), ("dead", "source_lost", None)}
+    assert "lost: cannot open" in err and PASSWORD not in err + str(lines)

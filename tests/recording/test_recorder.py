@@ -70,12 +70,12 @@ async def test_the_log_holds_items_tools_and_pictures_in_private_files(tmp_path,
 @in_virtual_time
 async def test_an_alert_keeps_its_whole_frame(tmp_path):
     async with recorded(Call(lookout()), tmp_path) as call:
-        call.session.set_watch("Tell me when you see a person")
+        call.session.set_watch("1 person; is there")
         for _ in range(5):
             call.session.push_frame(frame := Frame(room(1)))
             await asyncio.sleep(1)
     (alert,) = records(recording := only_recording(tmp_path), "alert")
-    assert (alert.text, alert.t) == ("I see a person.", pytest.approx(call.times(events.Alert)[0], abs=0.03))
+    assert (alert.text, alert.t) == ("I see someone.", pytest.approx(call.times(events.Alert)[0], abs=0.03))
     assert (recording.folder / alert.file).read_bytes() == frame.jpeg
 
 

@@ -303,7 +303,8 @@ async def test_two_bridges_with_one_tool_are_refused(make):
 
 
 @pytest.mark.parametrize(
-    ("instruction", "result"), [("Sag, wenn es kocht", "Watching"), ("", "Stopped"), (7, "must be text")]
+    ("instruction", "result"),
+    [("Sag, wenn es kocht", "I will tell you"), ("", "needs words"), (7, "must be text")],
 )
 @in_virtual_time
 async def test_a_model_that_has_tools_sets_the_standing_instruction_with_one(instruction, result, picture):
@@ -314,10 +315,10 @@ async def test_a_model_that_has_tools_sets_the_standing_instruction_with_one(ins
         call.session.push_frame(picture)
         call.session.push_text("Call.")
         assert result in (await call.until(events.ReplyEnded, 2)).item.text
-        assert call.session.watch_instruction == (instruction if result == "Watching" else None)
+        assert call.session.watch_instruction == (instruction if result == "I will tell you" else None)
     assert [[tool.name for tool in each.tools] for each in model.requests[:2]] == [
         ["weather"],
-        ["watch", "weather"],
+        ["watch", "stop_watching", "list_alerts", "recall", "weather"],
     ]
 
 

@@ -35,13 +35,28 @@ def is_look(request):
     return request.messages[-1].text.startswith("Is there")
 
 
+def is_plan(request):
+    return request.messages[0].text.startswith("Restate")
+
+
+def restated(text):
+    """As a chat model would. Words with a semicolon are their own restatement."""
+    plans = {ENTERS: "1 person; comes in", "Tell me when someone leaves": "1 person; leaves"}
+    return text if ";" in text or text == "commentary" else plans.get(text, "I cannot say.")
+
+
 def lookout(**timing):
     """A vision model that knows the visitor, for the cascade."""
+    return seer(lambda request: "Yes" if has_visitor(frames_of(request)[0]) else "No", **timing)
+
+
+def seer(look, **timing):
+    """A model that restates instructions and chats, and leaves questions about frames to `look`."""
 
     def answer(request):
-        if not is_look(request):
-            return "Here is the answer."
-        return "Yes" if has_visitor(frames_of(request)[0]) else "No"
+        if is_plan(request):
+            return restated(request.messages[-1].text)
+        return look(request) if request.priority and frames_of(request) else "Here is the answer."
 
     return FakeModel(answer, **timing)
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncGenerator
 
 from duplex import Engine, Frame, Message, OutputChunk, Request, Sampling, SessionView, Tool, literal
+from duplex.tools import CAMERA_TOOLS
 from duplex_adapters.tokens import clip
 from duplex_adapters.wording import with_language
 
@@ -49,7 +50,8 @@ class Eyes:
         said = "".join(item.text for item in session.items[-1:] if item.role == "user")
         words = said[-_LONGEST_QUESTION:].lower().replace("’", "'").rstrip(" .?!")
         is_plain = _OPENING.match(words) and _ABOUT_THE_VIEW.search(words)
-        is_for_seeing = shows_looking(session) or not session.tools  # else: "Do you see my booking?"
+        has_job = any(tool not in CAMERA_TOOLS for tool in session.tools)  # "Do you see my booking?"
+        is_for_seeing = shows_looking(session) or not has_job
         has_subject = self.pictures(session, frame) or not _MAY_BE_ABOUT_THE_TALK.search(words)
         return bool((is_plain and is_for_seeing and has_subject) or _sent_with_turn(session))
 

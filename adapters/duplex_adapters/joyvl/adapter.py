@@ -106,8 +106,6 @@ class JoyVLDuplexAdapter(DuplexAdapter):
             tick = Tick(session.time, query=self._query(questions), said=self._fitted(item.text))
             self._questions.close(questions, tick)
             self._memory.record(tick)
-        elif item.role == "user" and session.has_camera:
-            self._requests.consider(session, item.text)
 
     def should_respond(self, session: SessionView) -> bool:
         items = session.items
@@ -171,8 +169,8 @@ class JoyVLDuplexAdapter(DuplexAdapter):
             self._repeats.admit(words, session.time)
         self._questions.close(draft.questions, draft.tick if was_heard else None)
         self._record(replace(draft.tick, said=output.speech.strip(), delegated=delegated))
-        if draft.tick.query and draft.tick.query == session.watch_instruction:
-            self._revision = session.watch_revision
+        for question in draft.questions if session.has_camera else ():
+            self._requests.consider(session, question.text)
 
     def _forget_what_was_not_heard(self, items: Sequence[Item]) -> None:
         """But a bridge's answer stays whole, so that the user can ask for the rest."""

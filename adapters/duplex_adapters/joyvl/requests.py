@@ -16,7 +16,7 @@ _LONGEST = 300
 
 
 class Requests:
-    """It asks beside the answer, which therefore never waits."""
+    """It is asked once the turn has been answered, so no answer waits for it."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -37,7 +37,7 @@ class Requests:
             [Message("system", _RULES), Message("user", literal(text))], _SAMPLING, priority=LOOK_PRIORITY
         )
         async with self._in_order:
-            with contextlib.suppress(ModelError):  # the answer meets the same error, and reports it
+            with contextlib.suppress(ModelError):  # the turn is still the model's query
                 async with contextlib.aclosing(self._engine(request)) as deltas:
                     label = "".join([delta.text async for delta in deltas])
                 if "WATCH" in label:

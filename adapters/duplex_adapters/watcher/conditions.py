@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from duplex import Frame
 from duplex.vision import Box
-from duplex_adapters.cadence import Cadence
 from duplex_adapters.watcher import motion
 from duplex_adapters.watcher.belief import Belief, Sighting
 from duplex_adapters.watcher.change import Sketch
@@ -33,6 +32,7 @@ class View:
     tracks: list[Track]
     changed_at: float
     since: float  # when the video last came on
+    is_turn: bool  # of the vision model, which gets fewer frames than the detector
 
 
 class Condition(ABC):
@@ -52,27 +52,33 @@ class Not(Condition):
 
 
 class State(Condition):
-    """The vision model's yes to a question about one frame."""
+    """The vision model's yes to a question about one frame.
 
-    def __init__(self, senses: Senses, question: str, frame_seconds: float) -> None:
-        self._senses, self._question = senses, senses.question(question)
-        self._belief, self._cadence = Belief(), Cadence(frame_seconds)
+    A small model leans to yes when the question takes a thing for granted. That is taken off the score:
+    as the score for the `opposite` question if there is one, and else as `lean`.
+    """
+
+    def __init__(self, senses: Senses, question: str, lean: float = 0.0, opposite: str = "") -> None:
+        self._senses, self._question, self._lean = senses, senses.question(question), lean
+        self._opposite = senses.question(opposite) if opposite else None
+        self._belief = Belief()
         self._asked_at = -math.inf
 
     async def holds(self, view: View) -> bool | None:
         belief, time = self._belief, view.time
-        if self._cadence.is_due(time):
+        if view.is_turn:
             sighting = await belief.compare(view.sketch)
             if (
                 belief.in_doubt
                 or time - self._asked_at >= _HEARTBEAT_S
                 or self._is_worth_asking(sighting, time)
             ):
-                belief.weigh(sighting, await self._senses.score(self._question, view.frame))
+                score = await self._senses.score(self._question, view.frame)
+                lean = await self._senses.score(self._opposite, view.frame) if self._opposite else self._lean
+                belief.weigh(sighting, score - lean)
                 self._asked_at = time
             elif sighting.is_known:
                 belief.recognize(sighting)
-            self._cadence.take(time)
         return belief.yes
 
     def _is_worth_asking(self, sighting: Sighting, time: float) -> bool:
@@ -85,21 +91,16 @@ class State(Condition):
 class Happening(Condition):
     """The vision model's yes to a question about the last seconds, for a movement that cannot be tracked."""
 
-    def __init__(self, senses: Senses, clause: str, frame_seconds: float) -> None:
+    def __init__(self, senses: Senses, clause: str) -> None:
         question = f"These are frames of one video, in order. Do they show that {clause}?"
-        self._senses, self._question, self._cadence = (
-            senses,
-            senses.question(question),
-            Cadence(frame_seconds),
-        )
+        self._senses, self._question = senses, senses.question(question)
         self._holds = False
 
     async def holds(self, view: View) -> bool:
         if view.time - view.changed_at > _WINDOW_S / 2:
             self._holds = False
-        elif self._cadence.is_due(view.time) and len(frames := recent(view, self._senses.most_frames)) > 1:
+        elif view.is_turn and len(frames := recent(view, self._senses.most_frames)) > 1:
             self._holds = await self._senses.score(self._question, *frames) > LIKELY
-            self._cadence.take(view.time)
         return self._holds
 
 
@@ -114,7 +115,7 @@ class Tracked(Condition):
 
 
 class Present(Tracked):
-    """At least `count` at once. One thing may have two boxes for a moment, so several must last."""
+    """At least `count` at once. One thing may have two boxes for a moment, so a doubtful one must last."""
 
     def __init__(self, senses: Senses, thing: str, count: int) -> None:
         super().__init__(senses, thing)
@@ -123,7 +124,11 @@ class Present(Tracked):
     async def holds(self, view: View) -> bool:
         tracks = await self._among(view.tracks, view)
         if not self._holds and self._count > 1:
-            tracks = [each for each in tracks if not each.misses and each.last - each.first >= _STEADY_S]
+            tracks = [
+                each
+                for each in tracks
+                if not each.misses and (each.is_sure or each.last - each.first >= _STEADY_S)
+            ]
         self._holds = len(tracks) >= self._count
         return self._holds
 

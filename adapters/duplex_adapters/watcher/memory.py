@@ -11,8 +11,9 @@ from duplex_adapters.watcher.tracks import Track
 
 _MOST_MOMENTS, _MOST_VISITS = 500, 10_000
 _PIXELS = 512 * 384
-_APART_S, _NEW_THING_APART_S = 2.0, 0.4
+_APART_S, _NEW_THING_APART_S = 0.9, 0.4
 _SAME_PICTURE = 0.003
+_SPECK, _GLIMPSE_S = 0.002, 0.7
 _ONLY_SIGHTING_S = 600.0  # what it is worth to be the one frame of a thing, in seconds of a gap
 
 
@@ -26,6 +27,12 @@ class Visit:
     was_there: bool
     has_moved: bool = False
     has_left: bool = False
+    largest: float = 0.0  # of its boxes' areas
+
+    @property
+    def is_clear(self) -> bool:
+        """Not a speck in the distance, nor a glimpse, which is more often a second box on the same thing."""
+        return self.largest >= _SPECK and (self.last - self.first >= _GLIMPSE_S or not self.has_left)
 
 
 @dataclass(eq=False)
@@ -66,8 +73,8 @@ class Memory:
         if len(self.moments) > _MOST_MOMENTS:
             del self.moments[min(range(1, _MOST_MOMENTS), key=self._worth)]
 
-    def unembedded(self) -> Moment | None:
-        return next((each for each in self.moments if each.vector is None), None)
+    def unembedded(self) -> list[Moment]:
+        return [each for each in self.moments if each.vector is None]
 
     def interrupt(self) -> None:
         """The video stopped for a while, which the last frame must not be taken to cover."""
@@ -80,6 +87,7 @@ class Memory:
                 self.visits.append(visit)
         for track, visit in list(self._open.items()):
             visit.label, visit.has_moved, visit.has_left = track.label, track.has_moved, track.is_gone
+            visit.largest = max(visit.largest, track.box.area)
             visit.last = track.last if track.misses else time
             if time - visit.last > _ONLY_SIGHTING_S / 10:
                 del self._open[track]

@@ -6,10 +6,11 @@ import re
 from dataclasses import dataclass
 from typing import Protocol
 
-from duplex_adapters.watcher import conditions, english, motion
+from duplex_adapters.watcher import conditions, english, motion, people
 from duplex_adapters.watcher.conditions import Condition, Not, State, View
 from duplex_adapters.watcher.english import a, be, counted, is_there, sentence, someone
 from duplex_adapters.watcher.plan import COMMENTARY, Plan
+from duplex_adapters.watcher.postures import FALLS, postures_in
 from duplex_adapters.watcher.senses import Senses
 from duplex_adapters.watcher.tracks import PERSON
 
@@ -30,8 +31,19 @@ _SIDEWAYS = re.compile(r"(?:is )?(?:walk|go|mov|driv|run|head|rid|com|travel|cro
 _TOWARD = re.compile(
     r"(?:.* )?(?:(away from)|towards?|approach\w*|(?:walks|goes|comes|runs|moves) (?:up )?to) (.+)"
 )
+_OPPOSITES = {
+    "open": "closed",
+    "closed": "open",
+    "shut": "open",
+    "on": "off",
+    "off": "on",
+    "empty": "full",
+    "full": "empty",
+}
+_LEAN = 1.0
 _CAMERA = ("camera", PERSON, "you", "us")
 
+_LAPSE_S = 1.0  # one wrong look must not start a long wait over
 _COMMENT = "Say in one short sentence what is happening."
 _COMMENT_S = 5.0
 _SAME_COMMENT = 0.8
@@ -54,6 +66,7 @@ class Alarm:
     seconds: float = 0.0
     at_first: bool = True
     _since: float | None = None
+    _held_at: float = 0.0
     _is_armed: bool | None = None
 
     @property
@@ -64,8 +77,10 @@ class Alarm:
         if (holds := await self.condition.holds(view)) is None:
             return ""
         if not holds:
-            self._since, self._is_armed = None, True
+            if self._since is None or view.time - self._held_at >= min(self.seconds, _LAPSE_S):
+                self._since, self._is_armed = None, True
             return ""
+        self._held_at = view.time
         self._since = view.time if self._since is None else max(self._since, view.since)
         if view.time - self._since < self.seconds or not (
             self.at_first if self._is_armed is None else self._is_armed
@@ -92,24 +107,30 @@ class Commentary:
         return text
 
 
-def monitor_for(plan: Plan | None, instruction: str, senses: Senses, frame_seconds: float) -> Monitor:
+def monitor_for(
+    plan: Plan | None,
+    instruction: str,
+    senses: Senses,
+    postures: people.Postures | None,
+) -> Monitor:
     if plan is None:
         question = f'The user said: "{instruction}" Does this image show what they are waiting for?'
         question += " Answer in English."
-        return Alarm(State(senses, question, frame_seconds), f"Alert: {instruction}")
+        return Alarm(State(senses, question), f"Alert: {instruction}")
     if plan == COMMENTARY:
         return Commentary(senses)
-    condition, words, at_first = _Reader(plan, senses, frame_seconds).read()
+    condition, words, at_first = _Reader(plan, senses, postures).read()
     if plan.seconds:
-        words += f", for {english.length(plan.seconds)} now"
+        words += f", and it has been {english.length(plan.seconds)}"
     return Alarm(condition, sentence(words), plan.seconds, at_first or plan.seconds > 0)
 
 
 class _Reader:
     """Makes a condition of a plan. Tracks decide where they can, and the vision model elsewhere."""
 
-    def __init__(self, plan: Plan, senses: Senses, frame_seconds: float) -> None:
-        self._plan, self._senses, self._frame_seconds = plan, senses, frame_seconds
+    def __init__(self, plan: Plan, senses: Senses, postures: people.Postures | None) -> None:
+        self._postures = postures
+        self._plan, self._senses = plan, senses
         self._thing = english.plain(plan.thing)
         self._can_track = bool(senses.labels_for(self._thing))
         # That a thing is there at all, the vision model knows better than a detector, unless it is a person.
@@ -139,7 +160,7 @@ class _Reader:
                 clause,
                 False,
             )
-        if _LEAVES.fullmatch(action):
+        if _LEAVES.fullmatch(action) and "away from" not in action:
             is_each = self._is_person and not self._plan.seconds
             return (
                 conditions.Departures(self._senses, thing) if is_each else Not(self._present(1)),
@@ -148,17 +169,17 @@ class _Reader:
             )
         if movement := self._movement(action, clause):
             return movement, clause, True
-        return self._state(action, count)
+        return self._posture(action, count) or self._state(action, count)
 
     def _present(self, count: int) -> Condition:
         if self._is_person or (self._can_track and count > 1):
             return conditions.Present(self._senses, self._thing, count)
         several = f"Are there at least {counted(count, self._thing)} in this image?"
-        return State(self._senses, several if count > 1 else is_there(self._thing), self._frame_seconds)
+        return State(self._senses, several if count > 1 else is_there(self._thing))
 
     def _movement(self, action: str, clause: str) -> Condition | None:
         sideways, toward = _SIDEWAYS.fullmatch(action), _TOWARD.fullmatch(action)
-        judged = conditions.Happening(self._senses, clause, self._frame_seconds)
+        judged = conditions.Happening(self._senses, clause)
         if sideways:
             heading, is_back = motion.rightward, sideways[1] == "left"
         elif toward:
@@ -171,25 +192,43 @@ class _Reader:
             return conditions.Approaching(self._senses, self._thing, place, is_back, judged)
         return conditions.Moving(self._senses, self._thing, motion.backward(heading) if is_back else heading)
 
+    def _posture(self, action: str, count: int) -> tuple[Condition, str, bool] | None:
+        if not (self._is_person and count and (postures := self._postures)):
+            return None
+        subject, is_state = (
+            counted(count, PERSON) if count > 1 else "someone",
+            action.startswith(("is ", "are ")),
+        )
+        if FALLS.fullmatch(action):
+            return people.Fallen(self._senses, postures), "someone has fallen", True
+        if not (wanted := postures_in(action)):
+            return None
+        is_change = not (is_state or self._plan.seconds)
+        return people.InPosture(postures, wanted, count, is_change), f"{subject} {action}", True
+
     def _state(self, action: str, count: int) -> tuple[Condition, str, bool]:
-        """ "Is open" alerts if it is so already. "Opens" and "starts holding" wait for a change."""
+        """What "is open" alerts if it is so already. What "opens", or "starts holding", must change."""
         thing, (verb, _, rest) = self._thing, action.partition(" ")
         is_state, subject = verb in ("is", "are"), someone(thing) if thing == PERSON else f"the {thing}"
+        if not (is_state or verb in ("starts", "turns", "becomes", "gets", "goes", "comes")):
+            rest = {"opens": "open", "closes": "closed", "shuts": "closed"}.get(action, "")
+        asks, opposite, lean = f"{be(thing).capitalize()} the {thing}", "", _LEAN
         if count > 1:
             subject = counted(count, thing)
             question = (
                 f"Are there at least {subject} that {'are ' + rest if is_state else action} in this image?"
             )
-        elif thing == PERSON:
-            question = f"Is there a person who {'is ' + rest if verb == 'starts' else action} in this image?"
-        elif rest and (is_state or verb in ("starts", "turns", "becomes", "gets", "goes", "comes")):
-            question = f"{be(thing).capitalize()} the {thing} {rest} in this image?"
-        elif action in ("opens", "closes", "shuts"):
-            rest = "open" if action == "opens" else "closed"
-            question = f"{be(thing).capitalize()} the {thing} {rest} in this image?"
+        elif FALLS.fullmatch(action):
+            question, lean = f"Is there {a(thing)} who falls in this image?", 0.0
+        elif thing == PERSON and not (is_state or verb == "starts"):
+            question = f"Is there a person who {action} in this image?"
+        elif rest:
+            question = f"{asks} {rest} in this image?"
+            opposite = f"{asks} {_OPPOSITES[rest]} in this image?" if rest in _OPPOSITES else ""
         else:
             question = f"Does this image show that {a(thing)} {action}?"
-        state = State(self._senses, question, self._frame_seconds)
+        state: Condition = State(self._senses, question, lean, opposite)
+        state = people.OfSomeone(state) if self._is_person else state
         if count == 0:
             return Not(state), f"{'nobody' if thing == PERSON else f'no {thing}'} {action}", True
-        return state, f"{subject} {action}", is_state
+        return state, f"{subject} {action}", is_state or bool(FALLS.fullmatch(action))

@@ -4,21 +4,24 @@ import math
 from collections.abc import Callable
 
 from duplex.vision import Box
-from duplex_adapters.watcher.tracks import Track
+from duplex_adapters.watcher.tracks import PERSON, Track
 
 Heading = Callable[[Box, Box], bool]  # whether a thing went that way between an earlier box and a later
 
 _SIDE = 0.02
 _STEP, _LONG_STEP = 0.7, 0.12  # of the thing's own width, and of the picture's
-_NEARER = 1.2
+_NEARER, _NEAR = 1.3, 0.5  # of its width before, and of the picture's height
 _FEET_DOWN = 0.12  # of its own height
 _CLOSED = 0.25  # of the distance
 
 
 def is_heading(track: Track, heading: Heading) -> bool:
-    """Lately, and not having turned back since."""
+    """Lately. A box may be cut short for a moment, so the last two must agree, unless there is no time."""
     boxes = [box for _, box in track.path]
-    return any(heading(box, boxes[-1]) for box in boxes[:-1]) and not heading(boxes[-1], boxes[-2])
+    if not (track.has_moved or track.label == PERSON):  # the box of a parked car jitters
+        return False
+    last = boxes[-1 if track.is_fast else -2 :]
+    return any(all(heading(earlier, box) for box in last) for earlier in boxes[: -len(last)])
 
 
 def backward(heading: Heading) -> Heading:
@@ -40,7 +43,12 @@ def toward_camera(earlier: Box, later: Box) -> bool:
             later.bottom - earlier.bottom > _FEET_DOWN * earlier.height and later.area > 1.05 * earlier.area
         )
     is_whole = min(earlier.left, later.left, 1 - earlier.right, 1 - later.right) > _SIDE
-    return is_whole and later.area > _NEARER**2 * earlier.area and later.width > _NEARER * earlier.width
+    return (
+        is_whole
+        and later.height > _NEAR
+        and later.area > _NEARER**2 * earlier.area
+        and later.width > _NEARER * earlier.width
+    )
 
 
 def toward(place: Box) -> Heading:

@@ -7,12 +7,14 @@ from duplex_adapters.watcher import english
 from duplex_adapters.watcher.english import a, counted, is_there, length, someone
 from duplex_adapters.watcher.memory import Memory, Moment, Visit
 from duplex_adapters.watcher.plan import Query
-from duplex_adapters.watcher.senses import LIKELY, Senses, crop
+from duplex_adapters.watcher.postures import FALLS, Posture, posture_of, postures_in
+from duplex_adapters.watcher.senses import SURE, Senses, crop
+from duplex_adapters.watcher.tracks import PERSON
 
 _NOT_SEEN = "I did not see that"
-_SURE = 1.5  # of many frames, one gets a weak yes by chance
-_BEST_FEW, _MOST_CHECKS = 4, 24
-_MOST_TOLD = 3
+_SURE_OF_ACTION = 2.0
+_BEST_FEW, _MOST_CHECKS, _MOST_CROPS = 4, 24, 32
+_MOST_TOLD, _MOST_POSTURES = 3, 100
 _LEAVING, _COMING = ("leav", "left", "exit", "going out", "gone"), ("com", "arriv", "enter", "pass", "appear")
 
 
@@ -20,7 +22,7 @@ class Recall:
     """One question, asked at `now`."""
 
     def __init__(self, memory: Memory, senses: Senses, now: float) -> None:
-        self._moments, self._visits = list(memory.moments), list(memory.visits)
+        self._moments, self._visits = list(memory.moments), [each for each in memory.visits if each.is_clear]
         self._counted_since, self._senses, self._now = memory.counted_since, senses, now
         self._is_partial = False
 
@@ -43,7 +45,8 @@ class Recall:
         if is_when or query.kind.startswith(("was", "did")):
             return await self._when(thing, query.action)
         is_where = query.kind == "where"
-        visits = await self._visits_of(thing, most=1, newest_first=is_where)
+        visits = await self._visits_of(thing)
+        visits.sort(key=lambda each: not each.has_moved)
         moment = self._portrait(visits[0], is_where) if visits else await self._search(thing, is_where)
         return await self._ask_of(
             moment,
@@ -68,26 +71,60 @@ class Recall:
 
     async def _when(self, thing: str, action: str) -> Recollection:
         is_leaving = action.startswith(_LEAVING)
-        doing = "" if is_leaving or action.startswith(_COMING) else f" {action}".rstrip()
-        visits = [] if doing else await self._visits_of(thing, _MOST_TOLD + 1, newest_first=True)
-        if is_leaving and visits and not (visits := [each for each in visits if each.has_left]):
-            return Recollection(f"I did not see {someone(thing)} leave.")
-        if visits:
+        if action and not (is_leaving or action.startswith(_COMING)):
+            return await self._when_doing(thing, action)
+        if visits := await self._visits_of(thing):
             visits = [each for each in visits if not each.was_there or each.has_moved] or visits
-            time, *earlier = [each.last if is_leaving else each.first for each in visits]
-            moment = self._portrait(visits[0], is_leaving)
-        elif moment := await self._search(thing + doing, newest=True):
-            moment = await self._edge(moment, is_there(thing + doing), 1 if is_leaving else -1)
-            time, earlier = moment.until if is_leaving else moment.time, []
-            if is_leaving and moment is self._moments[-1]:
-                return Recollection(f"I did not see {someone(thing)} leave.")
+            visits = [each for each in visits if each.has_left or not is_leaving]
+            sightings = [self._sighting(each, is_leaving) for each in visits]
+        elif moment := await self._search(thing, newest=True):
+            moment = await self._edge(moment, is_there(thing), SURE, 1 if is_leaving else -1)
+            is_still_there = is_leaving and moment is self._moments[-1]
+            sightings = (
+                [] if is_still_there else [(moment.until if is_leaving else moment.time, moment.frame)]
+            )
         else:
             return self._unseen()
-        text = f"I saw {someone(thing)}{' leave' if is_leaving else doing} {self._told(time)}."
+        if not sightings:
+            return Recollection(f"I did not see {someone(thing)} leave.")
+        (time, frame), *earlier = sorted(sightings, key=lambda each: -each[0])
+        text = f"I saw {someone(thing)}{' leave' * is_leaving} {self._told(time)}."
         if earlier:
-            before = " and ".join(length(each) for each in earlier[: _MOST_TOLD - 1])
+            before = " and ".join(length(each) for each, _ in earlier[: _MOST_TOLD - 1])
             text += f" Before that, at {before}{', among other times' * (len(earlier) >= _MOST_TOLD)}."
-        return Recollection(text, time, moment.frame if moment else None)
+        return Recollection(text, time, frame)
+
+    def _sighting(self, visit: Visit, is_leaving: bool) -> tuple[float, Frame | None]:
+        """A person comes when they are first seen, and a vehicle passes when it is nearest."""
+        moment = self._portrait(visit, is_leaving)
+        is_nearest = moment and visit.label != PERSON and visit.has_moved
+        time = visit.last if is_leaving else moment.time if moment and is_nearest else visit.first
+        return time, moment.frame if moment else None
+
+    async def _when_doing(self, thing: str, action: str) -> Recollection:
+        wanted: tuple[Posture, ...] = ("on the floor",) if FALLS.fullmatch(action) else postures_in(action)
+        if wanted and self._senses.embedder and self._senses.labels_for(thing) == {PERSON}:
+            moment = await self._onset(wanted)
+        elif moment := await self._search(f"{thing} {action}", newest=True, least=_SURE_OF_ACTION):
+            moment = await self._edge(moment, is_there(f"{thing} {action}"), _SURE_OF_ACTION, -1)
+        if moment is None:
+            return self._unseen()
+        return Recollection(f"I saw that {self._told(moment.time)}.", moment.time, moment.frame)
+
+    async def _onset(self, wanted: tuple[Posture, ...]) -> Moment | None:
+        """The last time that someone took such a posture."""
+        embedder = self._senses.embedder
+        assert embedder
+        peopled = [each for each in self._moments if any(visit.label == PERSON for visit in each.boxes)]
+        self._is_partial |= len(peopled) > _MOST_POSTURES
+        onset = None
+        for moment in peopled[: -_MOST_POSTURES - 1 : -1]:
+            boxes = [box for visit, box in moment.boxes.items() if visit.label == PERSON][:_BEST_FEW]
+            if {await posture_of(embedder, moment.frame, box) for box in boxes} & {*wanted}:
+                onset = moment
+            elif onset:
+                break
+        return onset
 
     async def _count(self, thing: str, action: str, question: str) -> Recollection:
         if not self._senses.labels_for(thing):
@@ -96,11 +133,16 @@ class Recall:
             )
             note = " That is in one frame: I cannot count those over time." * bool(answer.frame)
             return Recollection(answer.text + note, answer.time, answer.frame)
-        visits = await self._visits_of(thing, len(self._visits), newest_first=True)
+        visits = await self._visits_of(thing, _MOST_CHECKS)
         if action.startswith(_LEAVING):
             visits, did = [each for each in visits if each.has_left], " leave"
         elif action.startswith(("com", "arriv", "enter")):
-            visits, did = [each for each in visits if not each.was_there], " come in"
+            visits, did = (
+                [each for each in visits if not each.was_there and (each.has_moved or each.label == PERSON)],
+                " come in",
+            )
+        elif moving := [each for each in visits if each.has_moved and each.label != PERSON]:
+            visits, did = moving, " go by"
         else:
             did = ""
         if not visits:
@@ -112,31 +154,40 @@ class Recall:
         text = f"I saw {'at least ' * is_short}{counted(len(visits), thing)}{did}{last}."
         return Recollection(text, time, moment.frame if moment else None)
 
-    async def _visits_of(self, thing: str, most: int, newest_first: bool) -> list[Visit]:
+    async def _visits_of(self, thing: str, checks: int = _BEST_FEW) -> list[Visit]:
+        """The newest first. Of those whose label leaves a doubt, the likeliest get `checks` looks."""
         if not self._senses.labels_for(thing):
             return []
         verdicts = {each: self._senses.plainly(each.label, each.has_moved, thing) for each in self._visits}
-        portraits = {
-            each: moment for each in verdicts if verdicts[each] is None and (moment := self._portrait(each))
-        }
-        ranked = await self._ranked(list(dict.fromkeys(portraits.values())), thing)
-        doubtful = sorted(portraits, key=lambda each: ranked.index(portraits[each]))
-        checks = _MOST_CHECKS if most > _MOST_TOLD + 1 or not self._senses.embedder else 2 * _BEST_FEW
-        for visit in doubtful[:checks]:
-            part = await crop(portraits[visit].frame, portraits[visit].boxes[visit])
-            verdicts[visit] = await self._senses.score(is_there(thing), part) > LIKELY
-        self._is_partial |= None in verdicts.values()
-        return sorted(
-            (each for each in verdicts if verdicts[each]), key=lambda each: each.first, reverse=newest_first
-        )[:most]
+        doubtful = [each for each, verdict in verdicts.items() if verdict is None]
+        for visit, part in (await self._likeliest(doubtful, thing))[
+            : checks if self._senses.embedder else _MOST_CHECKS
+        ]:
+            verdicts[visit] = await self._senses.score(is_there(thing), part) >= SURE
+        is_ranked = self._senses.embedder and checks == _BEST_FEW
+        self._is_partial |= None in verdicts.values() and not is_ranked
+        return sorted((each for each in verdicts if verdicts[each]), key=lambda each: -each.first)
 
-    async def _search(self, thing: str, newest: bool = False) -> Moment | None:
+    async def _likeliest(self, visits: list[Visit], thing: str) -> list[tuple[Visit, Frame]]:
+        """Each with its picture. Whole frames narrow them down, as those are embedded already."""
+        portraits = {each: moment for each in visits if (moment := self._portrait(each))}
+        ranked = list(dict.fromkeys(portraits.values()))
+        ranked = await self._ranked(ranked, thing) if len(portraits) > _MOST_CROPS else ranked[::-1]
+        few = sorted(portraits, key=lambda each: ranked.index(portraits[each]))[:_MOST_CROPS]
+        parts = [(each, await crop(portraits[each].frame, portraits[each].boxes[each])) for each in few]
+        if not (parts and (embedder := self._senses.embedder)):
+            return parts
+        words = await embedder.embed(f"a photo of {a(thing)}.")
+        likeness = {visit: float(await embedder.embed(part) @ words) for visit, part in parts}
+        return sorted(parts, key=lambda each: -likeness[each[0]])
+
+    async def _search(self, thing: str, newest: bool = False, least: float = SURE) -> Moment | None:
         """Of the frames that are most like it, the one that the vision model is surest of, or the newest."""
         ranked, scores = await self._ranked(self._moments, thing), dict[Moment, float]()
         checks = _BEST_FEW if self._senses.embedder else _MOST_CHECKS
         self._is_partial |= len(ranked) > checks and not self._senses.embedder
         for moment in ranked[:checks]:
-            if (score := await self._senses.score(is_there(thing), moment.frame)) >= _SURE:
+            if (score := await self._senses.score(is_there(thing), moment.frame)) >= least:
                 scores[moment] = moment.time if newest else score
         return max(scores, key=scores.__getitem__, default=None)
 
@@ -152,13 +203,13 @@ class Recall:
             likeness[moment] = float(moment.vector @ words)
         return sorted(moments, key=likeness.__getitem__, reverse=True)
 
-    async def _edge(self, moment: Moment, question: str, step: int) -> Moment:
+    async def _edge(self, moment: Moment, question: str, least: float, step: int) -> Moment:
         """The first or last frame of the run of yeses that `moment` is in, within a few frames."""
         index = self._moments.index(moment)
         for _ in range(2 * _BEST_FEW):
             if not 0 <= index + step < len(self._moments):
                 break
-            if await self._senses.score(question, self._moments[index + step].frame) < _SURE:
+            if await self._senses.score(question, self._moments[index + step].frame) < least:
                 break
             index += step
         return self._moments[index]

@@ -11,7 +11,7 @@ from duplex_adapters.watcher.english import a, is_there, noun_in
 from duplex_adapters.watcher.tracks import PERSON, Track
 from duplex_adapters.yes_no import YesNoQuestion
 
-LIKELY = 0.5  # log-odds; a small model leans to yes
+LIKELY, SURE = 0.5, 1.5  # log-odds; a small model leans to yes
 
 _PEOPLE = {PERSON, *"man woman child kid boy girl baby guy lady visitor customer pedestrian worker".split()}
 _VEHICLES = {"car", "truck", "bus", "motorcycle"}

@@ -13,7 +13,7 @@ from duplex.vision import Box, Detection, Vector
 
 PERSON = "person"
 
-_TO_BEGIN, _SURE = 0.85, 0.97  # a lower score only continues a track
+_TO_BEGIN, _SURE = 0.85, 0.99  # a lower score only continues a track
 _SAME_THING = 0.6  # of two boxes' union
 _PART_OF = 0.9  # of the smaller box
 _REACH = 1.0  # in the thing's own sizes, from where it was expected
@@ -21,7 +21,8 @@ _GONE_S, _GONE_MISSES = 0.9, 2
 _HIDDEN_S = 6.0  # what is lost away from the picture's sides may come out again
 _SIDE = 0.02
 _PATH_S = 4.0
-_MOVED = 0.5  # of its own size
+_MOVED, _GROWN = 0.8, 2.5  # of its own size, and of its area
+_WHOLE_PICTURE = 0.8
 _MOST_TRACKS = 64
 
 
@@ -38,7 +39,8 @@ class Track:
     votes: Counter[str] = field(default_factory=Counter)
     last: float = 0.0
     misses: int = 0
-    is_confirmed: bool = False
+    good_hits: int = 0
+    is_sure: bool = False
     is_gone: bool = False
     has_moved: bool = False
 
@@ -50,15 +52,34 @@ class Track:
     def box(self) -> Box:
         return self.path[-1][1]
 
+    @property
+    def is_confirmed(self) -> bool:
+        """A coat on a chair can score well as a person for ever, but it does not move."""
+        return self.is_sure or (self.good_hits > 1 and (self.has_moved or self.label != PERSON))
+
+    @property
+    def is_at_side(self) -> bool:
+        return min(self.box.left, 1 - self.box.right) < _SIDE
+
+    @property
+    def is_fast(self) -> bool:
+        """Whether it goes its own length in a second."""
+        (before, earlier), (then, box) = self.path[-min(2, len(self.path))], self.path[-1]
+        return math.dist(_center(earlier), _center(box)) > _size(box) * (then - before)
+
     def see(self, time: float, found: Detection, colors: Vector) -> None:
-        self.is_confirmed |= found.score >= _SURE or bool(self.path)
+        self.is_sure |= found.score >= _SURE
+        self.good_hits += found.score >= _TO_BEGIN
         self.path.append((time, found.box))
         while self.path[0][0] < time - _PATH_S and len(self.path) > 2:
             self.path.popleft()
         self.votes[found.label] += 1
         self.colors = (self.colors + colors) / 2
         self.last, self.misses, self.is_gone = time, 0, False
-        self.has_moved |= math.dist(_center(self.start), _center(found.box)) > _MOVED * _size(found.box)
+        self.has_moved |= math.dist(_center(self.start), _center(found.box)) > _MOVED * max(
+            _size(found.box), _size(self.start)
+        )
+        self.has_moved |= not 1 / _GROWN < found.box.area / self.start.area < _GROWN and self.is_sure
 
     def cost(self, time: float, found: Detection, colors: Vector) -> float:
         """Under 1 if it may be this. Only a person's label is steady enough to count."""
@@ -88,7 +109,17 @@ class Tracker:
     @property
     def is_settled(self) -> bool:
         """Whether another look at the same picture could change nothing."""
-        return all(each.is_gone or (each.is_confirmed and not each.misses) for each in self._tracks)
+        return all(
+            each.is_gone or not each.misses for each in self.present if each.label == PERSON or each.has_moved
+        )
+
+    @property
+    def is_hurried(self) -> bool:
+        """Whether something has just come, or goes so fast that it could be lost."""
+        seen = [each for each in self._tracks if not each.misses]
+        return any(
+            each.is_fast or (len(each.path) == 1 and each.is_at_side and not each.was_there) for each in seen
+        )
 
     def update(self, time: float, detections: Sequence[tuple[Detection, Vector]]) -> None:
         unmatched, unseen = dict(enumerate(detections)), set(self._tracks)
@@ -117,7 +148,8 @@ def distinct(frame: Frame, detections: Sequence[Detection]) -> list[tuple[Detect
     """One box for each thing, with the share of each color in its middle. It blocks."""
     kept: list[Detection] = []
     for found in sorted(detections, key=lambda each: -each.score):
-        if not any(_repeats(found, other) for other in kept):
+        is_scene = found.box.area > _WHOLE_PICTURE and found.label != PERSON
+        if not (is_scene or any(_repeats(found, other) for other in kept)):
             kept.append(found)
     return [(found, _colors(frame, found.box)) for found in kept]
 
@@ -147,7 +179,7 @@ def _colors(frame: Frame, box: Box) -> Vector:
 def _is_kept(track: Track, time: float) -> bool:
     if not track.is_confirmed:
         return track.misses < _GONE_MISSES
-    went_out = track.has_moved and min(track.box.left, 1 - track.box.right) < _SIDE
+    went_out = track.has_moved and track.is_at_side
     is_only_hidden = time - track.last < _HIDDEN_S and not went_out
     return not track.is_gone or is_only_hidden
 

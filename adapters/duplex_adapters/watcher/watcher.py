@@ -11,6 +11,7 @@ from duplex_adapters.watcher.change import Sketch, changed_share, sketch_of
 from duplex_adapters.watcher.conditions import View
 from duplex_adapters.watcher.memory import Memory
 from duplex_adapters.watcher.monitors import Monitor, monitor_for
+from duplex_adapters.watcher.people import Postures
 from duplex_adapters.watcher.plan import Plan, Planner
 from duplex_adapters.watcher.recall import Recall
 from duplex_adapters.watcher.senses import Senses
@@ -19,12 +20,14 @@ from duplex_adapters.watcher.translation import Translator
 
 _STIRRED = 0.001  # of the picture
 _HEARTBEAT_S = 10.0
+_EARLY = 0.9  # of a period, as frames do not come on the dot
+_CALM_S, _MOST_UNEMBEDDED = 2.0, 60
 
 
 class VideoWatcher:
     """`reader` is a chat model, for the user's words, and `seer` a vision model. They may be the same.
 
-    The vision model gets at most a frame every `frame_seconds`, and the detector two, while things move.
+    The vision model gets at most a frame every `frame_seconds`, and the detector up to four.
     """
 
     def __init__(
@@ -36,8 +39,9 @@ class VideoWatcher:
         embedder: Embedder | None = None,
         frame_seconds: float = 1.0,
     ) -> None:
-        self._cadence, self._frame_seconds = Cadence(frame_seconds), frame_seconds
-        self._quick_cadence = Cadence(frame_seconds / 2)
+        self._frame_seconds, self._looked_at = frame_seconds, -math.inf
+        self._cadence = Cadence(frame_seconds)
+        self._postures = Postures(embedder) if embedder else None
         self._planner, self._translator = Planner(reader), Translator(reader)
         self._senses, self._tracker, self._memory = Senses(seer, detector, embedder), Tracker(), Memory()
         self._plans: dict[Watch, Plan | None] = {}
@@ -51,9 +55,9 @@ class VideoWatcher:
         """Yields the alerts, and the usage of each look by the vision model. Cancelling it loses no alert."""
         self._senses.session_id = session.id
         is_new = await self._follow(session)
-        cadence = self._quick_cadence if self._senses.detector else self._cadence
-        if is_new or cadence.is_due(session.time):
-            view = await self._view(session)
+        is_turn = is_new or self._cadence.is_due(session.time)
+        if is_turn or session.time - self._looked_at >= self._detectors_period(session):
+            view = await self._view(session, is_turn)
             for watch, monitor in sorted(self._monitors.items(), key=lambda each: not each[1].is_quick):
                 if text := await monitor.check(view):
                     self._unsaid.append((watch, text))
@@ -64,15 +68,25 @@ class VideoWatcher:
                     yield OutputChunk(text, watch=told)
                 for chunk in self._usages(watch):
                     yield chunk
-            cadence.take(session.time)
-        elif (embedder := self._senses.embedder) and (moment := self._memory.unembedded()):
-            moment.vector = await embedder.embed(moment.frame)
+            self._looked_at = session.time
+            if is_turn:
+                self._cadence.take(session.time)
+        elif (embedder := self._senses.embedder) and (waiting := self._memory.unembedded()):
+            is_calm = session.time - self._changed_at > _CALM_S
+            if is_calm or len(waiting) > _MOST_UNEMBEDDED:
+                waiting[0].vector = await embedder.embed(waiting[0].frame)
 
     async def recall(self, session: SessionView, question: str) -> Recollection:
         senses = Senses(self._senses.seer, self._senses.detector, self._senses.embedder)
         senses.session_id = session.id
         query = await self._planner.query(question, LOOK_PRIORITY - 2) if self._memory.moments else None
         return await Recall(self._memory, senses, session.time).answer(question, query)
+
+    def _detectors_period(self, session: SessionView) -> float:
+        """With nothing to watch for, a talker who fidgets is not worth most of a CPU."""
+        if not (self._senses.detector and (session.watches or self._tracker.is_hurried)):
+            return math.inf
+        return _EARLY * self._frame_seconds / (4 if self._tracker.is_hurried else 2)
 
     def _usages(self, watch: Watch) -> Iterator[OutputChunk]:
         while self._senses.used:
@@ -89,11 +103,11 @@ class VideoWatcher:
             if watch not in self._plans:
                 self._plans[watch] = await self._planner.plan(watch.instruction, LOOK_PRIORITY)
             self._monitors[watch] = monitor_for(
-                self._plans[watch], watch.instruction, self._senses, self._frame_seconds
+                self._plans[watch], watch.instruction, self._senses, self._postures
             )
         return bool(new)
 
-    async def _view(self, session: SessionView) -> View:
+    async def _view(self, session: SessionView, is_turn: bool) -> View:
         frame, time, before, detector = session.frame, session.time, self._sketch, self._senses.detector
         assert frame
 
@@ -103,15 +117,20 @@ class VideoWatcher:
 
         sketch, has_changed = await MEDIA_LANE.run(compare)
         is_due = has_changed or not self._tracker.is_settled or time - self._detected_at >= _HEARTBEAT_S
-        # With nothing to watch for, the memory alone is not worth most of a CPU.
-        if detector and is_due and (session.watches or time - self._detected_at >= self._frame_seconds * 0.9):
+        if detector and is_due:
             found = await detector.detect(frame)
             self._tracker.update(time, await MEDIA_LANE.run(lambda: distinct(frame, found)))
             self._detected_at = time
-        if has_changed and (not detector or self._detected_at == time):
+        if has_changed:
             self._sketch, self._changed_at = sketch, time
-        if not (detector and is_due) or self._detected_at == time:
-            await self._memory.note(time, frame, sketch, self._tracker.present)
+        await self._memory.note(time, frame, sketch, self._tracker.present)
         return View(
-            time, frame, sketch, session.window, self._tracker.present, self._changed_at, session.video_since
+            time,
+            frame,
+            sketch,
+            session.window,
+            self._tracker.present,
+            self._changed_at,
+            session.video_since,
+            is_turn,
         )

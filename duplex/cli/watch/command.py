@@ -30,11 +30,20 @@ logger = logging.getLogger(__name__)
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
+class _Question(click.types.StringParamType):
+    envvar_list_splitter = "\n"  # and not at each space
+
+
 @click.command()
 @click.argument("source")
-@click.argument("instructions", metavar="[INSTRUCTION]...", nargs=-1)
-@click.option(
-    "--ask", "questions", metavar="QUESTION", multiple=True, help="Answer this, at a recording's end."
+@click.argument("watches", metavar="[INSTRUCTION]...", nargs=-1)
+@option(
+    "--ask",
+    "questions",
+    type=_Question(),
+    metavar="QUESTION",
+    multiple=True,
+    help="Answer this, at a recording's end.",
 )
 @option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 @option("--realtime", is_flag=True, help="Play a recording at its own speed. A slow model then skips frames.")
@@ -51,7 +60,7 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 @options_of(Settings)
 def watch(
     source: str,
-    instructions: tuple[str, ...],
+    watches: tuple[str, ...],
     questions: tuple[str, ...],
     as_json: bool,
     realtime: bool,
@@ -69,15 +78,15 @@ def watch(
     Or it is a .toml file that lists several cameras, with their instructions.
     """
     is_list = source.lower().endswith(".toml") and "://" not in source
-    _check_words(source, instructions, questions, is_list)
+    _check_words(source, watches, questions, is_list)
     settings = read_settings(Settings, options)
-    _choose_models(settings, bool(questions))
+    _choose_models(settings)
     if frame_seconds:
         settings.adapter_args = settings.adapter_args | {"frame_seconds": frame_seconds}
     frames, clips = (folder and folder.expanduser() for folder in (save_frames, save_clips))
 
     async def watch_to_the_end() -> None:
-        numbered = {str(number): each for number, each in enumerate(instructions, 1)}
+        numbered = {str(number): each for number, each in enumerate(watches, 1)}
         cameras = read_cameras(Path(source)) if is_list else [Camera(None, source, numbered)]
         outputs = Outputs(as_json, frames, clips)
         async with contextlib.AsyncExitStack() as stack:
@@ -120,7 +129,7 @@ def _check_words(source: str, instructions: Sequence[str], questions: Sequence[s
         raise click.UsageError("put the INSTRUCTION in quotes, or each of its words is taken for one")
 
 
-def _choose_models(settings: Settings, has_questions: bool) -> None:
+def _choose_models(settings: Settings) -> None:
     """Nobody talks, so there is no speech, and no assistant whose long prompt would first be read."""
     settings.stt = settings.tts = None
     if settings.models().is_embedded:
@@ -129,8 +138,6 @@ def _choose_models(settings: Settings, has_questions: bool) -> None:
         for name, model in usual.items():
             if getattr(settings, name) == "auto":
                 setattr(settings, name, model)
-    if not has_questions:
-        settings.embedder = None
 
 
 async def _announce(stack: contextlib.AsyncExitStack, url: str, cameras: list[Camera]) -> Broker:

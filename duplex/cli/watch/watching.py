@@ -26,8 +26,8 @@ _FRAMES_A_PERIOD = 4  # for the detector, and for clips
 class Watching:
     def __init__(self, camera: Camera, reporter: Reporter, frame_seconds: float) -> None:
         self.reporter = reporter
-        self._camera = camera
-        self._feed = VideoFeed(VideoSource(camera.source), frame_seconds / _FRAMES_A_PERIOD)
+        self._camera, self._frame_seconds = camera, frame_seconds
+        self._feed = VideoFeed(VideoSource(camera.source))
         self._frames = self._looks = self._alerts = 0
 
     @property
@@ -81,7 +81,7 @@ class Watching:
             bar.update(min(frame.time or 0, total or float("inf")) - bar.n)
 
         with bar:
-            await self._feed.play(session, realtime, advance)
+            await self._feed.play(session, self._frame_seconds / _FRAMES_A_PERIOD, realtime, advance)
             bar.update((total or bar.n) - bar.n)
         # All at once, so that each is asked at the recording's end by the video's clock.
         answers = await asyncio.gather(*map(session.recall, questions))

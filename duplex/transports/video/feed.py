@@ -17,9 +17,8 @@ _MODEL_RETRY_S = (0.0, 1.0, 4.0)
 class VideoFeed:
     """It has a thread of its own, since reading blocks."""
 
-    def __init__(self, source: VideoSource, frame_seconds: float) -> None:
+    def __init__(self, source: VideoSource) -> None:
         self.source = source
-        self._period = frame_seconds
         self._lane = Lane("duplex-video")
 
     async def open(self) -> None:
@@ -29,10 +28,12 @@ class VideoFeed:
         with contextlib.suppress(TimeoutError):  # a read that is stalled ends only at its own time limit
             await asyncio.wait_for(self._lane.run(self.source.close), 0.5)
 
-    async def play(self, session: DuplexSession, realtime: bool, on_frame: Callable[[Frame], None]) -> None:
+    async def play(
+        self, session: DuplexSession, period: float, realtime: bool, on_frame: Callable[[Frame], None]
+    ) -> None:
         """A recording. In real time a slow model skips frames; else each waits for the look at the last."""
         clock = asyncio.get_running_loop().time
-        frames = self.source.sampled(self._period)
+        frames = self.source.sampled(period)
         began = clock()
         while frame := await self._next(frames):
             if realtime:

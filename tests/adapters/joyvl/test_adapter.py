@@ -53,13 +53,22 @@ async def helper(question):
     return "A poodle."
 
 
+def is_label(request):
+    return request.messages[0].text.startswith("Label the message")
+
+
 def joyvl(answer=sensible, first_delay=0.05, config=None, **options):
-    model = FakeModel(answer, first_delay=first_delay, step=0)
+    def labelling(request):
+        if is_label(request):
+            return {"Stop watching.": "STOP", ENTERS: "WATCH"}.get(request.messages[-1].text, "OTHER")
+        return answer(request) if callable(answer) else answer
+
+    model = FakeModel(labelling, first_delay=first_delay, step=0)
     return Call(model, adapter=JoyVLDuplexAdapter(model, **options), config=config)
 
 
 def ticks(call):
-    return [request for request in call.model.requests if not is_summary(request)]
+    return [request for request in call.model.requests if not (is_summary(request) or is_label(request))]
 
 
 def replies(call):
@@ -112,7 +121,7 @@ async def test_it_asks_nothing_before_the_first_query_unless_the_policy_says_so(
 @in_virtual_time
 async def test_silent_ticks_make_no_reply():
     call = await watch(joyvl(), lambda t: room(), 10)
-    assert [type(event) for _, event in call.log] == [events.WatchChanged] + [events.Looked] * 10
+    assert [type(event) for _, event in call.log] == [events.WatchChanged] * 2 + [events.Looked] * 10
 
 
 @pytest.mark.parametrize("timed", [True, False])
@@ -232,7 +241,7 @@ async def test_it_remembers_only_what_was_heard_of_a_cut_reply(prompted):
         await call.say("barge_02")
         await asyncio.sleep(2)
     (heard,) = replies(call)
-    assert len(heard) < len(STORY) / 2 and call.model.last_prompt[2] == ("assistant", f"</response> {heard}")
+    assert len(heard) < len(STORY) / 2 and ticks(call)[-1].messages[2].text == f"</response> {heard}"
 
 
 @in_virtual_time
@@ -385,6 +394,18 @@ async def test_the_instruction_fires_after_a_turn_met_with_silence_and_during_a_
         call.session.push_text(turn)
         await camera
     assert [alert.time for alert in call.of(events.Alert)] == [6] and replies(call)[-1] == "Someone is here."
+
+
+@in_virtual_time
+async def test_the_model_tells_which_turn_is_an_instruction_and_gets_that_only_once():
+    async with joyvl("</silence>") as call:
+        camera = asyncio.create_task(film(call.session, lambda t: room(), 12))
+        for text in ("Is it raining?", ENTERS):
+            await asyncio.sleep(3)
+            call.session.push_text(text)
+        await camera
+        assert call.session.watch_instruction == ENTERS
+    assert sum(ENTERS in message.text for message in ticks(call)[-1].messages) == 1
 
 
 @pytest.mark.parametrize("how", ["by a turn", "by the caller"])

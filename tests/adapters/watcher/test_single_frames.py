@@ -1,4 +1,4 @@
-"""The cascade with a standing instruction."""
+"""What a vision model finds by itself, in single frames."""
 
 import asyncio
 import math
@@ -6,13 +6,11 @@ import math
 import numpy as np
 import pytest
 
-from duplex import Delta, DuplexError, Frame, InputError, Item, ModelError, events
-from duplex_adapters import commands
+from duplex import Delta, DuplexError, Frame, InputError, ModelError, events
 from duplex_adapters.cascade import CascadeAdapter
-from duplex_adapters.cascade.condition import read_condition
 from tests.support.call import Call
 from tests.support.fakes import STORY, FakeModel
-from tests.support.scenes import ENTERS, film, frames_of, has_visitor, is_look, lookout, room
+from tests.support.scenes import ENTERS, film, frames_of, has_visitor, is_look, is_plan, lookout, room, seer
 from tests.support.virtual_time import in_virtual_time, now
 from tests.support.wire import Wire, b64
 
@@ -90,7 +88,7 @@ async def test_the_heartbeat_sees_what_is_too_small_to_measure():
         pixels[0, 0] = 255 * (time >= 4)
         return pixels
 
-    model = FakeModel(lambda request: "Yes." if frames_of(request)[0].image.getpixel((0, 0))[0] else "No.")
+    model = seer(lambda request: "Yes." if frames_of(request)[0].image.getpixel((0, 0))[0] else "No.")
     assert alert_times(await watch(scene, 40, model)) == [11]
 
 
@@ -107,6 +105,9 @@ async def test_the_heartbeat_sees_what_is_too_small_to_measure():
 @in_virtual_time
 async def test_an_unsure_score_counts_against_those_of_similar_pictures(visitors, scores, alerts):
     async def scoring(request):
+        if is_plan(request):
+            yield Delta("1 person; comes in")
+            return
         yes = 1 / (1 + math.exp(-scores[round(frames_of(request)[0].time / 10)]))
         yield Delta("Yes", scores={" Yes": math.log(yes), " No": math.log(1 - yes)})
 
@@ -118,7 +119,7 @@ async def test_an_unsure_score_counts_against_those_of_similar_pictures(visitors
 
 @in_virtual_time
 async def test_a_sliver_at_the_edge_is_not_enough():
-    model = FakeModel(lambda request: "Yes" if frames_of(request)[0].time == 2 else "No")
+    model = seer(lambda request: "Yes" if frames_of(request)[0].time == 2 else "No")
     call = await watch(lambda t: room(t >= 2, at=190 if t == 2 else 90), 5, model)
     assert [looked.time for looked in call.of(events.Looked)] == [0, 2, 3] and alert_times(call) == []
 
@@ -126,9 +127,10 @@ async def test_a_sliver_at_the_edge_is_not_enough():
 @pytest.mark.parametrize(
     ("instruction", "texts"),
     [
-        (ENTERS, ["I already see someone.", "Someone comes in."]),
-        ("Tell me when the person leaves", ["The person leaves."]),
-        ("Tell me when the room is empty", ["The room is empty."]),
+        (ENTERS, ["Someone comes in."]),
+        ("1 person; is there", ["I see someone."] * 2),
+        ("1 person; leaves", ["Someone leaves."]),
+        ("0 person; is there", ["I see nobody."]),
     ],
 )
 @in_virtual_time
@@ -153,7 +155,7 @@ async def test_a_turn_goes_ahead_of_a_look_on_a_server_with_one_slot():
                 yield delta
 
     async with Call(adapter=CascadeAdapter(serial)) as call:
-        call.session.set_watch(ENTERS)
+        call.session.set_watch("1 person; is there")
         camera = asyncio.create_task(film(call.session, lambda t: room(1), 25))
         _, ended = await call.say("turn_08")
         await camera
@@ -164,7 +166,7 @@ async def test_a_turn_goes_ahead_of_a_look_on_a_server_with_one_slot():
 @in_virtual_time
 async def test_it_watches_while_it_talks_and_the_alert_waits_for_the_gap():
     seeing = lookout().answer
-    async with Call(FakeModel(lambda request: seeing(request) if is_look(request) else STORY)) as call:
+    async with Call(FakeModel(lambda request: seeing(request) if request.priority else STORY)) as call:
         call.session.set_watch(ENTERS)
         call.session.push_text("Tell me a story.")
         await film(call.session, lambda t: room(3 <= t < 5), 20)
@@ -175,11 +177,11 @@ async def test_it_watches_while_it_talks_and_the_alert_waits_for_the_gap():
 @in_virtual_time
 async def test_a_slow_model_skips_frames_and_sees_fresh_ones():
     ages = []
-    model = FakeModel(
+    model = seer(
         lambda request: ages.append(now() - 1.1 - frames_of(request)[0].time) or "No", first_delay=1.1
     )
     await watch(lambda t: room(1, at=int(t * 30) % 160), 60, model, rate=5)
-    assert len(ages) > 30 and max(ages[:-1]) < 0.25
+    assert len(ages) > 30 and max(ages[1:-1]) < 0.25
 
 
 @in_virtual_time
@@ -187,7 +189,7 @@ async def test_a_failing_model_is_reported_once_and_watching_goes_on():
     seeing = lookout().answer
 
     def answer(request):
-        if now() < 12:
+        if now() < 12 and not is_plan(request):
             raise ModelError("down")
         return seeing(request)
 
@@ -198,10 +200,8 @@ async def test_a_failing_model_is_reported_once_and_watching_goes_on():
 
 @in_virtual_time
 async def test_a_model_that_rambles_is_told_to_say_yes_or_no():
-    model = FakeModel(
-        lambda request: "**Yes**" if "yes or no" in request.messages[0].text else "The image shows"
-    )
-    assert alert_times(await watch(lambda t: room(), 2, model)) == [0]
+    model = seer(lambda request: "**Yes**" if "yes or no" in request.messages[0].text else "The image shows")
+    assert alert_times(await watch(lambda t: room(), 2, model, "1 person; is there")) == [0]
     async with Call("It is hard to say") as call:
         call.session.set_watch(ENTERS)
         call.session.push_frame(room())
@@ -212,9 +212,9 @@ async def test_a_model_that_rambles_is_told_to_say_yes_or_no():
 @in_virtual_time
 async def test_a_look_for_a_replaced_instruction_raises_no_alert():
     async with Call(lookout(first_delay=2)) as call:
-        call.session.set_watch(ENTERS)
+        call.session.set_watch("1 person; is there")
         call.session.push_frame(room(1))
-        await asyncio.sleep(1)
+        await asyncio.sleep(3)
         call.session.set_watch(None)
         await asyncio.sleep(5)
     assert call.of(events.Alert) == [] and call.history == []
@@ -238,121 +238,24 @@ async def test_the_wire_sets_replaces_and_clears_it():
     assert len(wire.of("response.done")) == 2
 
 
-@in_virtual_time
-async def test_a_turn_sets_and_clears_it():
-    async with Call(lookout()) as call:
-        camera = asyncio.create_task(film(call.session, lambda t: room(6 <= t < 8 or t >= 16), 20))
-        for pause, text in ((1, "Could you tell me when someone comes in?"), (10, "Okay, stop watching.")):
-            await asyncio.sleep(pause)
-            call.session.push_text(text)
-        await camera
-    assert alert_times(call) == [6] and all(map(is_look, call.model.requests))
-    assert call.history[1] == ("assistant", "Okay, I will tell you.")
-
-
 @pytest.mark.parametrize(
-    ("text", "sets"),
+    ("plan", "question"),
     [
-        ("Let me know when the kettle boils.", True),
-        ("Warn me if the kettle boils.", True),
-        ("Can you tell me when the next train leaves?", False),
-        ("Let me know if this shirt matches my trousers.", False),
-        ("Tell me when someone first landed on the moon.", False),
-        ("Hey, tell me when you see a dog", True),
-        ("Tell me when a van arrives.", True),
-        ("Watch out for cats", True),
-        ("Tell me when the war ended.", False),
-        ("Tell me if I am right.", False),
-        ("Let me know when ten minutes are up", False),
-        ("Alert me when it's five o'clock.", False),
-        ("Warn me when half an hour has passed", False),
-        ("Let me know when my order ships.", False),
-        ("Notify me if the price drops.", False),
-        ("Let me know once you have booked it.", False),
-        ("Tell me as soon as the results are in.", False),
-        ("Let me know when someone replies to my email.", False),
-        ("Let me know when the shop opens.", False),
-        ("Tell me if the door is locked.", False),
-        ("Tell me when my dog needs his shots", False),
-        ("Tell me when the TV series starts", False),
-        ("Tell me if the car needs new tyres", False),
-        ("Tell me if a dog eats grapes what happens", False),
-        ("Let me know when my car is ready", False),
-        ("Let me know when someone books a table", False),
-        ("Alert me when the timer ends", False),
-        ("Alert me when it's been ten minutes or it is 5 pm", False),
-        ("Alert me when I am slouching", True),
-        ("Alert me when someone answers the door", True),
-        ("Let me know if you see a dog in the next ten minutes", True),
-        ("Alert me when a second person comes in.", True),
-        ("Alert me when the parcel is gone.", True),
-        ("Let me know when the front door opens.", True),
-        ("Tell me whenever the baby wakes up.", True),
-        ("Let me know if you see a dog", True),
-        ("Tell me when Easter is.", False),
-        ("She said to let me know when it is done.", False),
+        ("1 apple; shows up", "Is there an apple in this image?"),
+        ("1 my keys; is gone", "Are there keys in this image?"),
+        ("1 lights; turns off", "Are the lights off in this image?"),
+        ("1 door; opens", "Is the door open in this image?"),
+        ("3 parcel; is there", "Are there at least 3 parcels in this image?"),
+        ("1 person; leaves a package", "Is there a person who leaves a package in this image?"),
+        ("1 person; starts holding a box", "Is the person holding a box in this image?"),
+        ("1 kettle; boils", "Does this image show that a kettle boils?"),
+        ("what fits no form", 'The user said: "what fits no form" Does this image show'),
     ],
 )
-def test_a_question_is_not_taken_for_an_instruction(text, sets):
-    class Filming:
-        frame = True
-
-    assert commands.sets_watch(Filming, Item("user", (text,))) == sets
-
-
-@pytest.mark.parametrize(
-    ("instruction", "question", "inverted"),
-    [
-        ("let me know if anybody enters the room, please", "Is there a person", False),
-        ("When a red car drives by, tell me", "Is there a red car", False),
-        ("Tell me when an apple shows up on the belt", "Is there an apple", False),
-        ("Tell me when someone comes in without a helmet", "Is there a person without a helmet", False),
-        ("Tell me when the TV goes off", "Is the TV off", False),
-        ("Tell me when you can't see the baby", "Is there a baby", True),
-        ("Watch for cats", "Are there cats", False),
-        ("Tell me when there’s no one in the room", "Is there a person", True),
-        ("tell me when my keys are gone", "Are there keys", True),
-        ("Tell me when the door opens", "Is the door open", False),
-        ("Tell me when the light comes on", "Is the light on", False),
-        ("Tell me when the lights go off", "Are the lights off", False),
-        ("Tell me when the cat is on the sofa", "Is the cat on the sofa", False),
-        ("Tell me when someone leaves a package", "Is there a person who leaves a package", False),
-        ("Warn me if someone isn't wearing a helmet", "Is there a person who is not wearing a helmet", False),
-    ],
-)
-def test_an_instruction_becomes_a_plain_question(instruction, question, inverted):
-    condition = read_condition(instruction)
-    assert (condition.question, condition.inverted) == (f"{question} in this image?", inverted)
-
-
-@pytest.mark.parametrize(
-    "clause",
-    ["the baby gets up", "the dog gets into the trash", "someone comes in or leaves", "the kettle boils"],
-)
-def test_what_no_rule_fits_reaches_the_model_whole(clause):
-    assert read_condition(f"Tell me when {clause}").question == f"Does this image show that {clause}?"
-
-
-@pytest.mark.parametrize("text", ["Stop watching.", "Stop looking for flights and book the train."])
 @in_virtual_time
-async def test_a_call_with_no_video_takes_no_turn_for_a_command(text):
-    async with Call() as call:
-        call.session.push_text(text)
-        assert (await call.until(events.ReplyEnded)).item.text == "Here is the answer."
-
-
-@in_virtual_time
-async def test_a_request_that_no_camera_can_meet_reaches_the_model_and_leaves_the_instruction(picture):
-    async with Call() as call:
-        call.session.push_frame(picture)
-        call.session.set_watch(ENTERS)
-        call.session.push_text("Let me know when ten minutes are up")
-        assert (await call.until(events.ReplyEnded)).item.text == "Here is the answer."
-        assert call.session.watch_instruction == ENTERS and len(call.of(events.WatchChanged)) == 1
-
-
-def test_an_instruction_in_another_language_is_quoted_whole():
-    assert "有人进来时告诉我" in read_condition("有人进来时告诉我").question
+async def test_a_plan_becomes_a_plain_question(plan, question):
+    call = await watch(lambda t: room(), 2, instruction=plan)
+    assert call.model.requests[1].messages[0].text.startswith(question)
 
 
 @in_virtual_time

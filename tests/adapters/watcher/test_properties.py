@@ -1,0 +1,73 @@
+"""Whatever a model writes, and whatever a detector finds."""
+
+import random
+
+import numpy as np
+import pytest
+
+from duplex.vision import Box, Detection
+from duplex_adapters.watcher.plan import COMMENTARY, Plan, read_plan
+from duplex_adapters.watcher.tracks import Tracker
+from tests.support.scenes import is_plan
+from tests.support.street import play, street, street_seer, watching
+from tests.support.virtual_time import in_virtual_time
+
+PIECES = """0,1,2,99999,person,the,a,my,car,door,with,in,is,starts,leaves,toward,away from,left
+,when,where,ago,at,how many,5 seconds,0 s,comes in,sits,is falling,<|im_end|>,é,`,.""".split(",")
+
+
+@pytest.mark.parametrize(
+    ("answer", "plan"),
+    [
+        ("1 door; is open; 1 minute 30 s", Plan("door", "is open", 1, 90)),
+        ("`2 Person; sits for 5 seconds.`\nMore", Plan("person", "sits", 2, 5)),
+        ("person; leaves", Plan("person", "leaves")),
+        ("Commentary", COMMENTARY),
+        ("Sure, I will!", None),
+        ("30 second; is open", None),
+    ],
+)
+def test_a_restatement_is_read(answer, plan):
+    assert read_plan(answer) == plan
+
+
+@pytest.mark.parametrize("seed", range(4))
+@in_virtual_time
+async def test_no_restatement_stops_the_watching(seed):
+    rng, model = random.Random(seed), street_seer()
+    usual = model.answer
+
+    def answer(request):
+        if is_plan(request):
+            return "; ".join(
+                " ".join(rng.choices(PIECES, k=rng.randint(0, 3))) for _ in range(rng.randint(1, 3))
+            )
+        assert "<|im_end|>" not in request.messages[-1].text
+        return (
+            usual(request) if request.messages[-1].text.startswith("Is there") else rng.choice(["Yes", "No"])
+        )
+
+    model.answer = answer
+    async with watching(model=model) as session:
+        for start in range(0, 24, 2):
+            for name in "abcd":
+                session.add_watch("Tell me when", name)
+            await play(session, lambda t: street(("person", 8 * t)), [start, start + 1])
+            assert all([(await session.recall("What?")).text for _ in range(4)])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_people_in_their_own_lanes_keep_one_track_each_through_jitter_and_misses(seed):
+    rng, tracker, ids = np.random.default_rng(seed), Tracker(), {}
+    lanes = [
+        (0.05 + 0.3 * n, rng.uniform(0.3, 0.6), rng.uniform(-0.03, 0.03), np.eye(3)[n]) for n in range(3)
+    ]
+    for step in range(20):
+        found = []
+        for top, start, speed, colors in lanes:
+            left = start + speed * step / 2 + rng.normal(0, 0.005)
+            if step % 2 == 0 or rng.random() > 0.3:
+                found.append((Detection("person", 1.0, Box(left, top, left + 0.08, top + 0.25)), colors))
+        tracker.update(step / 2, [found[n] for n in rng.permutation(len(found))])
+        assert len(tracker.present) == 3
+        assert all(ids.setdefault(track.box.top, track.id) == track.id for track in tracker.present)
