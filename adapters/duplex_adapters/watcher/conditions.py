@@ -51,6 +51,23 @@ class Not(Condition):
         return None if (holds := await self._other.holds(view)) is None else not holds
 
 
+class Both(Condition):
+    """The second is not asked unless the first holds."""
+
+    def __init__(self, first: Condition, second: Condition) -> None:
+        self._first, self._second = first, second
+
+    async def holds(self, view: View) -> bool | None:
+        return await self._first.holds(view) and await self._second.holds(view)
+
+
+class Stirring(Condition):
+    is_quick = True
+
+    async def holds(self, view: View) -> bool:
+        return view.changed_at > view.since and view.time - view.changed_at < _WINDOW_S / 2
+
+
 class State(Condition):
     """The vision model's yes to a question about one frame.
 

@@ -6,12 +6,12 @@ from duplex_adapters.watcher.tracks import PERSON
 
 _PLURALS = {"person": "people", "man": "men", "woman": "women", "child": "children", "mouse": "mice"}
 _SINGULARS = {many: one for one, many in _PLURALS.items()} | {"buses": "bus"}
-_ANYONE = re.compile(r"^(?:(?:some|any)(?:one|body)|people|persons|he|she|i|me|human)\b")
+_ANYONE = re.compile(r"^(?:(?:some|any)(?:one|body)|people|persons|he|she|i|me|human)(?= |$)")
 _AFTER_NOUN = re.compile(r" (?:in|on|at|with|without|of|who|that|by|near|wearing|carrying|holding)\b")
 
 
 def plain(thing: str) -> str:
-    return _ANYONE.sub(PERSON, re.sub(r"^(?:the|an?|my|our|first|last) ", "", thing))
+    return _ANYONE.sub(PERSON, re.sub(r"^(?:the|an?|my|our) ", "", thing))
 
 
 def noun_in(thing: str) -> str:
@@ -28,12 +28,16 @@ def someone(thing: str) -> str:
     return "someone" if thing == PERSON else a(thing)
 
 
-def counted(count: int, thing: str) -> str:
-    if count == 1 or _is_plural(thing):
-        return f"{count} {thing}"
+def plural(thing: str) -> str:
+    if _is_plural(thing):
+        return thing
     *before, noun = (head := _head(thing)).split()
     many = _PLURALS.get(noun, noun + ("es" if noun.endswith(("s", "x", "ch", "sh")) else "s"))
-    return " ".join([str(count), *before, many]) + thing[len(head) :]
+    return " ".join([*before, many]) + thing[len(head) :]
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count} {thing if count == 1 else plural(thing)}"
 
 
 def be(thing: str) -> str:

@@ -13,7 +13,7 @@ _MOST_MOMENTS, _MOST_VISITS = 500, 10_000
 _PIXELS = 512 * 384
 _APART_S, _NEW_THING_APART_S = 0.9, 0.4
 _SAME_PICTURE = 0.003
-_SPECK, _GLIMPSE_S = 0.002, 0.7
+_GLIMPSE_S = 0.7
 _ONLY_SIGHTING_S = 600.0  # what it is worth to be the one frame of a thing, in seconds of a gap
 
 
@@ -27,12 +27,11 @@ class Visit:
     was_there: bool
     has_moved: bool = False
     has_left: bool = False
-    largest: float = 0.0  # of its boxes' areas
 
     @property
     def is_clear(self) -> bool:
-        """Not a speck in the distance, nor a glimpse, which is more often a second box on the same thing."""
-        return self.largest >= _SPECK and (self.last - self.first >= _GLIMPSE_S or not self.has_left)
+        """Not a glimpse, which is more often a second box on the same thing."""
+        return self.last - self.first >= _GLIMPSE_S or not self.has_left
 
 
 @dataclass(eq=False)
@@ -45,6 +44,9 @@ class Moment:
     boxes: dict[Visit, Box]
     vector: Vector | None = None
 
+    def seconds_from(self, time: float) -> float:
+        return max(self.time - time, time - self.until, 0)
+
 
 class Memory:
     """When it is full, frames go from where they are densest, so the first minute lasts too."""
@@ -52,7 +54,7 @@ class Memory:
     def __init__(self) -> None:
         self.moments: list[Moment] = []
         self.visits: deque[Visit] = deque()
-        self.counted_since: float | None = None  # if earlier visits were forgotten
+        self.has_forgotten = False  # some visits
         self._open: dict[Track, Visit] = {}
         self._sketch: Sketch | None = None
 
@@ -87,13 +89,12 @@ class Memory:
                 self.visits.append(visit)
         for track, visit in list(self._open.items()):
             visit.label, visit.has_moved, visit.has_left = track.label, track.has_moved, track.is_gone
-            visit.largest = max(visit.largest, track.box.area)
             visit.last = track.last if track.misses else time
             if time - visit.last > _ONLY_SIGHTING_S / 10:
                 del self._open[track]
         while len(self.visits) > _MOST_VISITS:
             self.visits.popleft()
-            self.counted_since = self.visits[0].first
+            self.has_forgotten = True
 
     def _worth(self, index: int) -> float:
         before, moment, after = self.moments[index - 1 : index + 2]

@@ -16,11 +16,11 @@ _CLOSED = 0.25  # of the distance
 
 
 def is_heading(track: Track, heading: Heading) -> bool:
-    """Lately. A box may be cut short for a moment, so the last two must agree, unless there is no time."""
+    """Lately. A box may be cut short for a moment, so the last two must agree, if there are more."""
     boxes = [box for _, box in track.path]
     if not (track.has_moved or track.label == PERSON):  # the box of a parked car jitters
         return False
-    last = boxes[-1 if track.is_fast else -2 :]
+    last = boxes[-1 if len(boxes) < 3 else -2 :]
     return any(all(heading(earlier, box) for box in last) for earlier in boxes[: -len(last)])
 
 

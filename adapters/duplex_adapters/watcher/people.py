@@ -47,8 +47,7 @@ class Postures:
 
 
 class InPosture(Condition):
-    """With `is_change`, it counts only those who were seen in another before, so one who walks in is not
-    taken to have stood up."""
+    """With `is_change`, only of those who had another before: one who walks in has not stood up."""
 
     is_quick = True
 
@@ -92,13 +91,3 @@ class Fallen(Condition):
                 question = "Is there a person who falls in this image?"
                 self._verdicts[track] = await self._senses.score(question, view.frame) >= SURE + 0.5
         return any(self._verdicts.values())
-
-
-class OfSomeone(Condition):
-    """Asked what a person does, a small model says yes of an empty room too. So it is not asked of one."""
-
-    def __init__(self, other: Condition) -> None:
-        self._other = other
-
-    async def holds(self, view: View) -> bool | None:
-        return any(each.label == PERSON for each in view.tracks) and await self._other.holds(view)

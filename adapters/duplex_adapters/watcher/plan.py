@@ -16,13 +16,14 @@ _INSTRUCTIONS = (
     ("Tell me when someone comes in", "1 person; comes in"),
     ("Let me know if you see a black cat", "1 black cat; is there"),
     ("Tell me when a third man walks in", "3 man; comes in"),
-    ("when the gate has been shut for 45 s", "1 gate; is shut; 45 seconds"),
+    ("if the garage gate stays shut for over 45 s", "1 garage gate; is shut; 45 seconds"),
     ("Sag mir, wenn der Hund weggeht", "1 dog; leaves"),
     ("Warn me if a man runs from right to left", "1 man; goes left"),
     ("Alert me if there are at least four trucks", "4 truck; is there"),
     ("when somebody picks up the box", "1 person; starts holding a box"),
     ("if no one has come for two minutes", "0 person; is there; 2 minutes"),
     ("Avísame si alguien va hacia la puerta", "1 person; goes toward door"),
+    ("Let me know when the hall is empty", "0 person; is there"),
     ("Keep telling me what is going on", "commentary"),
     ("if you see more than one dog", "2 dog; is there"),
     ("Alert me if anyone falls", "1 person; is falling"),
@@ -34,6 +35,7 @@ _INSTRUCTIONS = (
 )
 _QUESTIONS = (
     ("When did the blue van pass?", "when; blue van"),
+    ("When did the second girl in a hat come in?", "when; second girl in a hat"),
     ("How many people came in?", "how many; person; coming in"),
     ("Où ai-je mis mes lunettes ?", "where; glasses"),
     ("At what time did he lie down?", "when; person; lying down"),
@@ -44,13 +46,15 @@ _QUESTIONS = (
     ("Did you see a fox?", "when; fox"),
     ("What was going on at 0:45?", "at; 45 seconds"),
     ("What did you see an hour ago?", "ago; 1 hour"),
-    ("When did the girl in the hat come in?", "when; girl in a hat"),
+    ("When was the window opened?", "when; window; open"),
 )
 _RULES = "Restate each message in English, in the same short form."
 _SAMPLING = Sampling(max_tokens=40)
 _MOST_TOKENS, _LONGEST_PART = 400, 100
 _UNITS = {"s": 1, "m": 60, "h": 3600}
-_LENGTH = re.compile(r"(?:for )?\b([0-9]{1,6}(?:\.[0-9]+)?) ?(s|sec|second|min|minute|h|hour)s?\b")
+_LENGTH = re.compile(
+    r"(?:(?:for|over|more than|at least) )*\b([0-9]{1,6}(?:\.[0-9]+)?) ?(s|sec|second|min|minute|h|hour)s?\b"
+)
 
 
 @dataclass(frozen=True)
@@ -106,7 +110,7 @@ def read_plan(answer: str) -> Plan | None:
         return None
     counted = re.fullmatch(r"([0-9]{1,4}) (.+)", parts[0])
     count, thing = (int(counted[1]), counted[2]) if counted else (1, parts[0])
-    return Plan(thing, " ".join(parts[1:]), count, seconds)
+    return Plan(thing, " ".join(part for part in parts[1:] if not part[0].isdecimal()), count, seconds)
 
 
 def read_query(answer: str) -> Query | None:
@@ -118,6 +122,7 @@ def read_query(answer: str) -> Query | None:
 
 def _parts(answer: str) -> tuple[list[str], float]:
     line = answer.strip(" `\n").partition("\n")[0].lower()
+    line = re.sub(r"\b(?:an?|one)(?= (?:minute|hour)\b)", "1", line).replace("half 1 hour", "30 minutes")
     seconds = sum(float(amount) * _UNITS[unit[0]] for amount, unit in _LENGTH.findall(line))
     parts = (
         " ".join(part.split()).strip(' .`*"')[:_LONGEST_PART] for part in _LENGTH.sub("", line).split(";")

@@ -12,6 +12,7 @@ from duplex_adapters.watcher.tracks import PERSON, Track
 from duplex_adapters.yes_no import YesNoQuestion
 
 LIKELY, SURE = 0.5, 1.5  # log-odds; a small model leans to yes
+WHAT_HAPPENS = "Say in one short sentence what is happening."
 
 _PEOPLE = {PERSON, *"man woman child kid boy girl baby guy lady visitor customer pedestrian worker".split()}
 _VEHICLES = {"car", "truck", "bus", "motorcycle"}

@@ -22,7 +22,8 @@ _HIDDEN_S = 6.0  # what is lost away from the picture's sides may come out again
 _SIDE = 0.02
 _PATH_S = 4.0
 _MOVED, _GROWN = 0.8, 2.5  # of its own size, and of its area
-_WHOLE_PICTURE = 0.8
+_MOSTLY = 0.6
+_SPECK, _WHOLE_PICTURE = 0.002, 0.8
 _MOST_TRACKS = 64
 
 
@@ -42,7 +43,7 @@ class Track:
     good_hits: int = 0
     is_sure: bool = False
     is_gone: bool = False
-    has_moved: bool = False
+    _has_strayed: bool = False
 
     @property
     def label(self) -> str:
@@ -56,6 +57,11 @@ class Track:
     def is_confirmed(self) -> bool:
         """A coat on a chair can score well as a person for ever, but it does not move."""
         return self.is_sure or (self.good_hits > 1 and (self.has_moved or self.label != PERSON))
+
+    @property
+    def has_moved(self) -> bool:
+        """A track of weak boxes wanders among distant things that stand still."""
+        return self._has_strayed and (self.is_sure or self.good_hits >= _MOSTLY * self.votes.total())
 
     @property
     def is_at_side(self) -> bool:
@@ -76,10 +82,10 @@ class Track:
         self.votes[found.label] += 1
         self.colors = (self.colors + colors) / 2
         self.last, self.misses, self.is_gone = time, 0, False
-        self.has_moved |= math.dist(_center(self.start), _center(found.box)) > _MOVED * max(
+        self._has_strayed |= math.dist(_center(self.start), _center(found.box)) > _MOVED * max(
             _size(found.box), _size(self.start)
         )
-        self.has_moved |= not 1 / _GROWN < found.box.area / self.start.area < _GROWN and self.is_sure
+        self._has_strayed |= not 1 / _GROWN < found.box.area / self.start.area < _GROWN and self.is_sure
 
     def cost(self, time: float, found: Detection, colors: Vector) -> float:
         """Under 1 if it may be this. Only a person's label is steady enough to count."""
@@ -118,7 +124,9 @@ class Tracker:
         """Whether something has just come, or goes so fast that it could be lost."""
         seen = [each for each in self._tracks if not each.misses]
         return any(
-            each.is_fast or (len(each.path) == 1 and each.is_at_side and not each.was_there) for each in seen
+            (each.is_fast and each.has_moved)
+            or (len(each.path) == 1 and each.is_at_side and not each.was_there)
+            for each in seen
         )
 
     def update(self, time: float, detections: Sequence[tuple[Detection, Vector]]) -> None:
@@ -148,8 +156,8 @@ def distinct(frame: Frame, detections: Sequence[Detection]) -> list[tuple[Detect
     """One box for each thing, with the share of each color in its middle. It blocks."""
     kept: list[Detection] = []
     for found in sorted(detections, key=lambda each: -each.score):
-        is_scene = found.box.area > _WHOLE_PICTURE and found.label != PERSON
-        if not (is_scene or any(_repeats(found, other) for other in kept)):
+        is_thing = found.label == PERSON or _SPECK < found.box.area < _WHOLE_PICTURE
+        if is_thing and not (any(_repeats(found, other) for other in kept)):
             kept.append(found)
     return [(found, _colors(frame, found.box)) for found in kept]
 

@@ -77,10 +77,12 @@ class VideoWatcher:
                 waiting[0].vector = await embedder.embed(waiting[0].frame)
 
     async def recall(self, session: SessionView, question: str) -> Recollection:
+        if not self._memory.moments:
+            return Recollection("I have seen no video yet.")
         senses = Senses(self._senses.seer, self._senses.detector, self._senses.embedder)
         senses.session_id = session.id
-        query = await self._planner.query(question, LOOK_PRIORITY - 2) if self._memory.moments else None
-        return await Recall(self._memory, senses, session.time).answer(question, query)
+        query = await self._planner.query(question, LOOK_PRIORITY - 1)
+        return await Recall(self._memory, senses, session.time, question, query).answer()
 
     def _detectors_period(self, session: SessionView) -> float:
         """With nothing to watch for, a talker who fidgets is not worth most of a CPU."""

@@ -1,0 +1,1 @@
+"""Standing instructions and questions about the past, on public footage."""
