@@ -37,7 +37,8 @@ def plural(thing: str) -> str:
 
 
 def counted(count: int, thing: str) -> str:
-    return f"{count} {thing if count == 1 else plural(thing)}"
+    one = " ".join([*_head(thing).split()[:-1], noun_in(thing)]) + thing[len(_head(thing)) :]
+    return f"{count} {one if count == 1 else plural(thing)}"
 
 
 def be(thing: str) -> str:
