@@ -87,6 +87,13 @@ class Transcribed:
 
 
 @dataclass(frozen=True)
+class ThinkingChanged:
+    """Whether the user is waiting for an answer that is being made. It may end with no reply."""
+
+    is_on: bool
+
+
+@dataclass(frozen=True)
 class ReplyStarted:
     """Exactly one ReplyEnded follows, before any other ReplyStarted."""
 
@@ -263,6 +270,7 @@ SessionEvent = (
     | ItemDeleted
     | PartlyTranscribed
     | Transcribed
+    | ThinkingChanged
     | ReplyStarted
     | ReplyText
     | ReplyAudio

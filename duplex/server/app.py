@@ -16,6 +16,7 @@ from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
 from duplex.agent import Agent
+from duplex.conversation import new_id
 from duplex.errors import DuplexError, SetupError
 from duplex.models import Models
 from duplex.protocols.base import Protocol
@@ -61,6 +62,7 @@ class DuplexApp(Starlette, Resource):
         self.limits = limits
         self._models = models
         self._webrtc = webrtc
+        self._run = new_id("run")
         self._access = Access(api_keys, allow_anyone)
         self._metrics = Metrics()
         self._switchboard = switchboard = Switchboard(models, self._access, limits, webrtc, self._metrics)
@@ -152,15 +154,19 @@ class DuplexApp(Starlette, Resource):
             yield
 
     async def _health(self, request: Request) -> Response:
+        health = self._health_for(request)
+        return JSONResponse(health, 200 if health["status"] == "ok" else 503, {"Duplex-Run": self._run})
+
+    def _health_for(self, request: Request) -> dict[str, str]:
         if self._calls.draining:
-            return JSONResponse({"status": "draining"}, 503)
+            return {"status": "draining"}
         if not self._loader.begin().done():
-            return JSONResponse({"status": "loading"}, 503)
+            return {"status": "loading"}
         if not (reason := self.trouble):
-            return JSONResponse({"status": "ok"})
+            return {"status": "ok"}
         status = "failed" if self._loader.failure else "unavailable"
         told = reason if self._access.has_key(request) else "ask with an API key for the cause"
-        return JSONResponse({"status": status, "error": told}, 503)
+        return {"status": status, "error": told}
 
     async def _scrape(self, request: Request) -> Response:
         self._access.require_key(request)

@@ -51,6 +51,7 @@ class Exchange:
         self._clock = asyncio.get_running_loop().time
         self._sending, self._sending_since = asyncio.Lock(), 0.0
         self._sent, self._place = 0, (0, 0)
+        self._shows_track = False
         self._began, self._errors_logged = self._clock(), 0
         self._ending: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
 
@@ -130,10 +131,12 @@ class Exchange:
                 self.report(InputError("the input buffer was full, and was cleared", code=error.code))
 
     def see(self, frame: Frame | None) -> None:
+        """A track that has gone quiet takes back only its own frame, and not one that came in a message."""
         if frame:
             self._session.push_frame(frame)
-        else:
+        elif self._shows_track:
             self._session.clear_frame(has_camera=False)
+        self._shows_track = frame is not None
 
     def report(self, error: DuplexError, cause: object = None) -> None:
         for message in self._protocol.write_error(error, cause):
@@ -172,7 +175,8 @@ class Exchange:
                     self._session.push_audio(pcm[start : start + _LONG_BYTES], rate=rate, encoding=encoding)
             case PushFrame(image, time):
                 if self.throttle.admit_frame():
-                    self.see(await self.throttle.run(lambda: Frame(image, time)))
+                    self._session.push_frame(await self.throttle.run(lambda: Frame(image, time)))
+                    self._shows_track = False
             case Compute(work, then):
                 then(await self.throttle.run_in_turn(work))
             case HangUp():

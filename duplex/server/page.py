@@ -12,7 +12,7 @@ from duplex.transports.webrtc.config import WebRtcConfig
 
 _HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'self'; img-src 'self' data: blob:; media-src 'self' blob:; base-uri 'none'"
+        "default-src 'self'; img-src 'self' data: blob:; media-src 'self' data: blob:; base-uri 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",  # or an upgrade could mix old modules with new

@@ -9,7 +9,7 @@ from duplex.session.session import DuplexSession
 
 
 class Resumption:
-    """Sound is not kept. So a reply of which no word came is retracted, and its events are withheld."""
+    """Sound is not kept. So a reply is cut to the words that came, or retracted if none did."""
 
     def __init__(self, session: DuplexSession) -> None:
         self._session, self._log = session, session.log
@@ -35,6 +35,7 @@ class Resumption:
         entries = self._entries()
         seen = [event for number, event in entries if number <= last]
         ended = [event for number, event in entries if number > last and isinstance(event, ReplyEnded)]
+        self._cut_to_what_came([entry for entry in entries if entry[0] > last], seen)
         before = self._log.last_number
         retracted = set(filter(self._session.retract_reply, self._unheard(ended, seen)))
         deleted = {e.item_id for n, e in self._entries() if n > before and isinstance(e, ItemDeleted)}
@@ -48,6 +49,27 @@ class Resumption:
         entries = self._log.entries
         self._amendments = {n: self._amendments[n] for n, _ in entries if n in self._amendments}
         return [(entry[0], event) for entry in entries if (event := self.amended(entry))]
+
+    def _cut_to_what_came(self, missed: list[Entry], seen: list[SessionEvent]) -> None:
+        """Only one reply plays at a time, so the one that the drop fell into is the first to end after it."""
+        number, ended = next(((n, e) for n, e in missed if isinstance(e, ReplyEnded)), (0, None))
+        if ended is None or ended.item is None or ended.calls:
+            return
+        item, speech = ended.item, ended.item.content[0]
+        lost = {n: e.text for n, e in missed if n < number and isinstance(e, ReplyText)}
+        has_begun = any(isinstance(event, ReplyText) and event.reply_id == ended.reply_id for event in seen)
+        if not (lost and has_begun and isinstance(speech, AgentSpeech) and item in self._session.items):
+            return
+        came = len(speech.transcript) - sum(map(len, lost.values()))
+        self._session.truncate(item.id, max((at for at, end in speech.marks if end <= came), default=0.0))
+        heard = self._session.item(item.id)
+        self._amendments |= dict.fromkeys(lost)
+        self._amendments[number] = replace(
+            ended,
+            status="cancelled" if ended.status == "completed" else ended.status,
+            item=heard,
+            unheard=speech.transcript[len(heard.text) :] + ended.unheard,
+        )
 
     def _unheard(self, missed: list[ReplyEnded], seen: list[SessionEvent]) -> list[str]:
         with_words = {event.reply_id for event in seen if isinstance(event, ReplyText)}

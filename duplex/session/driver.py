@@ -16,7 +16,7 @@ from duplex.adapter import DuplexAdapter, SessionView
 from duplex.chat import Tool
 from duplex.conversation import AgentSpeech, Item, ToolResult
 from duplex.errors import InputError
-from duplex.events import HungUp, ItemAdded, ReplyStatus, SessionEvent
+from duplex.events import HungUp, ItemAdded, ReplyStatus, SessionEvent, ThinkingChanged
 from duplex.media import Audio
 from duplex.session import tick
 from duplex.session.asides import Asides
@@ -24,6 +24,7 @@ from duplex.session.config import ReplyOptions, SessionConfig
 from duplex.session.confirmations import Confirmations
 from duplex.session.ears import Ears
 from duplex.session.history import History
+from duplex.session.judge import hushes_reply
 from duplex.session.keypad import Keypad
 from duplex.session.log import EventLog
 from duplex.session.remarks import Remarks
@@ -92,6 +93,7 @@ class Driver:
         self._undispatched: deque[signals.Event] = deque()
         self._reply: Reply | None = None
         self._producing: asyncio.Task[None] | None = None
+        self._is_thinking = False
         self._turn_settles, self._turn_sounded_unfinished = 0.0, False
         self._ears = Ears(
             adapter,
@@ -189,6 +191,14 @@ class Driver:
         self._ears.record(self._microphone.with_sounds(item) if has_say and after is None else item, after)
         if unannounced and self._reply is None:
             self.prompt_reply()  # the client never knew of that reply, and still waits for it
+
+    def add_typed(self, item: Item) -> None:
+        reply, rules = self._reply, self._floor.rules
+        hushes = (
+            reply and reply.released and rules.interrupt and hushes_reply(item.text, reply, rules.phrases)
+        )
+        self.add_item(item, None)
+        self._dispatch(Cue.CANCEL_WANTED if hushes else ReplyWanted())
 
     def inform(self, result: ToolResult, aloud: bool) -> None:
         self._check_room()
@@ -421,6 +431,7 @@ class Driver:
                     self._undispatched.popleft()
             finally:
                 self._undispatched.clear()
+            self._report_thinking()
 
     def _perform(self, effect: signals.Effect) -> None:
         match effect:
@@ -487,6 +498,13 @@ class Driver:
         if (reply := self._reply) and reply.pump(self._clock(), self._microphone.note_played):
             self._end_reply("completed")
             self._dispatch(signals.ReplyFinished(reply.number))
+        self._report_thinking()
+
+    def _report_thinking(self) -> None:
+        is_thinking = self._reply is not None and self._reply.released and self._reply.keeps_user_waiting
+        if is_thinking != self._is_thinking:
+            self._is_thinking = is_thinking
+            self._log.append(ThinkingChanged(is_thinking))
 
     def _end_reply(self, status: ReplyStatus) -> None:
         reply, producing, self._reply, self._producing = self._reply, self._producing, None, None

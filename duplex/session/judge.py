@@ -17,7 +17,7 @@ from duplex.turns.ending import UNSURE, Turn
 from duplex.turns.floor import Floor
 from duplex.turns.nonspeech import is_nonspeech
 from duplex.turns.overlap import asks_for_silence, is_aside
-from duplex.turns.phrases import is_question, words_in
+from duplex.turns.phrases import Phrasebook, is_question, words_in
 from duplex.turns.rules import SHORTEST_SPEECH_S
 from duplex.turns.signals import Cue, Ending, Verdict
 
@@ -35,6 +35,13 @@ class Heard:
     failed: bool
     spoken: float  # seconds of voice
     clarity: float
+
+
+def hushes_reply(words: str, reply: Reply | None, phrases: Phrasebook) -> bool:
+    """Whether words that were said or typed over `reply` only ask for silence."""
+    if reply and reply.nearly_over and is_question(reply.whole_text):
+        return False  # "For how long?" "One minute."
+    return asks_for_silence(words, phrases)
 
 
 class TurnJudge:
@@ -120,9 +127,7 @@ class TurnJudge:
         return aside and not answers_it
 
     def _is_bare_stop(self, transcript: str, reply: Reply | None) -> bool:
-        if reply and reply.nearly_over and is_question(reply.whole_text):
-            return False  # "For how long?" "One minute."
-        return self._floor.turn_interrupted and asks_for_silence(transcript, self._floor.rules.phrases)
+        return self._floor.turn_interrupted and hushes_reply(transcript, reply, self._floor.rules.phrases)
 
     async def _judge_end(self, turn: Turn, seconds: float) -> None:
         try:

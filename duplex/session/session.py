@@ -326,10 +326,12 @@ class DuplexSession:
         """Stops a task, of which nothing is then said. Raises InputError if it is not running."""
         self._driver.toolbox.cancel(task_id)
 
-    def push_text(self, text: str) -> None:
-        """A typed turn. It stops a reply as speech would, and is answered."""
-        self.add_item(Item("user", (text,)))
-        self._driver.prompt_reply()
+    def push_text(self, text: str, *, item_id: str | None = None) -> None:
+        """A typed turn. As speech would, it stops a reply, and is answered unless it was a bare "stop".
+
+        Raises InputError if `item_id` is taken.
+        """
+        self._driver.add_typed(Item("user", (text,), id=item_id or new_id("item")))
 
     def add_item(self, item: Item, *, after: str | None = None) -> None:
         """Adds to the history without asking for a reply. `after` is an item's id, or "root".

@@ -131,7 +131,7 @@ class Toolbox:
         arguments = arguments_of(call)
         question = (arguments or {}).get("question") if is_question else None
         question = question.strip() if isinstance(question, str) else ""
-        title = (question or f"{call.name} {call.arguments}")[:_LONGEST_TITLE]
+        title = (question or _title(call.name, arguments))[:_LONGEST_TITLE]
         run = Run(call, title, is_question)
         earlier = (other.call for other in self._running.values() if other not in beside)
         run.is_repeat = any((other.name, arguments_of(other)) == (call.name, arguments) for other in earlier)
@@ -248,6 +248,11 @@ def _with_defaults(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
         if isinstance(schema, dict) and schema.get("default") not in (None, "", []) and name not in arguments
     }
     return arguments | defaults
+
+
+def _title(name: str, arguments: dict[str, Any] | None) -> str:
+    action, details = _spaced(name).strip().capitalize(), _in_words(arguments or {})
+    return (f"{action} ({details})" if details else action).encode(errors="replace").decode()
 
 
 def _in_words(value: object) -> str:

@@ -94,7 +94,7 @@ async def test_an_interruption_comes_as_far_into_the_reply_as_it_did(tmp_path, t
         await call.until(events.ReplyAudio)
         await asyncio.sleep(3)
         if is_typed:
-            call.session.push_text("Stop.")
+            call.session.push_text("Another one.")
         else:
             await call.say("quiz_00")
         await call.until(events.ReplyEnded, 2)

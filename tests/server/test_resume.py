@@ -380,13 +380,28 @@ async def test_items_with_much_media_are_not_lost_in_a_drop(picture):
     assert [part["type"] for part in content] == ["input_audio", *["input_image"] * 30]
 
 
-@pytest.mark.parametrize(("unnoticed", "ending"), [(0.5, "cleared"), (30, "stopped")])
+@pytest.mark.parametrize("unnoticed", [0.5, 30])
 @in_virtual_time
-async def test_a_client_with_a_speaker_is_told_that_its_sound_stopped(unnoticed, ending):
+async def test_words_that_never_came_leave_the_history_and_are_told_as_unheard(unnoticed):
+    async with Wire(STORY, extensions=True) as wire:
+        await wire.ask()
+        await wire.until("response.output_audio_transcript.delta", 11)
+        came = "".join(event["delta"] for event in wire.of("response.output_audio_transcript.delta"))
+        await wire.drop(unnoticed=unnoticed)
+        done = (await wire.until("response.done"))["response"]
+        assert wire.session.items[-1].text == done["output"][0]["content"][0]["transcript"] == came
+    assert "".join(event["delta"] for event in wire.of("response.output_audio_transcript.delta")) == came
+    (unheard,) = wire.of("duplex.response.unheard")
+    assert done["status"] == "cancelled" and unheard["text"] and STORY.startswith(came + unheard["text"])
+
+
+@pytest.mark.parametrize("unnoticed", [0.5, 30])
+@in_virtual_time
+async def test_a_client_with_a_speaker_is_told_that_its_sound_stopped(unnoticed):
     speaker = SimpleNamespace(rate=24_000, lead=0.08, play=lambda audio: None, clear=lambda: None)
     async with Wire(STORY, extensions=True, speaker=speaker) as wire:
         await wire.ask()
         await wire.until("response.output_audio_transcript.delta")
         await wire.drop(unnoticed=unnoticed)
-        await wire.until(f"output_audio_buffer.{ending}")
-    assert len(wire.of("conversation.item.truncated")) == (ending == "cleared")
+        await wire.until("output_audio_buffer.cleared")
+    assert len(wire.of("conversation.item.truncated")) == 1

@@ -51,7 +51,8 @@ class Realtime(Protocol[schema.ClientEvent]):
 
     def greet(self, has_speaker: bool, resume: ResumeOffer | None) -> Iterator[Json]:
         self._writer.has_speaker, self._writer.is_playing = has_speaker, False
-        yield self._session_event("session.created") | ({"resume": asdict(resume)} if resume else {})
+        greeting = self._session_event("session.created") | ({"resume": asdict(resume)} if resume else {})
+        yield greeting | ({"can_see": self.session.can_see} if self.can_resume else {})
 
     def parse(self, data: str | bytes) -> schema.ClientEvent:
         return parse(data)
@@ -73,6 +74,10 @@ class Realtime(Protocol[schema.ClientEvent]):
                 session.cancel_watch(message.name)
             case schema.CancelTask():
                 session.cancel_task(message.task_id)
+            case schema.SendText():
+                session.push_text(message.text, item_id=message.item_id)
+            case schema.Ping() if self.can_resume:
+                yield {"type": "duplex.pong", "ping_id": message.event_id}
             case schema.ClearOutput():
                 yield from self._clear_output()
             case schema.CommitAudio():

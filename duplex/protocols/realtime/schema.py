@@ -260,6 +260,16 @@ class CancelTask(Event):
     task_id: Id
 
 
+class SendText(Event):
+    type: Literal["duplex.text.send"]
+    text: Annotated[str, Field(min_length=1)]
+    item_id: Id | None = None
+
+
+class Ping(Event):
+    type: Literal["duplex.ping"]
+
+
 class ClearOutput(Event):
     type: Literal["output_audio_buffer.clear"]
 
@@ -281,5 +291,7 @@ ClientEvent = (
     | AddWatch
     | CancelWatch
     | CancelTask
+    | SendText
+    | Ping
     | ClearOutput
 )

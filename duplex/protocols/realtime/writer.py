@@ -141,6 +141,8 @@ class EventWriter:
                 yield from _ending(response, event)
                 if self.has_speaker and event.reply_id in self._played:
                     yield from self._stop_playing(event)
+            case events.ThinkingChanged(is_on) if self._extensions:
+                yield {"type": "duplex.thinking.updated", "thinking": is_on}
             case events.RecordingChanged(is_on) if self._extensions:
                 yield {"type": "duplex.recording.updated", "recording": is_on}
             case events.AsideStarted(aside_id, metadata):

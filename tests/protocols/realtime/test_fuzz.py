@@ -74,6 +74,8 @@ def valid_events(item_id="a"):
         ("duplex.video.append", {"image": IMAGE, "time": 1}),
         ("duplex.watch.set", {"instruction": "Tell me when the door opens."}),
         ("duplex.task.cancel", {"task_id": "c"}),
+        ("duplex.text.send", {"text": "Stop.", "item_id": "t"}),
+        ("duplex.ping", {}),
         *((f"input_audio_buffer.{verb}", {}) for verb in ("commit", "clear")),
         *((kind, {}) for kind in ("response.create", "response.cancel")),
         *((kind, {}) for kind in ("duplex.video.clear", "output_audio_buffer.clear")),
