@@ -1,9 +1,7 @@
-import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from duplex import Audio, Frame
-from tests.support.hosting import udp_unusable
+from duplex import Frame
 from tests.support.model_server import ModelServer
 
 
@@ -24,18 +22,3 @@ async def model_server():
 @pytest.fixture(autouse=True)
 def media_stays_on_loopback(monkeypatch):
     monkeypatch.setattr("duplex.transports.webrtc.ice.own_addresses", list)
-
-
-@pytest.fixture
-def silence(tmp_path):
-    """For the page's microphone."""
-    (file := tmp_path / "silence.wav").write_bytes(Audio(np.zeros(48_000), 48_000).wav())
-    return file
-
-
-@pytest.fixture(params=["WebRTC", "WebSocket"])
-def link(request, monkeypatch):
-    """What the page will call by."""
-    if request.param == "WebSocket":
-        udp_unusable(monkeypatch)
-    return request.param

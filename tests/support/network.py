@@ -15,10 +15,14 @@ from tests.support.wire import text_message
 
 
 class Relay:
-    """`cut` resets what is connected. `mute` swallows its bytes, and tells neither side."""
+    """`cut` resets what is connected. `mute` swallows its bytes, and tells neither side.
+
+    While `flowing` is cleared, bytes wait. `target` is the server's address.
+    """
 
     def __init__(self, address):
-        self._port = int(address.rpartition(":")[2])
+        self.target, self.flowing = address, asyncio.Event()
+        self.flowing.set()
         self._writers, self._muted, self._tasks = [], set(), set()
         self.is_down = False
 
@@ -30,6 +34,7 @@ class Relay:
     async def __aexit__(self, *_):
         self._server.close()
         self.cut()
+        self.flowing.set()
         await asyncio.gather(*self._tasks)
 
     def cut(self):
@@ -43,13 +48,14 @@ class Relay:
         if self.is_down:
             return writer.transport.abort()
         self._tasks.add(asyncio.current_task())
-        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._port)
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self.target.rpartition(":")[2])
         self._writers += [writer, far_writer]
         return await asyncio.gather(self._pipe(reader, far_writer), self._pipe(far_reader, writer))
 
     async def _pipe(self, reader, writer):
         with contextlib.suppress(ConnectionError):
             while data := await reader.read(1 << 16):
+                await self.flowing.wait()
                 if writer not in self._muted:
                     writer.write(data)
         if writer not in self._muted:

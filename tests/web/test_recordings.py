@@ -7,19 +7,20 @@ from playwright.async_api import expect
 
 from duplex.recording import Recording
 from duplex.server import create_app
-from duplex.server.run import serving, serving_app
-from tests.support.browser import browsing, captions, press, type_message
+from duplex.server.run import serving_app
+from tests.support.browser import IN_BROWSER, captions, press, type_message
 from tests.support.fakes import fake_models
+from tests.support.legibility import flaws_in_every_setting
 from tests.support.recorded import SAMPLE, records
 
-pytestmark = pytest.mark.browser
+pytestmark = IN_BROWSER
 
 KEY = "a-key-that-is-long-enough"
 
 
-async def test_the_sign_shows_while_the_call_is_recorded(tmp_path):
+async def test_the_sign_shows_while_the_call_is_recorded(calling, tmp_path):
     models = fake_models(record=(folder := tmp_path / "calls"))
-    async with serving(models, "127.0.0.1", 0) as address, browsing(address, allowed=False) as page:
+    async with calling(models) as page:
         sign = page.get_by_text("Recording", exact=True)
         await expect(sign).to_be_hidden()
         await type_message(page, "Hello.")
@@ -36,10 +37,10 @@ async def test_the_sign_shows_while_the_call_is_recorded(tmp_path):
         await expect(captions(page, "user").last).to_contain_text("Still there?")
 
 
-async def test_the_key_opens_a_recording_whose_captions_seek(tmp_path):
+async def test_the_key_opens_a_recording_whose_captions_seek(visit, tmp_path):
     shutil.copytree(SAMPLE, tmp_path / "call")
     app = create_app(fake_models(record=tmp_path), api_keys=[KEY])
-    async with serving_app(app, "127.0.0.1", 0, None) as address, browsing(address) as page:
+    async with serving_app(app, "127.0.0.1", 0, None) as address, visit(address) as page:
         urls = []
         page.on("request", lambda request: urls.append(request.url))
         await page.goto(f"{address}/recordings")
@@ -57,6 +58,7 @@ async def test_the_key_opens_a_recording_whose_captions_seek(tmp_path):
         await expect(log.locator(".user img")).to_have_js_property("naturalWidth", 320)
         await expect(page.get_by_role("group", name="Timeline").locator(".assistant")).to_have_count(1)
         await expect(player).to_have_js_property("readyState", 4)
+        assert await flaws_in_every_setting(page) == []
         await log.locator(".assistant").click()
         await expect(log.locator(".assistant")).to_have_attribute("aria-current", "true")
         recording = Recording.read(SAMPLE)
@@ -64,12 +66,3 @@ async def test_the_key_opens_a_recording_whose_captions_seek(tmp_path):
         assert await player.evaluate("a => [a.currentTime, a.duration]") == pytest.approx(moments, abs=0.01)
         assert not any(KEY in url for url in urls)
         assert await page.evaluate("localStorage.length + sessionStorage.length") == 0
-
-
-async def test_a_reply_that_is_cut_before_its_first_sound_leaves_no_caption():
-    async with serving(fake_models(), "127.0.0.1", 0) as address, browsing(address, allowed=False) as page:
-        await page.evaluate("""async () => {
-            const { Captions } = await import("./static/captions.js");
-            new Captions().handle({ type: "duplex.response.unheard", item_id: null, text: "Hello." });
-        }""")
-        await expect(page.get_by_role("log")).to_be_empty()

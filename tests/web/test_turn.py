@@ -7,12 +7,11 @@ from aioice import stun, turn
 from playwright.async_api import expect
 
 from duplex.server import WebRtcConfig
-from duplex.server.run import serving
-from tests.support.browser import browsing, captions, press, record_microphone
+from tests.support.browser import IN_BROWSER, captions, speech, start
 from tests.support.coturn import SECRET, turn_server
 from tests.support.fakes import FakeRecognizer, fake_models
 
-pytestmark = pytest.mark.browser
+pytestmark = IN_BROWSER
 
 _KEEPING_THE_PEER = """
 window.RTCPeerConnection = class extends RTCPeerConnection {
@@ -30,32 +29,29 @@ _PATH = """async () => {
 }"""
 
 
-async def path_of_a_call(webrtc, policy, tmp_path):
-    microphone = record_microphone(tmp_path / "voice.wav", 3.5, "turn_03", 20)
-    async with (
-        serving(fake_models(stt=FakeRecognizer("How far is it?")), "127.0.0.1", 0, webrtc) as address,
-        browsing(address, microphone=microphone) as page,
-    ):
+async def path_of_a_call(calling, webrtc, policy):
+    async with calling(fake_models(stt=FakeRecognizer("How far is it?")), webrtc=webrtc) as page:
         await page.evaluate(f"() => {{ {_KEEPING_THE_PEER % policy} }}")
-        await press(page, "Start")
+        await start(page)
+        await page.evaluate(speech("turn_03"))
         await expect(captions(page, "assistant")).to_contain_text("Here is the answer.")
         assert await page.evaluate("heard.loud") > 5
         return await page.evaluate(_PATH)
 
 
-async def test_a_browser_that_can_reach_only_the_relay_calls_with_an_expiring_credential(tmp_path):
+async def test_a_browser_that_can_reach_only_the_relay_calls_with_an_expiring_credential(calling, tmp_path):
     async with turn_server(tmp_path) as place:
         webrtc = WebRtcConfig(ice_servers=[f"turn:{place}?transport=tcp"], turn_secret=SECRET)
-        assert (await path_of_a_call(webrtc, "relay", tmp_path))[0] == "relay"
+        assert (await path_of_a_call(calling, webrtc, "relay"))[0] == "relay"
 
 
 async def test_a_server_behind_a_firewall_is_reached_by_its_own_relay_and_keeps_the_password(
-    tmp_path, monkeypatch
+    calling, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("duplex.transports.webrtc.ice._choose_addresses", lambda *_: [])
     async with turn_server(tmp_path, "duplex:hunter2") as place:
         webrtc = WebRtcConfig(ice_servers=[f"turn:duplex:hunter2@{place}"])
-        assert (await path_of_a_call(webrtc, "all", tmp_path))[1] == "relay"
+        assert (await path_of_a_call(calling, webrtc, "all"))[1] == "relay"
 
 
 async def test_coturn_refuses_a_credential_once_it_has_expired(tmp_path, monkeypatch):

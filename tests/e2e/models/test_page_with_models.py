@@ -77,7 +77,7 @@ async def test_speech_interrupts_a_reply(address, tmp_path):
         await expect(page.locator("#floor")).to_have_text("Muted")
         await type_message(page, "Tell me a long story about a dragon.")
         await page.wait_for_function("() => heard.loud > 50")
-        await press(page, "Mute")
+        await press(page, "Unmute")
         await page.get_by_label("Microphone").select_option(index=1)
         story = captions(page, "assistant").first
         await expect(story).to_contain_text("interrupted")

@@ -1,6 +1,6 @@
 // Fetches from the recordings' routes. The key stays in memory and travels in a header, so media come as blobs.
 
-import { askForKey } from "../key-dialog.js";
+import { askForKey } from "../view/key-dialog.js";
 
 let key = "";
 let asking;

@@ -1,6 +1,6 @@
 // The entries as captions, each a button that seeks. All text goes in as text nodes.
 
-import { element } from "../element.js";
+import { element } from "../view/element.js";
 import { clock } from "./entries.js";
 
 const log = document.getElementById("entries");

@@ -1,7 +1,7 @@
 // The whole call on one timeline: who spoke when, each reply's delay by stage, tools and alerts.
 
-import { element } from "../element.js";
-import { STAGES } from "../stages.js";
+import { element } from "../view/element.js";
+import { STAGES } from "../view/stages.js";
 import { clock, delayOf } from "./entries.js";
 
 const LANES = { Caller: ["user"], Delay: [], Agent: ["assistant"], Tools: ["tool"], Alerts: ["alert", "failure"] };

@@ -1,15 +1,13 @@
 // Lists the recordings, and opens the one that the part after # names.
 
-import { element } from "../element.js";
-import { dismiss, notify } from "../notices.js";
+import { byId, element } from "../view/element.js";
+import { drawNotices } from "../view/notices.js";
 import { fetchRecordings, mediaUrl } from "./api.js";
 import { showCaptions } from "./captions.js";
 import { clock, entriesOf } from "./entries.js";
 import { showLanes } from "./lanes.js";
 
-const [list, none, older, opened, title, unfinished, player] = ["list", "none", "older", "opened", "name", "unfinished", "player"].map(
-  (id) => document.getElementById(id),
-);
+const [list, none, older, opened, title, unfinished, player] = ["list", "none", "older", "opened", "name", "unfinished", "player"].map(byId);
 
 let oldest = "";
 let opening = new AbortController();
@@ -31,7 +29,7 @@ async function open() {
   opening.abort();
   const { signal } = (opening = new AbortController());
   const name = location.hash.slice(1);
-  dismiss("open");
+  tell();
   for (const link of list.querySelectorAll("a")) link.ariaCurrent = String(link.hash === location.hash);
   opened.hidden = true;
   player.removeAttribute("src");
@@ -48,7 +46,7 @@ async function open() {
     opened.hidden = false;
     player.src = await mediaUrl(name, "call.wav", signal);
   } catch (error) {
-    if (!signal.aborted) notify("open", `That recording cannot be opened: ${error.message}.`);
+    if (!signal.aborted) tell(`That recording cannot be opened: ${reasonOf(error)}.`);
   }
 }
 
@@ -57,7 +55,15 @@ function seek(time) {
 }
 
 function report(error) {
-  notify("list", `The recordings cannot be shown: ${error.message}.`);
+  tell(`The recordings cannot be shown: ${reasonOf(error)}.`);
+}
+
+function reasonOf(error) {
+  return error instanceof TypeError ? "the server cannot be reached. Check that it is running, and reload the page" : error.message;
+}
+
+function tell(text) {
+  drawNotices(text ? { recordings: { kind: "problem", text } } : {}, () => tell());
 }
 
 older.addEventListener("click", () => listMore().catch(report));

@@ -1,7 +1,6 @@
 // The way into a server that asks for a key. A call uses only a short-lived secret, and nothing is stored.
 
-import { askForKey } from "./key-dialog.js";
-import { Problem } from "./notices.js";
+import { askForKey, giveKey } from "../view/key-dialog.js";
 
 const ANSWER_MS = 10000;
 // No other transport, and no second try, would fare better.
@@ -32,7 +31,7 @@ export function authorization(secret) {
 
 /** An error for the server's `{code, message}`. */
 export function refusal({ code, message }) {
-  return Object.assign(FINAL.includes(code) ? new Problem(`The server refused the call: ${message}`) : new Error(message), { code });
+  return Object.assign(new Error(message), { code, isFinal: FINAL.includes(code) });
 }
 
 export async function refusalIn(response) {
@@ -48,7 +47,7 @@ export async function ask(method, path, bearer) {
 
 async function askUser(why) {
   const typed = await askForKey(why);
-  if (typed === null) throw new Problem("This server needs a key. Press Start to give one.");
+  if (typed === null) throw refusal({ code: "no_key", message: "the user gave no key" });
   return typed;
 }
 
@@ -57,5 +56,6 @@ function takeSecretFromLink() {
   const secret = location.hash.match(/^#secret=([\w-]+)/)?.[1];
   if (!secret) return;
   credential = secret;
+  giveKey(secret);
   history.replaceState(null, "", location.pathname + location.search);
 }

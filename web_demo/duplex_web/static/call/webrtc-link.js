@@ -1,12 +1,13 @@
 // A call over WebRTC. websocket-link.js has the same methods.
 
 import { authorization, refusalIn } from "./access.js";
-import { FRAMES_A_SECOND } from "./video.js";
+import { FRAMES_A_SECOND, frameEvent } from "./video.js";
 
 const GATHER_MS = 2000;
 const ANSWER_MS = 10000;
 const CONNECT_MS = 4000;
-const RECOVER_MS = 5000; // on top of the seconds that the browser takes to notice
+const STILL_MS = 2000;
+const IN_FLIGHT_MS = 400;
 
 export class WebRtcLink {
   name = "WebRTC";
@@ -18,8 +19,9 @@ export class WebRtcLink {
   #senders;
   #hangUp; // for a new call that has not connected
   #closed = false;
+  #filming;
 
-  /** `listener` has onEvent(event) and onLost(). */
+  /** `listener` has onEvent(event), onPlaying(plays) and onLost(). */
   constructor(sound, listener) {
     this.#sound = sound;
     this.#listener = listener;
@@ -44,27 +46,38 @@ export class WebRtcLink {
       throw new Error("no UDP path to the server");
     }
     this.#hangUp = null;
-    this.#watchForLoss();
+    const lost = () => this.#closed || this.#listener.onLost();
+    channel.onclose = lost;
+    peer.onconnectionstatechange = () => peer.connectionState === "failed" && lost();
   }
 
   send(event) {
     if (this.#channel.readyState === "open") this.#channel.send(JSON.stringify(event));
   }
 
+  /** The server holds the sound that is still to play. */
+  hush() {}
+
   setMicrophone(track) {
     return this.#senders.audio.replaceTrack(track);
   }
 
   async setVideo(track) {
-    if (track) track.contentHint = "detail"; // a model needs a sharp picture more than a smooth one
+    clearInterval(this.#filming);
+    if (track) {
+      track.contentHint = "detail"; // a model needs a sharp picture more than a smooth one
+      this.#filming = this.#keepFramesComing();
+    } else {
+      const clear = () => this.send({ type: "duplex.video.clear" });
+      clear();
+      this.#filming = setTimeout(clear, IN_FLIGHT_MS); // frames that are still on their way undo the first
+    }
     await this.#senders.video.replaceTrack(track);
-    // The frames that are still on their way would undo an earlier clear.
-    const clear = () => this.#senders.video.track || this.send({ type: "duplex.video.clear" });
-    if (!track) setTimeout(clear, 400);
   }
 
   async close() {
     this.#closed = true;
+    clearInterval(this.#filming);
     this.#peer?.close();
     // The server hears a connected peer close. One that never connected must say so.
     const hangUp = this.#hangUp;
@@ -83,15 +96,16 @@ export class WebRtcLink {
     return response.text();
   }
 
-  #watchForLoss() {
-    let timer;
-    const lost = () => this.#closed || this.#listener.onLost();
-    this.#channel.onclose = lost;
-    this.#peer.onconnectionstatechange = () => {
-      clearTimeout(timer);
-      const state = this.#peer.connectionState;
-      if (state !== "connected") timer = setTimeout(lost, state === "disconnected" ? RECOVER_MS : 0);
-    };
+  /** A screen that does not change sends no frames, and the server would take it for off. */
+  #keepFramesComing() {
+    let sentBefore = 0;
+    return setInterval(async () => {
+      const stats = await this.#senders.video.getStats();
+      const sent = [...stats.values()].find(({ type }) => type === "outbound-rtp")?.framesSent ?? 0;
+      const frame = sent === sentBefore && !this.#channel.bufferedAmount && frameEvent(this.#peer.sctp.maxMessageSize);
+      if (frame) this.send(frame);
+      sentBefore = sent;
+    }, STILL_MS);
   }
 }
 

@@ -1,9 +1,10 @@
 // Two scrolling lanes of sound, with each reply's delay between them.
 
-import { VOICED } from "./floor.js";
+import { byId, element } from "./element.js";
 import { STAGES } from "./stages.js";
 
 export const STEP_MS = 50;
+export const VOICED = 0.35; // on Sound.level's scale
 
 const KEPT_MS = 30000;
 const MARGIN = 48;
@@ -12,19 +13,19 @@ const LANE_HEIGHT = 38;
 const DELAY_Y = 59;
 const OVERLAP_MS = 200; // gaps between syllables do not break an overlap
 
-const canvas = document.getElementById("timeline");
-const legend = document.getElementById("stages");
+const [canvas, legend] = ["timeline", "stages"].map(byId);
 
 export class Timeline {
   #samples = [];
   #delays = [];
   #now = 0;
   #steps = 0;
+  #call;
+  #stages;
 
   constructor() {
     new ResizeObserver(() => this.#draw()).observe(canvas);
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.#draw());
-    showLegend({});
   }
 
   /** `levels` has the user's and the agent's, from 0 to 1. */
@@ -40,10 +41,15 @@ export class Timeline {
     if ((this.#steps += 1) % 2) this.#draw();
   }
 
-  handle(event) {
-    if (event.type !== "duplex.response.timing") return;
-    this.#delays.push({ ends: performance.now(), stages: event.stages_ms });
-    showLegend(event.stages_ms);
+  follow({ calls, stages }) {
+    if (calls !== this.#call) {
+      [this.#call, this.#samples, this.#delays] = [calls, [], []];
+      this.#draw();
+    }
+    if (stages === this.#stages) return;
+    this.#stages = stages;
+    if (stages) this.#delays.push({ ends: performance.now(), stages });
+    showLegend(stages ?? {});
   }
 
   #draw() {
@@ -89,7 +95,8 @@ export class Timeline {
         begins += ms;
       }
       use("text");
-      pen.fillText(`${(total / 1000).toFixed(2)} s`, x(ends) + 6, DELAY_Y + 1);
+      const label = `${(total / 1000).toFixed(2)} s`;
+      if (x(ends) + 6 + pen.measureText(label).width <= width) pen.fillText(label, x(ends) + 6, DELAY_Y + 1);
     }
 
     pen.clearRect(0, 0, MARGIN, height);
@@ -102,7 +109,7 @@ export class Timeline {
 
 function showLegend(stages) {
   const entries = Object.entries({ ...STAGES, overlap: "Overlap" }).map(([stage, name]) => {
-    const [entry, swatch, figure] = ["li", "i", "b"].map((tag) => document.createElement(tag));
+    const [entry, swatch, figure] = ["li", "i", "b"].map((tag) => element(tag));
     Object.assign(swatch.style, { background: `var(--${stage})`, opacity: stage === "overlap" ? 0.4 : 1 });
     figure.textContent = stage in stages ? ` ${stages[stage]} ms` : "";
     entry.append(swatch, name, figure);

@@ -1,31 +1,29 @@
 // A call's audio graph: the level of each side, and the way to the loudspeaker.
 
-import { dismiss, notify } from "./notices.js";
+import { deviceOf } from "../model/shown.js";
 
 const voice = document.getElementById("voice");
 
 export const canChooseSpeaker = "setSinkId" in voice;
 
-export function chooseSpeaker(id) {
-  return voice.setSinkId(id);
-}
-
-function startPlaying() {
-  dismiss("sound");
-  voice.play().catch((error) => {
-    if (error.name !== "NotAllowedError") return; // the call ended first
-    notify("sound", "The browser is holding back the agent's voice. Tap anywhere to hear it.", "warning");
-    addEventListener("click", startPlaying, { once: true });
-  });
+/** Returns a follower of the state, which plays through the chosen speaker. */
+export function speakerFollower(dispatch) {
+  let current = "";
+  return (state) => {
+    const wanted = deviceOf(state, "audiooutput");
+    if (wanted !== current) voice.setSinkId((current = wanted)).catch(() => wanted && dispatch({ type: "device.speaker.failed" }));
+  };
 }
 
 /** Make it in a click's handler, or the browser keeps it silent. */
 export class Sound {
+  #dispatch;
   #meters;
   #sources = {};
   #window = new Float32Array(2048);
 
-  constructor() {
+  constructor(dispatch) {
+    this.#dispatch = dispatch;
     this.context = new AudioContext();
     this.#meters = { user: new AnalyserNode(this.context), agent: new AnalyserNode(this.context) };
   }
@@ -36,13 +34,13 @@ export class Sound {
   }
 
   listenTo(track) {
-    this.#meter("user", new MediaStream([track]));
+    this.#meter("user", track && new MediaStream([track]));
   }
 
   /** Through an element, so that the browser's echo canceller hears it. */
   play(stream) {
     voice.srcObject = stream;
-    startPlaying();
+    this.#startPlaying();
     this.#meter("agent", stream);
   }
 
@@ -58,9 +56,15 @@ export class Sound {
     this.context.close();
   }
 
+  async #startPlaying() {
+    const isHeld = await voice.play().catch((error) => error.name === "NotAllowedError");
+    this.#dispatch({ type: "device.sound", isHeld });
+    if (isHeld) addEventListener("click", () => this.#startPlaying(), { once: true });
+  }
+
   #meter(who, stream) {
     this.#sources[who]?.disconnect();
-    this.#sources[who] = this.context.createMediaStreamSource(stream);
-    this.#sources[who].connect(this.#meters[who]);
+    this.#sources[who] = stream && this.context.createMediaStreamSource(stream);
+    this.#sources[who]?.connect(this.#meters[who]);
   }
 }

@@ -1,0 +1,59 @@
+// Failures, in words for the person in the call. The server's own words are for its owner, and may name a model's address.
+
+const LOG = "If it keeps happening, the server's log has the cause.";
+const REPLY_FAILURES = {
+  context_length_exceeded: "The conversation has grown too long for the model. Hang up, and start a new call.",
+  empty_answer: "The agent found nothing to say. Try asking in other words.",
+  engine_dead: "The agent's model is restarting. Ask again in a minute.",
+  http_429: "The agent's model is too busy to answer. Ask again in a moment.",
+};
+const REFUSALS = {
+  agent_is_private: "This agent keeps its own instructions, so yours were not taken.",
+  call_ending: "The agent is ending the call, and takes nothing more.",
+  event_too_large: "Something that the server sent, such as a clip, was too large for this connection.",
+  rate_limit_exceeded: "The server is getting more than it can take, and dropped some of it. Wait a moment, and try again.",
+};
+const CALL_FAILURES = {
+  lost: "The connection to the server was lost, so the call has ended.",
+  no_key: "This server needs a key. Press Start to give one.",
+  origin_not_allowed: "This server takes no calls from this address. Ask its owner for the right link.",
+  proxy_needs_key: "This server takes no calls through a proxy until it has a key. Tell its owner.",
+  quota_exceeded: "This key or link is at its limit of calls. End the other call, and press Start.",
+  rate_limit_exceeded: "There were too many tries from your address. Wait a minute, and press Start.",
+  server_stopping: "The server has ended the call.",
+  session_expired: "The call has ended, because nothing was said for a long time. Press Start to call again.",
+  too_many_calls: "The server is at its limit of calls. Wait a moment, and press Start.",
+};
+const SERVER_TROUBLES = {
+  loading: "The models are still loading. The first run downloads them, which can take a few minutes.",
+  unavailable: "The server is restarting its model, which can take a few minutes.",
+  draining: "The server is restarting or shutting down. This page will say when it is back.",
+  absent: "The server cannot be reached. Check your network, and that the server is running. This page will say when it is back.",
+  failed: "The server's models did not start. Its log has the cause.",
+};
+
+export const NOT_RECOGNIZED = `What you said could not be recognized. Say it again, or type it. ${LOG}`;
+export const SERVER_FAILED = `Something failed on the server, and the call goes on. ${LOG}`;
+export const LOOKS_FAIL = "The model is not answering, so nothing will be noticed until it does. The server's log has the cause.";
+
+export function replyFailure(code) {
+  return REPLY_FAILURES[code] ?? `The agent could not answer, because one of its models failed. Ask again. ${LOG}`;
+}
+
+export function refusal({ code, event_id: id, message }) {
+  if (code in REFUSALS) return REFUSALS[code];
+  if (id?.startsWith("typed_")) return "The server did not take your message. It is back in the box.";
+  if (id?.startsWith("watch_")) return `That cannot be watched for: ${message}.`;
+  return "The server refused something that this page sent. If the call misbehaves, reload the page.";
+}
+
+export function callFailure(code) {
+  return CALL_FAILURES[code] ?? "The call could not connect. Check your network, and press Start.";
+}
+
+export function serverNotice({ status, wasAway, hasRestarted }, isCalling) {
+  if (status === "loading" && hasRestarted) return { kind: "warning", text: "The server has restarted, and is loading its models." };
+  if (status in SERVER_TROUBLES) return { kind: ["absent", "failed"].includes(status) ? "problem" : "warning", text: SERVER_TROUBLES[status] };
+  if (status !== "ok" || isCalling || !(wasAway || hasRestarted)) return null;
+  return { kind: "news", text: `The server ${hasRestarted ? "has restarted, and " : ""}is back. Press Start to call.` };
+}
