@@ -1,67 +1,165 @@
-"""Alerts and tasks on the page, in real Chromium with stand-in models."""
+"""Standing instructions, alerts and tasks, and that a page full of them can be read."""
 
 import asyncio
-import json
 
-import pytest
-from PIL import Image
 from playwright.async_api import expect
 
-from duplex import Delta, ToolCall
-from duplex.server.run import serving
+from duplex import DuplexAdapter, DuplexCapability, ModelError, OutputChunk
+from duplex.adapter import Recollection
+from duplex.chat import tool_call
 from duplex_bridges import FunctionBridge
-from tests.support.browser import browsing, captions, press, record_microphone, record_video, type_message
-from tests.support.fakes import fake_models
-from tests.support.scenes import lookout, room
+from tests.support.browser import IN_BROWSER, captions, choose_file, press, record_video, start, type_message
+from tests.support.fakes import STORY, fake_models
+from tests.support.legibility import flaws_in_every_setting
 
-pytestmark = pytest.mark.browser
+pytestmark = IN_BROWSER
 
 MARKUP = "<b>bold</b>"
 
 
-async def test_an_instruction_is_set_replaced_and_cleared_and_its_alert_shows_the_frame(tmp_path):
-    devices = {
-        "camera": record_video(tmp_path / "room.y4m", Image.fromarray(room(1))),
-        "microphone": record_microphone(tmp_path / "silence.wav", 1),
-    }
-    async with (
-        serving(fake_models(lookout()), "127.0.0.1", 0) as address,
-        browsing(address, **devices) as page,
-    ):
-        instruction, alerts = page.get_by_label("What to watch for"), page.locator("#findings .alert")
-        await instruction.fill("Tell me when you see a person")
-        await press(page, "Watch")
-        await expect(page.locator("#watch-state")).to_have_text("Begins with the call")
-        await press(page, "Start")
-        await expect(captions(page, "assistant").locator("p")).to_have_text("I see a person.")
-        await expect(alerts.locator("img")).to_have_js_property("naturalWidth", 192)
-        await type_message(page, f"Let me know if you see {MARKUP}")
-        await expect(instruction).to_have_value(f"Let me know if you see {MARKUP}")
-        await expect(alerts.locator("p")).to_have_text([f"I see {MARKUP}.", "I see a person."])
-        await press(page, "Clear")
-        await expect(instruction).to_have_value("")
-        await expect(page.locator("#watch-state")).to_be_empty()
+class Lookout(DuplexAdapter):
+    """It alerts once for each instruction in `sights`. What is typed is a tool's name and its argument."""
+
+    def __init__(self):
+        self.sights, self.is_down, self.had_camera = set(), False, None
+
+    def capabilities(self):
+        return DuplexCapability(video_in=True, proactive=True, recalls=True, calls_tools=True)
+
+    async def watch(self, session):
+        if self.is_down:
+            raise ModelError("cannot connect to http://models.test")
+        for watch in session.watches:
+            if watch.instruction in self.sights:
+                self.sights.remove(watch.instruction)
+                yield OutputChunk(f"I see {watch.instruction}.", watch=watch)
+
+    async def recall(self, session, question):
+        return Recollection("It is red.", session.time, session.frame)
+
+    async def respond(self, session):
+        self.had_camera = session.has_camera
+        match "".join(item.text for item in session.items[-1:] if item.role == "user").split(": "):
+            case ["watch", instruction]:
+                session.add_watch(instruction)
+            case ["recall", question]:
+                yield OutputChunk(call=tool_call("recall", question=question))
+            case ["book_table", guests]:
+                yield OutputChunk(call=tool_call("book_table", guest_name=guests))
+            case ["story"]:
+                yield OutputChunk(STORY)
+            case _:
+                yield OutputChunk("So.")
 
 
-async def test_tasks_show_their_state_and_can_be_cancelled():
-    async def delegate(request):
-        yield Delta(call=ToolCall("delegate", json.dumps({"question": request.messages[-1].text})))
+async def book_table(guest_name: str) -> str:
+    """Books a table."""
+    await asyncio.sleep(600 if guest_name.startswith("slow") else 1.2)
+    return MARKUP if guest_name == "Ada" else 1 / 0
 
-    async def helper(question):
-        await asyncio.sleep(600 * question.startswith("slow"))
-        return MARKUP if question == "quick" else 1 / 0
 
-    models = fake_models(delegate, bridge=FunctionBridge(helper))
-    async with serving(models, "127.0.0.1", 0) as address, browsing(address, allowed=False) as page:
-        tasks = page.locator("#findings .task")
-        for question, state in (("quick", "Done"), ("wrong", "Failed"), ("slow", "Running…")):
-            await type_message(page, question)
-            await expect(tasks.first.locator("b")).to_have_text(f"Task · {state}")
-            await expect(captions(page, "assistant")).to_have_count(1 if state == "Done" else 2)
-        await press(page, "Cancel: slow")
-        await expect(tasks.first.locator("b")).to_have_text("Task · Cancelled")
-        await expect(tasks.locator(".result")).to_have_text(["the tool failed", MARKUP])
-        await type_message(page, "slower")
-        await expect(tasks).to_have_count(4)
+def models_with(lookout):
+    return fake_models(adapter=lambda engine: lookout, bridge=FunctionBridge([book_table]))
+
+
+async def watch_for(page, instruction):
+    await page.get_by_label("What to watch for").fill(instruction)
+    await press(page, "Watch")
+
+
+async def test_an_instruction_shows_as_it_is_in_force_and_says_when_it_cannot_be_followed(calling):
+    async with calling(models_with(lookout := Lookout())) as page:
+        text, status = page.locator(".watch > div p"), page.locator(".watch > div b")
+        await watch_for(page, "a cat")
+        await expect(status).to_have_text("Begins with the call")
+        await type_message(page, "Hello.")
+        await expect(status).to_have_text("Waiting for video")
+        await expect(captions(page, "assistant")).to_have_count(1)
+        assert lookout.had_camera, "the server was told of a camera that is off"
+        await page.get_by_role("radio", name="Camera").check()
+        await expect(status).to_have_text("On")
+
+        await page.get_by_label("What to watch for").fill("a dog")
+        lookout.is_down = True
+        await expect(status).to_have_text("Watching is failing")
+        await expect(page.get_by_role("alert")).to_be_empty()
+        lookout.is_down = False
+        await expect(status).to_have_text("On")
+        await expect(text).to_have_text("a cat")
+        await page.get_by_label("No video").check()
+        await expect(status).to_have_text("Waiting for video")
+        await press(page, "Hang up")
+        await expect(status).to_have_text("Begins with the call")
+        await expect(page.get_by_label("What to watch for")).to_have_value("a dog")
+
+
+async def test_each_instruction_has_its_own_alerts_whose_frames_open_and_clips_play(
+    calling, picture, tmp_path
+):
+    async with calling(models_with(lookout := Lookout())) as page:
+        watches, viewer = page.locator(".watch"), page.get_by_role("dialog")
+        await choose_file(page, record_video(tmp_path / "film.webm", picture.image, "libvpx"))
+        await start(page)
+        await watch_for(page, "a cat")
+        await watch_for(page, "a dog")
+        await type_message(page, f"watch: {MARKUP}")
+        await expect(watches.locator("> div p")).to_have_text(["a cat", "a dog", MARKUP])
+        lookout.sights |= {"a cat", MARKUP}
+        await expect(watches.nth(0).locator(".alert p")).to_have_text(["I see a cat."])
+        await expect(watches.nth(2).locator(".alert p")).to_have_text([f"I see {MARKUP}."])
+
+        lookout.sights.add(MARKUP)
+        await page.get_by_text("Earlier alerts (1)").click()
+        await expect(watches.nth(2).get_by_role("listitem")).to_have_count(2)
+
+        await press(page, "Open the frame: I see a cat.")
+        await expect(viewer.get_by_role("img")).to_have_js_property("naturalWidth", 320)
+        await page.keyboard.press("Escape")
+        await press(page, "Play clip: I see a cat.")
+        await page.wait_for_function("() => document.querySelector('#viewed video').currentTime > 0.1")
+        assert await flaws_in_every_setting(page) == []
+        await press(page, "Close")
+
+        await page.get_by_role("button", name="Cancel: a cat").dblclick(delay=100)
+        await expect(watches.locator("> div p")).to_have_text(["a dog", MARKUP])
+        await expect(page.locator("#findings .alert p")).to_have_text(["I see a cat.", "For: a cat"])
+        await type_message(page, "recall: What color was it?")
+        await expect(page.locator(".recalled img")).to_have_js_property("naturalWidth", 320)
+        await expect(watches.locator("> div b")).to_have_text(["On", "On"])
+        await expect(page.get_by_role("alert")).to_be_empty()
+
+
+async def test_tasks_have_readable_titles_and_a_double_click_cancels_one_once(calling):
+    async with calling(models_with(Lookout())) as page:
+        tasks = page.locator(".task")
+        for count, guest in enumerate(("Ada", "nobody", "slow", "slower"), 1):
+            await type_message(page, f"book_table: {guest}")
+            await expect(tasks).to_have_count(count)
+        await page.get_by_role("button", name="Cancel: Book table (guest name: slow)").dblclick()
+        states = [f"Task · {state}" for state in ("Running…", "Cancelled", "Failed", "Done")]
+        await expect(tasks.locator("b")).to_have_text(states)
+        await expect(tasks.locator(".result")).to_contain_text(["It did not finish", MARKUP])
+        await type_message(page, "Anything else?")
+        await expect(captions(page, "user")).to_have_count(5)
+        await expect(page.get_by_role("alert")).to_be_empty()
         await press(page, "Hang up")
         await expect(tasks.first.locator("b")).to_have_text("Task · Cancelled")
+
+
+async def test_an_empty_and_a_full_page_can_be_read_on_a_phone_and_with_large_text(
+    calling, picture, tmp_path
+):
+    (lookout := Lookout()).sights.add(long := "someone who walks up to https://example.com/" + "x" * 60)
+    async with calling(models_with(lookout), "WebSocket") as page:
+        await page.get_by_text("Devices and instructions").click()
+        assert await flaws_in_every_setting(page) == []
+        await choose_file(page, record_video(tmp_path / f"{'film' * 20}.webm", picture.image, "libvpx"))
+        await watch_for(page, long)
+        await type_message(page, "book_table: slow")
+        await expect(page.locator(".task")).to_have_count(1)
+        await expect(page.get_by_role("button", name="Play clip")).to_be_visible()
+        await type_message(page, "story")
+        await expect(page.get_by_role("log")).to_contain_text("This is")
+        await press(page, "Stop")
+        await expect(page.locator("del").last).to_contain_text("story")
+        assert await flaws_in_every_setting(page) == []

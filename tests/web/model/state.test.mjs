@@ -104,8 +104,8 @@ test("a watch shows the server's state, and is asked for again in the next call"
   assert.deepEqual(requestsOf(playOn(later, START)).map((each) => [each.name, each.instruction]), [["door", "The door"]]);
 });
 
-test("an instruction that is refused, or is one too many, stays in its box", () => {
-  const asked = play(START, watch("A cat"));
+test("an instruction is added once, and stays in its box if it is refused or is one too many", () => {
+  const asked = play(START, watch("A cat"), watch("A cat "));
   const refused = playOn(asked, error("invalid_value", requestsOf(asked)[0].event_id));
   assert.deepEqual([refused.watches, refused.drafts.watch], [[], "A cat"]);
   const full = play([..."123456789"].map(watch));

@@ -52,8 +52,9 @@ function captionsAfter({ captions, call }, event) {
     case "duplex.response.unheard":
       return changed(captions, id, () => ({ unheard: event.text }));
     case "call.quality":
+      return event.isPoor && changed(captions, reply()?.id, () => ({ wasPoor: true }));
     case "call.progressed":
-      return event.isPoor || event.phase === "reconnecting" ? changed(captions, reply()?.id, () => ({ wasPoor: true })) : undefined;
+      return event.phase === "reconnecting" && changed(captions, reply()?.id, () => ({ wasPoor: true, wasDropped: true }));
     case "response.done": {
       const { output, status, status_details: details } = event.response;
       const said = output.find((each) => each.id === reply()?.id);

@@ -52,12 +52,11 @@ function buildCaption({ role }) {
   return { box, draw };
 }
 
-function notesOf({ isWaiting, delay, ending, wasPoor, role }) {
-  const isDropped = wasPoor && ending === "client_cancelled";
+function notesOf({ isWaiting, delay, ending, wasPoor, wasDropped, role }) {
   return [
     isWaiting && "waiting to be sent",
     delay !== undefined && `after ${(delay / 1000).toFixed(2)} s`,
-    isDropped ? "cut off" : ENDINGS[ending],
+    wasDropped && ending === "client_cancelled" ? "cut off" : ENDINGS[ending],
     wasPoor && role === "assistant" && "poor connection",
   ].filter(Boolean);
 }

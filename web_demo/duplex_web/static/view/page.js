@@ -12,7 +12,10 @@ export const BOXES = { message: byId("message"), watch: byId("watch-for"), instr
 export function drawPage(state, dispatch) {
   drawStage(state);
   drawCaptions(state);
-  drawWatching(state, (id) => dispatch({ type: "user.cancelled", id }));
+  drawWatching(state, (id) => {
+    byId("noticed").focus({ preventScroll: true }); // the button that had the focus is about to go
+    dispatch({ type: "user.cancelled", id });
+  });
   drawSettings(state);
   drawNotices(state.notices, (topic) => dispatch({ type: "user.dismissed", topic }));
   for (const [name, box] of Object.entries(BOXES)) update(box, { value: state.drafts[name] });

@@ -7,6 +7,7 @@ export const STEP_MS = 50;
 export const VOICED = 0.35; // on Sound.level's scale
 
 const KEPT_MS = 30000;
+const HEIGHT = 120;
 const MARGIN = 48;
 const LANES = { user: { label: "You", y: 22 }, agent: { label: "Agent", y: 96 } };
 const LANE_HEIGHT = 38;
@@ -53,16 +54,17 @@ export class Timeline {
   }
 
   #draw() {
-    const { clientWidth: width, clientHeight: height } = canvas;
-    const size = { width: Math.round(width * devicePixelRatio), height: Math.round(height * devicePixelRatio) };
+    const zoom = canvas.clientHeight / HEIGHT; // the canvas grows with the page's text
+    const [width, ratio] = [canvas.clientWidth / zoom, zoom * devicePixelRatio];
+    const size = { width: Math.round(width * ratio), height: Math.round(HEIGHT * ratio) };
     if (canvas.width !== size.width || canvas.height !== size.height) Object.assign(canvas, size);
     const pen = canvas.getContext("2d");
     const style = getComputedStyle(canvas);
     const use = (color) => (pen.fillStyle = style.getPropertyValue(`--${color}`));
     const scale = Math.max(30, (width - MARGIN) / 20) / 1000; // pixels a millisecond
     const x = (time) => width - (this.#now - time) * scale;
-    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
-    pen.clearRect(0, 0, width, height);
+    pen.setTransform(ratio, 0, 0, ratio, 0, 0);
+    pen.clearRect(0, 0, width, HEIGHT);
     pen.font = `600 12px ${style.fontFamily}`;
     pen.textBaseline = "middle";
 
@@ -71,7 +73,7 @@ export class Timeline {
     pen.beginPath();
     this.#samples.forEach(({ time, overlap }, index) => {
       const since = Math.max(this.#samples[index - 1]?.time ?? 0, time - 4 * STEP_MS);
-      if (overlap) pen.rect(x(since), 0, (time - since) * scale, height);
+      if (overlap) pen.rect(x(since), 0, (time - since) * scale, HEIGHT);
     });
     pen.fill();
     pen.globalAlpha = 1;
@@ -99,7 +101,7 @@ export class Timeline {
       if (x(ends) + 6 + pen.measureText(label).width <= width) pen.fillText(label, x(ends) + 6, DELAY_Y + 1);
     }
 
-    pen.clearRect(0, 0, MARGIN, height);
+    pen.clearRect(0, 0, MARGIN, HEIGHT);
     for (const [color, { label, y }] of Object.entries({ ...LANES, quiet: { label: "Delay", y: DELAY_Y } })) {
       use(color);
       pen.fillText(label, 0, y + 1);

@@ -26,18 +26,24 @@ export function drawWatching(state, cancel) {
 function buildWatch({ id }, cancel) {
   const [box, head, words] = [element("li", "", { className: "watch" }), element("div"), element("div")];
   const [text, state] = [element("p", "", { dir: "auto" }), element("b", "", { ariaLive: "polite" })];
-  const [why, alertList] = [element("small"), element("ul", "", { ariaLabel: "Its alerts" })];
+  const [why, newest] = [element("small"), element("ul", "", { ariaLabel: "Its newest alert" })];
+  // Folded, or one instruction's alerts would push the others out of view.
+  const [fold, count, earlier] = [element("details"), element("summary"), element("ul")];
   const button = onPress(element("button", "Cancel", { type: "button" }), () => cancel(id));
   words.append(text, state, why);
   head.append(words, button);
-  box.append(head, alertList);
+  fold.append(count, earlier);
+  box.append(head, newest, fold);
   const draw = ({ instruction, status, alerts, isCancelled = false }) => {
     update(text, { textContent: instruction });
     update(state, { textContent: status });
     update(box.dataset, { status });
     update(why, { textContent: status === "Watching is failing" ? ` · ${LOOKS_FAIL}` : "" });
     update(button, { ariaLabel: `Cancel: ${instruction}`, disabled: isCancelled });
-    drawList(alertList, alerts, buildAlert);
+    update(fold, { hidden: alerts.length < 2 });
+    update(count, { textContent: `Earlier alerts (${alerts.length - 1})` });
+    drawList(newest, alerts.slice(0, 1), buildAlert);
+    drawList(earlier, alerts.slice(1), buildAlert);
   };
   return { box, draw };
 }
