@@ -150,6 +150,10 @@ async def start(page, link="WebRTC"):
     await expect(page.get_by_role("status")).to_have_text(f"Connected by {link}")
 
 
+async def stop_the_clock(page):
+    await page.clock.pause_at(await page.evaluate("Date.now() / 1000 + 60"))  # it must name a time to come
+
+
 async def choose_file(page, file):
     await page.get_by_role("radio", name="File").dispatch_event("click")  # a pointer would open the picker
     await page.locator("#file").set_input_files(file)

@@ -12,7 +12,7 @@ from starlette.routing import Mount
 from duplex import SetupError
 from duplex.server import CallLimits, create_app
 from duplex.server.run import serving, serving_app
-from tests.support.browser import IN_BROWSER, captions, press, start, type_message
+from tests.support.browser import IN_BROWSER, captions, press, start, stop_the_clock, type_message
 from tests.support.fakes import STORY, FakeModel, FakeRecognizer, fake_models
 from tests.support.hosting import hosting, udp_unusable
 from tests.support.network import Relay, metrics, until_metric
@@ -23,7 +23,10 @@ PAST_PATIENCE_MS = 9000
 
 
 def remembering():
-    return fake_models(FakeModel(lambda request: request.messages[min(1, len(request.messages) - 1)].text))
+    def answer(request):
+        return "Hello, Ada." if any("I am Ada." in message.text for message in request.messages) else "Who?"
+
+    return fake_models(FakeModel(answer))
 
 
 @pytest.fixture
@@ -46,7 +49,7 @@ async def test_a_stall_shows_within_two_seconds_and_what_is_typed_in_it_is_sent_
     relayed, link, monkeypatch
 ):
     async with relayed(remembering(), link) as (page, relay):
-        await page.clock.pause_at(await page.evaluate("Date.now() / 1000 + 60"))
+        await stop_the_clock(page)
         with monkeypatch.context() as stall:
             udp_unusable(stall)
             relay.flowing.clear()
@@ -57,7 +60,7 @@ async def test_a_stall_shows_within_two_seconds_and_what_is_typed_in_it_is_sent_
             await page.clock.run_for(3000)
             await expect(page.get_by_role("log")).to_contain_text("waiting to be sent")
         relay.flowing.set()
-        await expect(page.locator(".caption p")).to_have_text(["I am Ada."] * 2)
+        await expect(page.locator(".caption p")).to_have_text(["I am Ada.", "Hello, Ada."])
         await page.clock.resume()
         await expect(page.get_by_role("status")).to_have_text(f"Connected by {link}")
         assert (await metrics(relay.target))["duplex_calls_resumed_total"] == 0
@@ -69,7 +72,7 @@ async def test_what_is_typed_into_a_dead_link_is_sent_once_or_handed_back(relaye
         await type_message(page, "I am Ada.")
         await expect(page.get_by_role("log")).to_contain_text("waiting to be sent")
         await page.clock.run_for(PAST_PATIENCE_MS)
-        await expect(page.locator(".caption[aria-busy=false] p")).to_have_text(["I am Ada."] * 2)
+        await expect(page.locator(".caption[aria-busy=false] p")).to_have_text(["I am Ada.", "Hello, Ada."])
 
         relay.is_down = True
         relay.cut()
@@ -90,8 +93,10 @@ async def test_after_a_drop_in_a_reply_the_captions_agree_with_the_history(relay
         await type_message(page, "A story.")
         await expect(page.get_by_role("log")).to_contain_text("story. This is")
         relay.mute()
+        await stop_the_clock(page)
         await until_metric(relay.target, "duplex_replies_total completed", 1)
         relay.cut()
+        await page.clock.resume()
         await type_message(page, "Go on.")
         await expect(captions(page, "assistant")).to_contain_text(["cut off", "Fine."])
         heard, unheard = (await captions(page, "assistant").first.locator("p").text_content()).split(
@@ -107,7 +112,7 @@ async def test_sound_that_a_stall_held_up_is_not_taken_as_heard_once_it_is_stopp
     async with relayed(fake_models(model), "WebSocket") as (page, relay):
         await type_message(page, "A story.")
         await expect(page.get_by_role("log")).to_contain_text("This is")
-        await page.clock.pause_at(await page.evaluate("Date.now() / 1000 + 60"))
+        await stop_the_clock(page)
         relay.flowing.clear()
         await until_metric(relay.target, "duplex_replies_total completed", 1)
         await page.evaluate("""() => new MutationObserver((_, observer) => {
@@ -135,7 +140,7 @@ async def test_a_webrtc_call_outlasts_a_loss_of_udp(udp_returns, relayed, monkey
             await type_message(page, "Who am I?")
             await page.clock.run_for(PAST_PATIENCE_MS)
             await until_metric(relay.target, "duplex_calls_resumed_total", 1)
-            await expect(captions(page, "assistant").locator("p")).to_have_text(["I am Ada."] * 2)
+            await expect(captions(page, "assistant").locator("p")).to_have_text(["Hello, Ada."] * 2)
         link = "WebRTC" if udp_returns else "WebSocket"
         await expect(page.get_by_role("status")).to_have_text(f"Connected by {link}")
         await expect(page.locator(".caption.user")).to_have_count(2)

@@ -7,7 +7,7 @@ from playwright.async_api import expect
 
 from duplex import Agent, Call, ModelError
 from duplex.chat import tool_call
-from tests.support.browser import IN_BROWSER, captions, press, speech, start, type_message
+from tests.support.browser import IN_BROWSER, captions, press, speech, start, stop_the_clock, type_message
 from tests.support.fakes import STORY, DraftingRecognizer, FakeModel, FakeRecognizer, fake_models
 
 pytestmark = IN_BROWSER
@@ -57,7 +57,7 @@ async def test_a_reply_is_stopped_by_the_typed_word_the_button_and_the_spoken_wo
             await stop()
             await expect(page.locator("#floor")).to_have_text("Listening")
         await hear_a_story(page)
-        await page.clock.pause_at(await page.evaluate("Date.now() / 1000 + 60"))  # so no timer helps
+        await stop_the_clock(page)  # so no timer helps
         await page.evaluate(speech("barge_05"))
         await expect(captions(page, "user").locator("p").nth(4)).to_have_text("Stop.")
         await expect(page.locator("#floor")).to_have_text("Listening")

@@ -5,6 +5,7 @@ const BEAT_MS = 500;
 const POOR_BEATS = 2;
 
 export class Heartbeat {
+  #listener;
   #timer;
   #sent = 0;
   #answered = 0;
@@ -12,8 +13,9 @@ export class Heartbeat {
 
   /** `listener` has send(event), onQuality(isPoor), and onSilence(ms since a ping was answered). */
   constructor(listener) {
+    this.#listener = listener;
     this.#timer = setInterval(() => {
-      listener.onQuality(this.#sent - this.#answered >= POOR_BEATS);
+      this.#judge();
       listener.send({ type: "duplex.ping", event_id: String(++this.#sent) });
       listener.onSilence(this.#silentBeats++ * BEAT_MS);
     }, BEAT_MS);
@@ -24,9 +26,14 @@ export class Heartbeat {
     if (type !== "duplex.pong" || Number(id) > this.#sent) return;
     this.#answered = Number(id);
     this.#silentBeats = 0;
+    this.#judge();
   }
 
   stop() {
     clearInterval(this.#timer);
+  }
+
+  #judge() {
+    this.#listener.onQuality(this.#sent - this.#answered >= POOR_BEATS);
   }
 }
