@@ -111,6 +111,7 @@ test("an instruction is added once, and stays in its box if it is refused or is 
   const full = play([..."123456789"].map(watch));
   assert.deepEqual([new Set(full.watches.map(({ name }) => name)).size, full.drafts.watch], [8, "9"]);
   assert.match(told(full), /at most 8/);
+  assert.equal(told(playOn(full, event("user.cancelled", { id: full.watches[0].id }))), "");
 });
 
 test("an alert stays with its own instruction when another takes the name", () => {

@@ -3,7 +3,7 @@
 import { drawLevels } from "./view/stage.js";
 import { STEP_MS, VOICED } from "./view/timeline.js";
 
-const HANGOVER_MS = 300;
+const HANGOVER_MS = 600; // about as long as a reply stays paused after a voice
 
 /** Returns a function that stops it. */
 export function startMeter(sound, timeline, dispatch) {

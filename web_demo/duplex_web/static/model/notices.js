@@ -14,6 +14,7 @@ export function followNotices(state, event, before) {
   const changes = {
     ...(Boolean(state.call) !== Boolean(before.call) && { ...OF_A_CALL, call: null }),
     ...(state.server !== before.server && { server: serverNotice(state.server, Boolean(state.call)) }),
+    ...(state.watches.length < MOST_WATCHES && { watch: null }),
     ...ofThePage(state, event, before),
     ...(before.call && ofTheCall(state, event, before)),
   };
@@ -28,10 +29,7 @@ function ofThePage(state, event, before) {
     case "user.chose":
       return event.name === "source" ? { video: null, camera: null } : { speaker: null };
     case "user.watched":
-    case "user.cancelled": {
-      const isFull = event.type === "user.watched" && before.watches.length >= MOST_WATCHES;
-      return { watch: isFull && warning(`The agent follows at most ${MOST_WATCHES} instructions. Cancel one first.`) };
-    }
+      return before.watches.length >= MOST_WATCHES && { watch: warning(`The agent follows at most ${MOST_WATCHES} instructions. Cancel one first.`) };
     case "device.video":
       return event.video && { video: null, camera: null };
     case "device.video.failed":
