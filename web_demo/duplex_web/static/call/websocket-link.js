@@ -96,7 +96,9 @@ export class WebSocketLink {
   }
 
   #receive(event) {
-    const isCutIn = event.type === "input_audio_buffer.speech_started" || (event.type === "conversation.item.added" && event.item.role === "user");
+    const isCutIn =
+      event.type === "input_audio_buffer.speech_started" ||
+      (event.type === "conversation.item.added" && event.item.role === "user");
     if (event.type === "response.created") this.#replyRate = event.response.audio.output.format.rate;
     if (event.type === "response.output_audio.delta") this.#player.play(event.item_id, event.delta, this.#replyRate);
     if (isCutIn || (event.type === "response.done" && event.response.status === "cancelled")) this.hush();

@@ -8,7 +8,9 @@ const TRANSCRIPTION = "conversation.item.input_audio_transcription";
 export function followConversation(state, event, before) {
   if (before.call && !state.call) return close(state);
   if (!state.call) return;
-  if (!before.call && state.captions.length) state = { ...state, captions: added(state.captions, { id: `call_${state.calls}`, role: "break" }) };
+  if (!before.call && state.captions.length) {
+    state = { ...state, captions: added(state.captions, { id: `call_${state.calls}`, role: "break" }) };
+  }
   const { drafts, unsent, serial } = state;
   const refused = event.type === "error" && unsent.find(({ id }) => id === event.error.event_id);
   if (refused) return { ...state, unsent: without(unsent, refused.id), drafts: handedBack(drafts, "message", [refused.text]) };

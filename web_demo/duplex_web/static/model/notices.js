@@ -6,6 +6,7 @@ import { NOT_RECOGNIZED, SERVER_FAILED, callFailure, refusal, replyFailure, serv
 const OF_A_CALL = { failure: null, refusal: null, link: null, microphone: null, camera: null, recording: null, sound: null };
 // What was asked for is so already: the message came before the drop, or the thing to stop had just ended.
 const HARMLESS = ["duplicate_item_id", "item_retrieve_invalid_item_id", "response_cancel_not_active"];
+const TOO_MANY = `The agent follows at most ${MOST_WATCHES} instructions. Cancel one first.`;
 
 const problem = (text) => ({ kind: "problem", text });
 const warning = (text) => ({ kind: "warning", text });
@@ -29,7 +30,7 @@ function ofThePage(state, event, before) {
     case "user.chose":
       return event.name === "source" ? { video: null, camera: null } : { speaker: null };
     case "user.watched":
-      return before.watches.length >= MOST_WATCHES && { watch: warning(`The agent follows at most ${MOST_WATCHES} instructions. Cancel one first.`) };
+      return before.watches.length >= MOST_WATCHES && { watch: warning(TOO_MANY) };
     case "device.video":
       return event.video && { video: null, camera: null };
     case "device.video.failed":

@@ -11,7 +11,9 @@ export function requestsOf({ call, choices, unsent, watches, findings }) {
       if (isCancelled) return { type: "duplex.watch.cancel", event_id: `cancel_${id}`, name };
       return !state && { type: "duplex.watch.add", event_id: id, name, instruction };
     }),
-    ...findings.map(({ id, serversId, state }) => state === "cancelling" && { type: "duplex.task.cancel", event_id: `cancel_${id}`, task_id: serversId }),
+    ...findings
+      .filter(({ state }) => state === "cancelling")
+      .map(({ id, serversId }) => ({ type: "duplex.task.cancel", event_id: `cancel_${id}`, task_id: serversId })),
     ...unsent.map(({ id, text }) => ({ type: "duplex.text.send", event_id: id, item_id: id, text })),
   ].filter(Boolean);
 }

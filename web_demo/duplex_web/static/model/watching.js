@@ -13,7 +13,8 @@ export function followWatching(state, event, before) {
     case "user.watched": {
       const instruction = drafts.watch.trim();
       if (!instruction || watches.length >= MOST_WATCHES) return;
-      if (watches.some((watch) => watch.instruction === instruction && !watch.isCancelled)) return { ...state, drafts: { ...drafts, watch: "" } };
+      const isKnown = watches.some((watch) => watch.instruction === instruction && !watch.isCancelled);
+      if (isKnown) return { ...state, drafts: { ...drafts, watch: "" } };
       const name = String(Math.max(serial, ...watches.map((watch) => Number.parseInt(watch.name.slice(0, 6)) || 0)) + 1);
       const watch = { id: `watch_${serial}`, name, instruction, state: null };
       return { ...state, watches: [...watches, watch], drafts: { ...drafts, watch: "" }, serial: Number(name) };

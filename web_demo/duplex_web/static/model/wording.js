@@ -34,6 +34,7 @@ const SERVER_TROUBLES = {
 
 export const NOT_RECOGNIZED = `What you said could not be recognized. Say it again, or type it. ${LOG}`;
 export const SERVER_FAILED = `Something failed on the server, and the call goes on. ${LOG}`;
+export const TASK_FAILED = `It did not finish. Ask again. ${LOG}`;
 export const LOOKS_FAIL = "The model is not answering, so nothing will be noticed until it does. The server's log has the cause.";
 
 export function replyFailure(code) {

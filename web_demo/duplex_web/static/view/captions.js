@@ -5,6 +5,7 @@ import { frameButton } from "./viewer.js";
 
 const NEAR_THE_END = 60;
 const SPEAKERS = { user: "You", assistant: "Agent" };
+const BUILDERS = { user: buildCaption, assistant: buildCaption, break: buildBreak, recalled: buildRecalled };
 const ENDINGS = {
   turn_detected: "interrupted",
   client_cancelled: "stopped",
@@ -22,7 +23,7 @@ new ResizeObserver(follow).observe(log);
 export function drawCaptions({ captions, unsent }) {
   const shown = [...captions, ...unsent].filter(({ role, text, unheard, isOpen }) => text || unheard || isOpen || role === "break");
   isFollowing = isAtTheEnd();
-  const added = drawList(log, shown, (caption) => ({ break: buildBreak, recalled: buildRecalled })[caption.role]?.(caption) ?? buildCaption(caption));
+  const added = drawList(log, shown, (caption) => BUILDERS[caption.role](caption));
   const hasSent = added.some(({ isWaiting }) => isWaiting);
   isFollowing ||= hasSent || added.some(({ role }) => role === "break");
   follow();
@@ -47,7 +48,8 @@ function buildCaption({ role }) {
     box.classList.toggle("waiting", Boolean(isWaiting));
     update(note, { textContent: notesOf(caption).map((each) => ` · ${each}`).join("") });
     words.textContent = text;
-    if (unheard) words.append(unheard.match(/^\s*/)[0], element("span", " Not heard: ", { className: "unseen" }), element("del", unheard.trim()));
+    if (!unheard) return;
+    words.append(unheard.match(/^\s*/)[0], element("span", " Not heard: ", { className: "unseen" }), element("del", unheard.trim()));
   };
   return { box, draw };
 }

@@ -2,7 +2,7 @@
 
 import { watchStatusOf } from "../model/shown.js";
 import { isRunning } from "../model/watching.js";
-import { LOOKS_FAIL } from "../model/wording.js";
+import { LOOKS_FAIL, TASK_FAILED } from "../model/wording.js";
 import { byId, drawList, element, onPress, update } from "./element.js";
 import { frameButton, playClip } from "./viewer.js";
 
@@ -73,7 +73,7 @@ function buildTask({ id, text }, cancel) {
     stamp(task);
     update(box.dataset, { state: task.state });
     update(label, { textContent: `Task · ${TASK_STATES[task.state]}` });
-    update(outcome, { textContent: { done: task.result ?? "", failed: "It did not finish. Ask again, or see the server's log." }[task.state] ?? "" });
+    update(outcome, { textContent: { done: task.result, failed: TASK_FAILED }[task.state] ?? "" });
     update(button, { hidden: !isRunning(task), disabled: task.state === "cancelling" });
   };
   return { box, draw };
