@@ -49,6 +49,7 @@ class OutputChunk:
 
     `call` calls one of the session's tools. `delegation` is short for a call of `delegate`.
     With `watch`, the text is a whole alert, for that one of `session.watches`.
+    Its `frame` is then one of `session.window`, if it is not about the newest.
     """
 
     text: str = ""
@@ -57,6 +58,7 @@ class OutputChunk:
     call: ToolCall | None = field(default=None, kw_only=True)
     usage: Usage | None = field(default=None, kw_only=True)
     watch: Watch | None = field(default=None, kw_only=True)
+    frame: Frame | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,8 +99,9 @@ class SessionView:
     recognize: Callable[[Audio], Awaitable[str]] | None = None  # the call's recognizer, if it has one
     language: str | None = None  # of the user's speech, if the call is set to one
     examples: Sequence[Example] = ()  # the agent's
-    window: tuple[Frame, ...] = ()  # while there are `watches`: the last 15 s, small, and timed by that clock
+    window: tuple[Frame, ...] = ()  # while there are `watches`: the last 30 s, small, and timed by that clock
     video_since: float = 0.0  # when the video last came on
+    waits_for_looks: bool = False  # the video is a recording, which goes on only when a look has ended
     has_camera: bool = False  # whether the call has had video, or has said that it is off
 
     @property

@@ -352,6 +352,7 @@ class Driver:
             instructions=brief.instructions,
             window=watcher.reel.frames if watches.all else (),
             video_since=watcher.video.since,
+            waits_for_looks=watcher.is_awaited,
             has_camera=watcher.video.has_camera,
             watches=watches.all,
             watch_revision=watches.revision,

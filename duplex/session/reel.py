@@ -11,7 +11,7 @@ from duplex.session.log import EventLog
 from duplex.session.tasks import Tasks
 
 _PIXELS = 640 * 360
-_APART_S, _KEPT_S = 0.19, 15.0
+_APART_S, _KEPT_S = 0.19, 30.0
 _BEFORE_S, _AFTER_S = 4.0, 3.0
 _PREVIEW_BYTES = 45_000  # as base64, it fits the smallest limit of a data channel
 
@@ -59,9 +59,9 @@ class Reel:
         frames = tuple(
             each for each in self._frames if -_BEFORE_S <= (each.time or 0) - alert.time <= _AFTER_S
         )
-        if frames:
-            self._encoding.add(task := self._tasks.spawn(encode()))
-            task.add_done_callback(self._encoding.discard)
+        frames = frames or (alert.frame,)  # its look outlasted the reel
+        self._encoding.add(task := self._tasks.spawn(encode()))
+        task.add_done_callback(self._encoding.discard)
 
     @property
     def is_owed(self) -> bool:

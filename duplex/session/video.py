@@ -16,7 +16,7 @@ class Video:
     def __init__(self) -> None:
         self.frame: Frame | None = None
         self.since = 0.0  # when it last came on
-        self.has_camera = False
+        self.has_camera, self.fresh_until = False, 0.0
         self._clock = asyncio.get_running_loop().time
         self._time = 0.0
         self._arrived: float | None = None
@@ -36,11 +36,11 @@ class Video:
     @property
     def is_stale(self) -> bool:
         """Whether its frame is too old to show what is there."""
-        return bool(self.frame and self._arrived is not None and self._clock() - self._arrived > _STALE_S)
+        return bool(self.frame and self._clock() > self.fresh_until)
 
     def show(self, frame: Frame) -> None:
+        self.fresh_until = self._clock() + _STALE_S
         if frame is self.frame and frame.time is not None:  # the same moment again
-            self._arrived = self._clock()
             return
         now, before = self._clock(), self.frame.time if self.frame else None
         if self._arrived is None:

@@ -10,6 +10,8 @@ from duplex.errors import BridgeError, InputError
 from duplex.session.watcher import Watcher
 from duplex.tools import LIST_ALERTS, RECALL, STOP_WATCHING, WATCH, ToolContext, Toolset
 
+_FILLERS = frozenset("a an the my for about when if alert watch watching number one".split())
+
 
 class WatchTools(Toolset):
     """In English they say their own results, which a small model would garble. Else the model words them."""
@@ -51,7 +53,7 @@ class WatchTools(Toolset):
         watches = self._watches.all
         if not watches:
             return self._list()
-        if which.strip().lower() in ("", "all"):
+        if which.strip().lower() in ("", "all", "everything"):
             self._watches.set(None)
             return "Okay, I have stopped watching."
         if (meant := _meant(which, watches)) is None:
@@ -65,14 +67,16 @@ class WatchTools(Toolset):
 
 
 def _meant(which: str, watches: tuple[Watch, ...]) -> Watch | None:
-    """The one of that name, or else the only one that shares the most words with it."""
+    """The one of that name, or else the only one whose instruction has all the words that matter."""
+    which = which.strip().casefold()
+    words = [word for word in re.findall(r"\w+", which) if word not in _FILLERS]
+    named = [each for each in watches if each.name.casefold() in (which, " ".join(words))]
 
-    def words(text: str) -> set[str]:
-        return {word.removesuffix("s") for word in re.findall(r"\w+", text.casefold())} - {"the", "a", "for"}
+    def has(watch: Watch, word: str) -> bool:
+        start = r"\b" if word.isascii() else ""  # some scripts have no spaces
+        return bool(
+            re.search(start + re.escape(word.removesuffix("s") or word), watch.instruction.casefold())
+        )
 
-    def shared(watch: Watch) -> int:
-        return 100 * (words(watch.name) <= words(which)) + len(words(which) & words(watch.instruction))
-
-    most = max(map(shared, watches))
-    best = [each for each in watches if shared(each) == most]
-    return best[0] if most and len(best) == 1 else None
+    found = named or [each for each in watches if words and all(has(each, word) for word in words)]
+    return found[0] if len(found) == 1 else None

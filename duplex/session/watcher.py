@@ -25,7 +25,8 @@ _REST_AFTER_FAILURE_S = 0.5
 _REPORT_AGAIN_S = 30.0  # a model that is down fails on every frame
 
 
-_Raise = Callable[[str, str | None], Awaitable[None]]  # takes an alert's text, and its instruction's name
+# It takes an alert's text, its instruction's name, and its frame if that is not the newest.
+_Raise = Callable[[str, str | None, Frame | None], Awaitable[None]]
 
 
 class Watcher:
@@ -54,7 +55,8 @@ class Watcher:
         self._failure: Exception | None = None
         self._reported = -math.inf
         self._failed_sound: Sound | None = None  # it is tried once more
-        self.dropped = 0
+        self.dropped = self._waiters = 0
+        self.is_awaited = False
         self.timeout = math.inf
         self._report_state()
 
@@ -74,8 +76,7 @@ class Watcher:
         self._report_state()
 
     def expire_video(self) -> None:
-        """Not during a look, as whoever plays a file waits for that before the next frame."""
-        if self.video.is_stale and not (self._looking and not self._looking.done()):
+        if self.video.is_stale and not self._waiters:
             self.stop_video()
 
     async def recall(self, question: str) -> Recollection:
@@ -110,11 +111,18 @@ class Watcher:
         self._begin()
 
     async def caught_up(self) -> None:
-        await self._hooks.caught_up()
-        self._begin()
-        while self._looking and not self._looking.done():
-            await asyncio.wait([self._looking])
-        await self.reel.encoded()
+        """The video stands still meanwhile, so its frame gets no older."""
+        clock = asyncio.get_running_loop().time
+        self.is_awaited, self._waiters, began = True, self._waiters + 1, clock()
+        try:
+            await self._hooks.caught_up()
+            self._begin()
+            while self._looking and not self._looking.done():
+                await asyncio.wait([self._looking])
+            await self.reel.encoded()
+        finally:
+            self._waiters -= 1
+            self.video.fresh_until += clock() - began
         if (failure := self._failure) is not None:
             raise failure if isinstance(failure, DuplexError) else DuplexError(describe(failure))
 
@@ -151,11 +159,10 @@ class Watcher:
                 self._report_state()
 
     async def _look(self) -> None:
-        async def raise_alert(text: str, name: str | None) -> None:
-            assert frame
-            self._log.append(
-                alert := Alert(view.time, text, frame, await frame.compact(_THUMBNAIL_PIXELS), name)
-            )
+        async def raise_alert(text: str, name: str | None, earlier: Frame | None) -> None:
+            shown, time = (earlier, earlier.time or 0) if earlier else (frame, view.time)
+            assert shown
+            self._log.append(alert := Alert(time, text, shown, await shown.compact(_THUMBNAIL_PIXELS), name))
             self.reel.clip(alert)
             if not self.video.frame:
                 self.reel.stop()
@@ -167,7 +174,7 @@ class Watcher:
     async def _listen(self) -> None:
         """Unlike frames, sounds wait their turn: glass breaks only once."""
 
-        async def raise_alert(text: str, name: str | None) -> None:
+        async def raise_alert(text: str, name: str | None, _: Frame | None) -> None:
             self._log.append(SoundAlert(sound.began, text, sound.audio, name))
 
         sound, view = self._sounds.unchecked.popleft(), self._view()
@@ -198,7 +205,7 @@ class Watcher:
                         if chunk.watch in self.watches.all and (text := chunk.text.strip()):
                             self._start_remark(text, chunk.watch).finish()
                             # Or `hold` could cancel it between the remark and the event.
-                            await asyncio.shield(raise_alert(text, chunk.watch.name))
+                            await asyncio.shield(raise_alert(text, chunk.watch.name, chunk.frame))
                     elif self.watches.revision != view.watch_revision:
                         return
                     elif self._remark:
@@ -210,7 +217,7 @@ class Watcher:
                     if chunk.usage:
                         self._log.append(Looked(time, chunk.usage))
             if self._remark:
-                await raise_alert(self._remark.text.strip(), only.name if only else None)
+                await raise_alert(self._remark.text.strip(), only.name if only else None, None)
         finally:
             if self._remark:
                 self._remark.finish()

@@ -130,7 +130,10 @@ async def test_a_request_with_the_video_off_is_kept_and_the_agent_says_so():
 
 @in_virtual_time
 async def test_the_model_lists_and_cancels_them_and_asks_about_the_past():
-    calls = {which: tool_call("stop_watching", which=which) for which in ("the dogs", "someone", "2", "")}
+    calls = {
+        which: tool_call("stop_watching", which=which)
+        for which in ("the dogs", "someone", "2", "when a cat comes in", "2 people")
+    }
     calls |= {"list": tool_call("list_alerts"), "past": tool_call("recall", question="when; person")}
     async with Call(adapter=caller(**calls)) as call:
         await film(call.session, lambda t: room(2 <= t < 4), 6)
@@ -138,7 +141,8 @@ async def test_the_model_lists_and_cancels_them_and_asks_about_the_past():
         for instruction in (ENTERS, LEAVES, "Tell me if a dog comes in"):
             call.session.add_watch(instruction)
         assert "2: Tell me when someone leaves. 3: Tell" in await said_to(call, "list")
-        assert "Which one" in await said_to(call, "someone") and names(call.session) == ["1", "2", "3"]
+        for unclear in ("someone", "when a cat comes in", "2 people"):
+            assert "Which one" in await said_to(call, unclear) and names(call.session) == ["1", "2", "3"]
         assert "a dog" in await said_to(call, "the dogs") and names(call.session) == ["1", "2"]
         assert "leaves" in await said_to(call, "2") and names(call.session) == ["1"]
     assert has_visitor(call.of(events.Recalled)[0].answer.frame)

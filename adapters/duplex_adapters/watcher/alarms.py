@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from duplex_adapters.watcher.conditions import Condition, View, recent
 from duplex_adapters.watcher.senses import WHAT_HAPPENS, Senses
 
-_LAPSE_S = 1.0  # one wrong look must not start a long wait over
 _COMMENT_S = 5.0
 _SAME_COMMENT = 0.8
 
@@ -27,12 +26,19 @@ class Alarm:
     def is_quick(self) -> bool:
         return self.condition.is_quick
 
+    async def begin_at(self, view: View) -> None:
+        """Shows it how things were when it was set, so that it misses no change since."""
+        if self.condition.is_event or not self.is_armed:
+            await self.check(view)
+
     async def check(self, view: View) -> str:
         """The alert's words, if it is time for one."""
         if (holds := await self.condition.holds(view)) is None:
             return ""
+        if self.condition.is_event:
+            return self.text if holds else ""
         if not holds:
-            if self._since is None or view.time - self._held_at >= min(self.seconds, _LAPSE_S):
+            if self._since is None or view.time - self._held_at >= min(self.seconds, self.condition.lapse):
                 self._since, self.is_armed = None, True
             return ""
         self._held_at = view.time

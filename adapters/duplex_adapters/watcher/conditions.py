@@ -5,8 +5,6 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from duplex import Frame
-from duplex.vision import Box
-from duplex_adapters.watcher import motion
 from duplex_adapters.watcher.belief import Belief, Sighting
 from duplex_adapters.watcher.change import Sketch
 from duplex_adapters.watcher.senses import LIKELY, Senses
@@ -17,8 +15,7 @@ _HEARTBEAT_S = 10.0
 # without one, if the picture without it is known from before.
 _RECHECK_S, _BLIND_RECHECK_S = 3.0, 2.0
 _WINDOW_S = 3.0
-_FIND_AGAIN_S = 60.0
-_STEADY_S = 0.4
+_NEWEST_S = 0.4
 
 
 @dataclass(frozen=True)
@@ -37,6 +34,8 @@ class View:
 
 class Condition(ABC):
     is_quick = False  # it seldom needs the vision model
+    is_event = False  # it holds for one look, each time that something has happened
+    lapse = 1.0  # seconds, so that one wrong look does not start a long wait over
 
     @abstractmethod
     async def holds(self, view: View) -> bool | None:
@@ -46,6 +45,7 @@ class Condition(ABC):
 class Not(Condition):
     def __init__(self, other: Condition) -> None:
         self._other, self.is_quick = other, other.is_quick
+        self.lapse = 0.0 if other.is_event else other.lapse
 
     async def holds(self, view: View) -> bool | None:
         return None if (holds := await self._other.holds(view)) is None else not holds
@@ -121,108 +121,10 @@ class Happening(Condition):
         return self._holds
 
 
-class Tracked(Condition):
-    is_quick = True
-
-    def __init__(self, senses: Senses, thing: str) -> None:
-        self._senses, self._thing = senses, thing
-
-    async def _among(self, tracks: list[Track], view: View) -> list[Track]:
-        return [track for track in tracks if await self._senses.is_a(track, self._thing, view.frame)]
-
-
-class Present(Tracked):
-    """At least `count` at once. One thing may have two boxes for a moment, so a doubtful one must last."""
-
-    def __init__(self, senses: Senses, thing: str, count: int) -> None:
-        super().__init__(senses, thing)
-        self._count, self._holds = count, False
-
-    async def holds(self, view: View) -> bool:
-        tracks = await self._among(view.tracks, view)
-        if not self._holds and self._count > 1:
-            tracks = [
-                each
-                for each in tracks
-                if not each.misses and (each.is_sure or each.last - each.first >= _STEADY_S)
-            ]
-        self._holds = len(tracks) >= self._count
-        return self._holds
-
-
-class Arrivals(Tracked):
-    """True for one look, each time that `count` more have come since the first look."""
-
-    def __init__(self, senses: Senses, thing: str, count: int) -> None:
-        super().__init__(senses, thing)
-        self._count, self._arrived = count, 0
-        self._since: float | None = None
-        self._counted: dict[int, float] = {}  # tracks, and when they were last seen
-
-    async def holds(self, view: View) -> bool:
-        self._since = since = view.time if self._since is None else self._since
-        new = [each for each in view.tracks if each.first > since and each.id not in self._counted]
-        new = await self._among([each for each in new if not each.was_there], view)
-        self._counted = {key: seen for key, seen in self._counted.items() if view.time - seen < _FIND_AGAIN_S}
-        self._counted |= {
-            each.id: view.time for each in view.tracks if each in new or each.id in self._counted
-        }
-        times, self._arrived = divmod(self._arrived + len(new), self._count)
-        return times > 0
-
-
-class Departures(Tracked):
-    """True for one look, each time that one has gone."""
-
-    def __init__(self, senses: Senses, thing: str) -> None:
-        super().__init__(senses, thing)
-        self._present: list[Track] = []
-
-    async def holds(self, view: View) -> bool:
-        before, self._present = self._present, await self._among(view.tracks, view)
-        return len(self._present) < len(before) and any(each.is_gone for each in before)
-
-
-class Moving(Tracked):
-    def __init__(self, senses: Senses, thing: str, heading: motion.Heading) -> None:
-        super().__init__(senses, thing)
-        self._heading = heading
-
-    async def holds(self, view: View) -> bool:
-        moving = [each for each in view.tracks if motion.is_heading(each, self._heading)]
-        return bool(await self._among(moving, view))
-
-
-class Approaching(Tracked):
-    """Or, if `is_away`, going from `place`. Where that is not found, `otherwise` decides."""
-
-    def __init__(self, senses: Senses, thing: str, place: str, is_away: bool, otherwise: Condition) -> None:
-        super().__init__(senses, thing)
-        self._place, self._is_away, self._otherwise = place, is_away, otherwise
-        self._box: Box | None = None
-        self._sought_at = -math.inf
-
-    async def holds(self, view: View) -> bool | None:
-        labels = self._senses.labels_for(self._place)
-        places = [each for each in view.tracks if each.label in labels]
-        boxes = [each.box for each in places if await self._senses.is_a(each, self._place, view.frame)]
-        is_quiet = self._sought_at == -math.inf or view.time - view.changed_at > _WINDOW_S
-        if not boxes and is_quiet and view.time - self._sought_at >= _FIND_AGAIN_S:
-            self._box = await self._senses.find(self._place, view.frame) or self._box
-            self._sought_at = view.time
-        if not (boxes := boxes or ([self._box] if self._box else [])):
-            return await self._otherwise.holds(view)
-        headings = [
-            motion.backward(motion.toward(box)) if self._is_away else motion.toward(box) for box in boxes
-        ]
-        moving = [each for each in view.tracks if any(motion.is_heading(each, way) for way in headings)]
-        return bool(await self._among(moving, view))
-
-
 def recent(view: View, most: int) -> list[Frame]:
     """Spread over the last seconds, and ending with the newest."""
     earlier = [
-        each for each in view.window if view.time - _WINDOW_S <= (each.time or 0) < view.time - _STEADY_S
+        each for each in view.window if view.time - _WINDOW_S <= (each.time or 0) < view.time - _NEWEST_S
     ]
     return (
         [*earlier[:: math.ceil(len(earlier) / (most - 1))], view.frame]

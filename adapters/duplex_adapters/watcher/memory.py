@@ -1,5 +1,6 @@
 """What a camera has seen: every thing that was tracked, and the frames that are most worth keeping."""
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,11 +28,12 @@ class Visit:
     was_there: bool
     has_moved: bool = False
     has_left: bool = False
+    is_sparse: bool = False  # the looks were far apart
 
     @property
     def is_clear(self) -> bool:
         """Not a glimpse, which is more often a second box on the same thing."""
-        return self.last - self.first >= _GLIMPSE_S or not self.has_left
+        return self.last - self.first >= _GLIMPSE_S or self.is_sparse or not self.has_left
 
 
 @dataclass(eq=False)
@@ -55,6 +57,7 @@ class Memory:
         self.moments: list[Moment] = []
         self.visits: deque[Visit] = deque()
         self.has_forgotten = False  # some visits
+        self._noted_at = math.inf
         self._open: dict[Track, Visit] = {}
         self._sketch: Sketch | None = None
 
@@ -90,8 +93,10 @@ class Memory:
         for track, visit in list(self._open.items()):
             visit.label, visit.has_moved, visit.has_left = track.label, track.has_moved, track.is_gone
             visit.last = track.last if track.misses else time
-            if time - visit.last > _ONLY_SIGHTING_S / 10:
+            visit.is_sparse |= time - self._noted_at > 2 * _GLIMPSE_S
+            if not track.may_return(time) or not track.is_confirmed:
                 del self._open[track]
+        self._noted_at = time
         while len(self.visits) > _MOST_VISITS:
             self.visits.popleft()
             self.has_forgotten = True

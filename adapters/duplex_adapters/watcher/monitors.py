@@ -1,6 +1,8 @@
 """Makes of a plan what follows it. Tracks decide where they can, and the vision model elsewhere."""
 
-from duplex_adapters.watcher import conditions, english, motion, people
+import math
+
+from duplex_adapters.watcher import conditions, english, motion, people, tracked
 from duplex_adapters.watcher.actions import Kind, read_action
 from duplex_adapters.watcher.alarms import Alarm, Commentary
 from duplex_adapters.watcher.conditions import Condition, Not, State
@@ -30,7 +32,7 @@ def monitor_for(
     if plan == COMMENTARY:
         return Commentary(senses)
     alarm = _Builder(plan, senses, postures).build()
-    if plan.seconds:
+    if plan.seconds and not alarm.condition.is_event:
         alarm.text += f", and it has been {english.length(plan.seconds)}"
         alarm.seconds, alarm.is_armed = plan.seconds, True
     alarm.text = english.sentence(alarm.text)
@@ -55,29 +57,39 @@ class _Builder:
     def build(self) -> Alarm:
         kind, count, is_timed = self._action.kind, self._count, bool(self._plan.seconds)
         is_presence = kind in (Kind.THERE, Kind.ARRIVES, Kind.PASSES)
+        senses, thing, seconds = self._senses, self._thing, self._plan.seconds
+        if kind in (Kind.ARRIVES, Kind.PASSES) and not count and is_timed and self._labels:
+            return Alarm(Not(self._arrival()), f"{self._none} has come")
         if kind is Kind.ABSENT or (is_presence and not count):
             return Alarm(Not(self._present(1)), f"I see {self._none}")
         if kind is Kind.PASSES and count > 1 and self._labels:
             return Alarm(
-                conditions.Arrivals(self._senses, self._thing, count), f"{self._subject} have passed"
+                tracked.Arrivals(senses, thing, count, seconds or math.inf), f"{self._subject} have passed"
             )
         if kind is Kind.THERE or (is_presence and (count > 1 or is_timed)):
             return Alarm(self._present(count), f"I see {self._subject}")
         if is_presence:
-            arrival = conditions.Arrivals(self._senses, PERSON, 1) if self._is_person else self._present(1)
-            return Alarm(arrival, self._clause, is_armed=False)
+            return Alarm(self._arrival(), self._clause, is_armed=False)
         if kind is Kind.LEAVES:
-            is_each = self._is_person and count and not is_timed
-            departure = conditions.Departures(self._senses, PERSON) if is_each else Not(self._present(1))
+            departure: Condition = Not(self._present(1))
+            if self._labels and count and not is_timed:
+                each = tracked.Departures(senses, thing)
+                departure = each if self._is_person else tracked.Either(each, departure)
             return Alarm(departure, self._clause, is_armed=False)
         alarm = self._movement() or self._posture() or self._state()
         return alarm if count else Alarm(Not(alarm.condition), f"{self._none} {self._plan.action}")
+
+    def _arrival(self) -> Condition:
+        if not self._labels:
+            return self._present(1)
+        each = tracked.Arrivals(self._senses, self._thing)
+        return each if self._is_person else tracked.Either(each, self._present(1))
 
     def _present(self, count: int) -> Condition:
         if self._thing in _MOTION:
             return conditions.Stirring()
         if self._is_person or (self._labels and count > 1):
-            return conditions.Present(self._senses, self._thing, count)
+            return tracked.Present(self._senses, self._thing, count)
         several = f"Are there at least {counted(count, self._thing)} in this image?"
         return State(self._senses, several if count > 1 else is_there(self._thing))
 
@@ -90,9 +102,9 @@ class _Builder:
         moving: Condition = conditions.Happening(senses, self._clause)
         if self._labels and (kind is Kind.SIDEWAYS or place in _CAMERA):
             heading = motion.rightward if kind is Kind.SIDEWAYS else motion.toward_camera
-            moving = conditions.Moving(senses, thing, motion.backward(heading) if is_back else heading)
+            moving = tracked.Moving(senses, thing, motion.backward(heading) if is_back else heading)
         elif self._labels:
-            moving = conditions.Approaching(senses, thing, place, is_back, otherwise=moving)
+            moving = tracked.Approaching(senses, thing, place, is_back, otherwise=moving)
         return Alarm(moving, self._clause)
 
     def _posture(self) -> Alarm | None:

@@ -9,7 +9,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from duplex import Engine, Message, Request, Sampling, literal
+from unicode_rbnf import RbnfEngine
+
+from duplex import Engine, Message, ModelError, Request, Sampling, literal
 from duplex_adapters.tokens import clip
 
 _INSTRUCTIONS = (
@@ -21,9 +23,9 @@ _INSTRUCTIONS = (
     ("Warn me if a man runs from right to left", "1 man; goes left"),
     ("Alert me if there are at least four trucks", "4 truck; is there"),
     ("when somebody picks up the box", "1 person; starts holding a box"),
-    ("if no one has come for two minutes", "0 person; is there; 2 minutes"),
+    ("if no one has come for two minutes", "0 person; comes in; 2 minutes"),
     ("Avísame si alguien va hacia la puerta", "1 person; goes toward door"),
-    ("Let me know when the hall is empty", "0 person; is there"),
+    ("Let me know when the hall has been empty for 9 s", "0 person; is there; 9 seconds"),
     ("Keep telling me what is going on", "commentary"),
     ("if you see more than one dog", "2 dog; is there"),
     ("Alert me if anyone falls", "1 person; is falling"),
@@ -51,10 +53,17 @@ _QUESTIONS = (
 _RULES = "Restate each message in English, in the same short form."
 _SAMPLING = Sampling(max_tokens=40)
 _MOST_TOKENS, _LONGEST_PART = 400, 100
-_UNITS = {"s": 1, "m": 60, "h": 3600}
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_UNIT = r"(?:s|sec|second|min|minute|h|hr|hour|day)s?\b"
 _LENGTH = re.compile(
-    r"(?:(?:for|over|more than|at least) )*\b([0-9]{1,6}(?:\.[0-9]+)?) ?(s|sec|second|min|minute|h|hour)s?\b"
+    rf"(?:(?:for|over|more than|at least|within|in) )*\b([0-9]{{1,6}}(?:\.[0-9]+)?) ?({_UNIT})"
 )
+_NOBODY, _NONE = re.compile(r"^(?:[01] )?no[ -]?(?:one|body)$"), re.compile(r"^(?:[01] )?no ")
+_ENGLISH = RbnfEngine.for_language("en")
+_AMOUNTS = {"half an": 0.5, "half a": 0.5, "an": 1, "a": 1} | {
+    _ENGLISH.format_number(n).text: n for n in range(1, 61)
+}
+_SPELLED = re.compile(rf"(?<![\w-])({'|'.join(_AMOUNTS)})(?= {_UNIT}(?! \w))")
 
 
 @dataclass(frozen=True)
@@ -84,22 +93,30 @@ class Planner:
 
     async def plan(self, instruction: str, priority: int) -> Plan | None:
         """None if the model's answer is not in the form."""
-        return read_plan(await self._restate(_INSTRUCTIONS, instruction, priority, "watch-plans"))
+        return read_plan(await self._answer(_request(_INSTRUCTIONS, instruction, priority)))
 
     async def query(self, question: str, priority: int) -> Query | None:
-        return read_query(await self._restate(_QUESTIONS, question, priority, "watch-queries"))
+        return read_query(await self._answer(_request(_QUESTIONS, question, priority)))
 
-    async def _restate(
-        self, examples: Sequence[tuple[str, str]], text: str, priority: int, affinity: str
-    ) -> str:
-        """Calls share an affinity, as they do all of the prompt but its end."""
-        messages = [Message("system", _RULES)]
-        for words, restated in examples:
-            messages += [Message("user", words), Message("assistant", restated)]
-        messages.append(Message("user", literal(clip(" ".join(text.split()), _MOST_TOKENS))))
-        request = Request(messages, _SAMPLING, priority=priority, affinity=affinity)
+    async def prepare(self) -> None:
+        """A model in this process takes seconds to read the examples, which it can do before it is asked."""
+        if self._engine.works_ahead:
+            with contextlib.suppress(ModelError):  # the first plan meets the same error, and reports it
+                await self._engine.prepare(_request(_INSTRUCTIONS, "", 0))
+
+    async def _answer(self, request: Request) -> str:
         async with contextlib.aclosing(self._engine(request)) as deltas:
             return "".join([delta.text async for delta in deltas])
+
+
+def _request(examples: Sequence[tuple[str, str]], text: str, priority: int) -> Request:
+    """Calls share an affinity, as they do all of the prompt but its end."""
+    messages = [Message("system", _RULES)]
+    for words, restated in examples:
+        messages += [Message("user", words), Message("assistant", restated)]
+    messages.append(Message("user", literal(clip(" ".join(text.split()), _MOST_TOKENS))))
+    affinity = "watch-plans" if examples is _INSTRUCTIONS else "watch-queries"
+    return Request(messages, _SAMPLING, priority=priority, affinity=affinity)
 
 
 def read_plan(answer: str) -> Plan | None:
@@ -108,7 +125,7 @@ def read_plan(answer: str) -> Plan | None:
         return COMMENTARY
     if len(parts) < 2:
         return None
-    counted = re.fullmatch(r"([0-9]{1,4}) (.+)", parts[0])
+    counted = re.fullmatch(r"([0-9]{1,4}) (.+)", _NONE.sub("0 ", _NOBODY.sub("0 person", parts[0])))
     count, thing = (int(counted[1]), counted[2]) if counted else (1, parts[0])
     return Plan(thing, " ".join(part for part in parts[1:] if not part[0].isdecimal()), count, seconds)
 
@@ -122,7 +139,7 @@ def read_query(answer: str) -> Query | None:
 
 def _parts(answer: str) -> tuple[list[str], float]:
     line = answer.strip(" `\n").partition("\n")[0].lower()
-    line = re.sub(r"\b(?:an?|one)(?= (?:minute|hour)\b)", "1", line).replace("half 1 hour", "30 minutes")
+    line = _SPELLED.sub(lambda words: str(_AMOUNTS[words[1]]), line)
     seconds = sum(float(amount) * _UNITS[unit[0]] for amount, unit in _LENGTH.findall(line))
     parts = (
         " ".join(part.split()).strip(' .`*"')[:_LONGEST_PART] for part in _LENGTH.sub("", line).split(";")

@@ -20,6 +20,7 @@ _NEAR_S = 30.0
 _MOST_EARLIER = 2
 _ORDINALS = {"first": 0, "second": 1, "third": 2, "fourth": 3, "last": -1}
 _ORDINAL = re.compile(rf"\b({'|'.join(_ORDINALS)})\b ?")
+_LOOKS = ("wearing", "carrying", "with ", "in ")
 _SIGHTINGS = (Kind.THERE, Kind.ARRIVES, Kind.PASSES, Kind.LEAVES)
 
 
@@ -31,7 +32,8 @@ class Recall:
     ) -> None:
         self._query = query = query or Query("what", f'answer to "{question}"')
         is_recent = query.seconds and query.kind not in ("ago", "at")
-        self._search = Search(memory, senses, now - query.seconds if is_recent else -math.inf)
+        self._since = now - query.seconds if is_recent else -math.inf
+        self._search = Search(memory, senses, self._since)
         self._senses, self._now, self._question = senses, now, question
         self._has_forgotten = memory.has_forgotten
         ordinal = _ORDINAL.search(f"{query.thing} {query.action}") or re.search("the (first)", question)
@@ -62,7 +64,9 @@ class Recall:
     async def _about(self, is_where: bool) -> Recollection:
         thing, search = self._thing, self._search
         visit = self._chosen(await search.visits_of(thing))
-        moment = (visit and search.portrait(visit, newest=is_where)) or await search.moment_of(thing)
+        moment = search.portrait(visit, newest=is_where) if visit else None
+        if not moment and (moment := await search.moment_of(thing)) and is_where:
+            moment = await search.edge(moment, thing, 1)
         where = f"Where {english.be(thing)} the {thing} {self._query.action}".strip() + "?"
         return await self._ask_of(moment, where if is_where else self._question)
 
@@ -70,6 +74,8 @@ class Recall:
         thing, search, is_leaving = self._thing, self._search, self._action.kind is Kind.LEAVES
         stayed = Recollection(f"I did not see {someone(thing)} leave.")
         if visits := _notable(await search.visits_of(thing)):
+            if self._action.kind is Kind.ARRIVES:
+                visits = [each for each in visits if each.first >= self._since]
             if is_leaving and not (
                 visits := sorted((each for each in visits if each.has_left), key=lambda each: each.last)
             ):
@@ -112,12 +118,18 @@ class Recall:
             return await self._ask_of(
                 await search.moment_of(thing), question, note="I can count those only in one frame. "
             )
-        visits, did = _notable(await search.visits_of(thing, wants_all=True)), ""
+        words, is_peak = self._action.words, self._query.kind == "most" or "once" in self._action.words
+        if words.startswith(_LOOKS):
+            thing, kind = f"{thing} {words}", Kind.THERE
+        visits, did = _notable(await search.visits_of(thing)), ""
         if kind is Kind.LEAVES:
             visits, did = [each for each in visits if each.has_left], " leave"
         elif kind is Kind.ARRIVES:
-            visits, did = [each for each in visits if not each.was_there], " come in"
-        elif visits and (self._query.kind == "most" or "once" in self._action.words):
+            visits, did = (
+                [each for each in visits if not each.was_there and each.first >= self._since],
+                " come in",
+            )
+        elif visits and is_peak:
             fullest = max(search.moments, key=lambda moment: len(moment.boxes.keys() & visits))
             visits, did = [each for each in visits if each in fullest.boxes], " at once"
         if not visits:
@@ -125,6 +137,8 @@ class Recall:
         number = f"{'at least ' * (search.is_partial or self._has_forgotten)}{counted(len(visits), thing)}"
         time, moment = self._time_of(visits[-1]), search.portrait(visits[-1])
         text = f"I saw {number}{did}{', the last' * (len(visits) > 1)} {self._told(time)}."
+        if not (kind in _SIGHTINGS or is_peak):
+            text = f"I cannot count that. In all, {text}"
         return Recollection(text, time, moment.frame if moment else None)
 
     def _chosen(self, visits: list[Visit]) -> Visit | None:

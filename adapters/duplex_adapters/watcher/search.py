@@ -1,6 +1,7 @@
 """Finds things in the memory. Labels and the embedder narrow it down, and the vision model checks."""
 
 import bisect
+import math
 
 from duplex import Frame
 from duplex_adapters.watcher.english import a, is_there
@@ -9,6 +10,7 @@ from duplex_adapters.watcher.postures import Posture, posture_of
 from duplex_adapters.watcher.senses import SURE, Senses, crop
 from duplex_adapters.watcher.tracks import PERSON
 
+_ENOUGH_NOES = 3
 _BEST_FEW, _MOST_CHECKS, _MOST_CROPS, _MOST_POSTURES = 4, 24, 32, 100
 
 
@@ -21,24 +23,34 @@ class Search:
         self._senses = senses
         self.is_partial = False
 
-    async def visits_of(self, thing: str, *, wants_all: bool = False) -> list[Visit]:
-        """The oldest first. Of those whose label leaves a doubt, only the likeliest get a look."""
+    async def visits_of(self, thing: str) -> list[Visit]:
+        """The oldest first. Where labels leave a doubt, the likeliest are checked, until they fail."""
         if not self._senses.labels_for(thing):
             return []
         verdicts = {each: self._senses.plainly(each.label, each.has_moved, thing) for each in self._visits}
         doubtful = await self._likeliest([each for each in verdicts if verdicts[each] is None], thing)
-        few_will_do = self._senses.embedder and not wants_all
-        for visit, part in doubtful[: _BEST_FEW if few_will_do else _MOST_CHECKS]:
+        noes = 0
+        for visit, part in doubtful[:_MOST_CHECKS]:
             verdicts[visit] = await self._senses.score(is_there(thing), part) >= SURE
-        self.is_partial |= None in verdicts.values() and not few_will_do
+            if (noes := 0 if verdicts[visit] else noes + 1) == _ENOUGH_NOES and self._senses.embedder:
+                break
+        else:
+            self.is_partial |= None in verdicts.values()
         return sorted((each for each in verdicts if verdicts[each]), key=lambda each: each.first)
 
     async def moment_of(self, thing: str, least: float = SURE) -> Moment | None:
-        """The newest, of the frames that are most like it and get a score of at least `least`."""
-        ranked = await self._ranked(self.moments, thing)
-        checks = _BEST_FEW if self._senses.embedder else _MOST_CHECKS
-        self.is_partial |= len(ranked) > checks and not self._senses.embedder
-        for moment in sorted(ranked[:checks], key=lambda each: -each.time):
+        """The newest frame that it finds to get a score of at least `least`."""
+        likeness = await self._likeness(self.moments, thing)
+        if likeness:
+            # It may look less like itself where it was last, so the newest of the likelier half come first.
+            middle = (min(likeness.values()) + max(likeness.values())) / 2
+            likely = [each for each in reversed(self.moments) if likeness[each] >= middle]
+            best = sorted(likeness, key=likeness.__getitem__)[-_BEST_FEW:]
+            chosen = {*best, *(likely[n] for n in (0, 1, 3, 7) if n < len(likely))}
+        else:
+            chosen = {*self.moments[:: -math.ceil(len(self.moments) / _MOST_CHECKS)]}
+            self.is_partial |= len(chosen) < len(self.moments)
+        for moment in sorted(chosen, key=lambda each: -each.time):
             if await self._senses.score(is_there(thing), moment.frame) >= least:
                 return moment
         return None
@@ -85,10 +97,8 @@ class Search:
     async def _likeliest(self, visits: list[Visit], thing: str) -> list[tuple[Visit, Frame]]:
         """Each with its picture. Whole frames narrow them down, as those are embedded already."""
         portraits = {each: moment for each in visits if (moment := self.portrait(each))}
-        ranked = list(dict.fromkeys(portraits.values()))
-        ranked = await self._ranked(ranked, thing) if len(portraits) > _MOST_CROPS else ranked[::-1]
-        places = {moment: place for place, moment in enumerate(ranked)}
-        few = sorted(portraits, key=lambda each: places[portraits[each]])[:_MOST_CROPS]
+        wholes = await self._likeness([*portraits.values()], thing) if len(portraits) > _MOST_CROPS else {}
+        few = sorted(portraits, key=lambda each: (-wholes.get(portraits[each], 0), -each.first))[:_MOST_CROPS]
         parts = [(each, await crop(portraits[each].frame, portraits[each].boxes[each])) for each in few]
         if not (parts and (embedder := self._senses.embedder)):
             return parts
@@ -96,14 +106,12 @@ class Search:
         likeness = {visit: float(await embedder.embed(part) @ words) for visit, part in parts}
         return sorted(parts, key=lambda each: -likeness[each[0]])
 
-    async def _ranked(self, moments: list[Moment], thing: str) -> list[Moment]:
-        """With no embedder, the first of them are spread over all the time."""
-        if not (moments and (embedder := self._senses.embedder)):
-            step = max(1, -(-len(moments) // _MOST_CHECKS))
-            return [each for start in range(step) for each in moments[::-1][start::step]]
+    async def _likeness(self, moments: list[Moment], thing: str) -> dict[Moment, float]:
+        if not (embedder := self._senses.embedder):
+            return {}
         words, likeness = await embedder.embed(f"a photo of {a(thing)}."), {}
         for moment in moments:
             if moment.vector is None:
                 moment.vector = await embedder.embed(moment.frame)
             likeness[moment] = float(moment.vector @ words)
-        return sorted(moments, key=likeness.__getitem__, reverse=True)
+        return likeness

@@ -105,7 +105,10 @@ async def crop(frame: Frame, box: Box, margin: float = _MARGIN) -> Frame:
             max(side * (1 + 2 * margin), least) / 2 for side in (box.width * width, box.height * height)
         )
         x, y = box.x * width, box.y * height
-        edges = (max(0, x - across), max(0, y - down), min(width, x + across + 1), min(height, y + down + 1))
+        left, top = (
+            int(min(max(0, near), side - 1)) for near, side in ((x - across, width), (y - down, height))
+        )
+        edges = (left, top, min(width, int(x + across) + 1), min(height, int(y + down) + 1))
         return Frame(frame.image.crop(edges), frame.time)
 
     return await MEDIA_LANE.run(cut)

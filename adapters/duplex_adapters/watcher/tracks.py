@@ -20,7 +20,7 @@ _REACH = 1.0  # in the thing's own sizes, from where it was expected
 _GONE_S, _GONE_MISSES = 0.9, 2
 _HIDDEN_S = 6.0  # what is lost away from the picture's sides may come out again
 _SIDE = 0.02
-_PATH_S = 4.0
+_PATH_S, _LOST_PATH_S = 4.0, 12.0
 _MOVED, _GROWN = 0.8, 2.5  # of its own size, and of its area
 _MOSTLY = 0.6
 _SPECK, _WHOLE_PICTURE = 0.002, 0.8
@@ -73,9 +73,16 @@ class Track:
         (before, earlier), (then, box) = self.path[-min(2, len(self.path))], self.path[-1]
         return math.dist(_center(earlier), _center(box)) > _size(box) * (then - before)
 
+    def may_return(self, time: float) -> bool:
+        """Whether it is present, or may be only hidden."""
+        went_out = self.has_moved and self.is_at_side
+        return not self.is_gone or (time - self.last < _HIDDEN_S and not went_out)
+
     def see(self, time: float, found: Detection, colors: Vector) -> None:
         self.is_sure |= found.score >= _SURE
         self.good_hits += found.score >= _TO_BEGIN
+        if time - self.last > _LOST_PATH_S:
+            self.path.clear()
         self.path.append((time, found.box))
         while self.path[0][0] < time - _PATH_S and len(self.path) > 2:
             self.path.popleft()
@@ -185,11 +192,7 @@ def _colors(frame: Frame, box: Box) -> Vector:
 
 
 def _is_kept(track: Track, time: float) -> bool:
-    if not track.is_confirmed:
-        return track.misses < _GONE_MISSES
-    went_out = track.has_moved and track.is_at_side
-    is_only_hidden = time - track.last < _HIDDEN_S and not went_out
-    return not track.is_gone or is_only_hidden
+    return track.may_return(time) if track.is_confirmed else track.misses < _GONE_MISSES
 
 
 def _center(box: Box) -> tuple[float, float]:

@@ -1,26 +1,25 @@
 """The watcher: samples a video, tracks what is in it, remembers it, and follows the standing instructions."""
 
 import math
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 
-from duplex import Engine, OutputChunk, Recollection, SessionView, Watch
+from duplex import Engine, Frame, OutputChunk, Recollection, SessionView
 from duplex.runtime.lanes import LOOK_PRIORITY, MEDIA_LANE
 from duplex.vision import Detector, Embedder
 from duplex_adapters.cadence import Cadence
 from duplex_adapters.watcher.change import Sketch, changed_share, sketch_of
 from duplex_adapters.watcher.conditions import View
+from duplex_adapters.watcher.following import Following
 from duplex_adapters.watcher.memory import Memory
-from duplex_adapters.watcher.monitors import Monitor, monitor_for
-from duplex_adapters.watcher.people import Postures
-from duplex_adapters.watcher.plan import Plan, Planner
+from duplex_adapters.watcher.plan import Planner
 from duplex_adapters.watcher.recall import Recall
 from duplex_adapters.watcher.senses import Senses
 from duplex_adapters.watcher.tracks import Tracker, distinct
-from duplex_adapters.watcher.translation import Translator
 
 _STIRRED = 0.001  # of the picture
 _HEARTBEAT_S = 10.0
 _EARLY = 0.9  # of a period, as frames do not come on the dot
+_MISSED_APART, _MOST_MISSED = 0.7, 4  # of a period, and in one look
 _CALM_S, _MOST_UNEMBEDDED = 2.0, 60
 
 
@@ -39,41 +38,41 @@ class VideoWatcher:
         embedder: Embedder | None = None,
         frame_seconds: float = 1.0,
     ) -> None:
-        self._frame_seconds, self._looked_at = frame_seconds, -math.inf
-        self._cadence = Cadence(frame_seconds)
-        self._postures = Postures(embedder) if embedder else None
-        self._planner, self._translator = Planner(reader), Translator(reader)
-        self._senses, self._tracker, self._memory = Senses(seer, detector, embedder), Tracker(), Memory()
-        self._plans: dict[Watch, Plan | None] = {}
-        self._monitors: dict[Watch, Monitor] = {}
+        self._frame_seconds, self._cadence = frame_seconds, Cadence(frame_seconds)
+        self._planner, self._senses = Planner(reader), Senses(seer, detector, embedder)
+        self._tracker, self._memory = Tracker(), Memory()
+        self._following = Following(reader, self._senses)
         self._video_since: float | None = None
         self._sketch: Sketch | None = None  # of the picture at its last change
-        self._changed_at = self._detected_at = -math.inf
-        self._unsaid: list[tuple[Watch, str]] = []
+        self._looked_at = self._changed_at = self._detected_at = -math.inf
 
     async def look(self, session: SessionView) -> AsyncIterator[OutputChunk]:
-        """Yields the alerts, and the usage of each look by the vision model. Cancelling it loses no alert."""
-        self._senses.session_id = session.id
-        is_new = await self._follow(session)
-        is_turn = is_new or self._cadence.is_due(session.time)
-        if is_turn or session.time - self._looked_at >= self._detectors_period(session):
-            view = await self._view(session, is_turn)
-            for watch, monitor in sorted(self._monitors.items(), key=lambda each: not each[1].is_quick):
-                if text := await monitor.check(view):
-                    self._unsaid.append((watch, text))
-                while self._unsaid:
-                    told, text = self._unsaid[0]
-                    text = await self._translator.like(told.instruction, text)
-                    del self._unsaid[0]
-                    yield OutputChunk(text, watch=told)
-                for chunk in self._usages(watch):
+        """Yields the alerts, and the usage of each look by the vision model. Cancelling it loses no alert.
+
+        If a model failed for one instruction, it raises that once the others have been checked.
+        """
+        assert session.frame
+        following, time = self._following, session.time
+        if session.video_since != self._video_since:
+            self._begin(session)
+        is_turn = self._cadence.is_due(time) or following.has_news(session)
+        if is_turn or time - self._looked_at >= self._detectors_period(session):
+            for frame in self._missed(session):
+                earlier = await self._view(session, frame, frame.time or 0, is_turn=False)
+                async for chunk in following.check(earlier, only_quick=True):
                     yield chunk
-            self._looked_at = session.time
+            view = await self._view(session, session.frame, time, is_turn)
+            await following.update(session, view)
+            async for chunk in following.check(view):
+                yield chunk
+            if failure := following.failure:
+                following.failure = None
+                raise failure
             if is_turn:
-                self._cadence.take(session.time)
-        elif (embedder := self._senses.embedder) and (waiting := self._memory.unembedded()):
-            is_calm = session.time - self._changed_at > _CALM_S
-            if is_calm or len(waiting) > _MOST_UNEMBEDDED:
+                self._cadence.take(time)
+        elif embedder := self._senses.embedder:
+            waiting = self._memory.unembedded()
+            if len(waiting) > (0 if time - self._changed_at > _CALM_S else _MOST_UNEMBEDDED):
                 waiting[0].vector = await embedder.embed(waiting[0].frame)
 
     async def recall(self, session: SessionView, question: str) -> Recollection:
@@ -90,28 +89,28 @@ class VideoWatcher:
             return math.inf
         return _EARLY * self._frame_seconds / (4 if self._tracker.is_hurried else 2)
 
-    def _usages(self, watch: Watch) -> Iterator[OutputChunk]:
-        while self._senses.used:
-            yield OutputChunk(usage=self._senses.used.pop(0), watch=watch)
+    def _begin(self, session: SessionView) -> None:
+        """The video has come on, or come back."""
+        if self._video_since is None and not (session.watches or session.waits_for_looks):
+            session.spawn(self._planner.prepare())
+        self._video_since, self._sketch, self._senses.session_id = session.video_since, None, session.id
+        self._memory.interrupt()
 
-    async def _follow(self, session: SessionView) -> bool:
-        """Updates the monitors, and returns whether any is new."""
-        if session.video_since != self._video_since:
-            self._video_since, self._sketch = session.video_since, None
-            self._memory.interrupt()
-        self._plans = {watch: plan for watch, plan in self._plans.items() if watch in session.watches}
-        self._monitors = {watch: each for watch, each in self._monitors.items() if watch in session.watches}
-        for watch in (new := [each for each in session.watches if each not in self._monitors]):
-            if watch not in self._plans:
-                self._plans[watch] = await self._planner.plan(watch.instruction, LOOK_PRIORITY)
-            self._monitors[watch] = monitor_for(
-                self._plans[watch], watch.instruction, self._senses, self._postures
-            )
-        return bool(new)
+    def _missed(self, session: SessionView) -> list[Frame]:
+        """A few of the frames that went by while the vision model was busy, so that no track breaks."""
+        apart = self._frame_seconds * _MISSED_APART
+        missed = [
+            each
+            for each in session.window
+            if self._looked_at + apart <= (each.time or 0) <= session.time - apart
+        ]
+        if not (missed and self._following.needs_tracks):
+            return []
+        count = min(_MOST_MISSED, max(1, round((session.time - self._looked_at) / apart) - 1))
+        return missed[:: math.ceil(len(missed) / count)]
 
-    async def _view(self, session: SessionView, is_turn: bool) -> View:
-        frame, time, before, detector = session.frame, session.time, self._sketch, self._senses.detector
-        assert frame
+    async def _view(self, session: SessionView, frame: Frame, time: float, is_turn: bool) -> View:
+        before, detector = self._sketch, self._senses.detector
 
         def compare() -> tuple[Sketch, bool]:
             sketch = sketch_of(frame)
@@ -119,20 +118,14 @@ class VideoWatcher:
 
         sketch, has_changed = await MEDIA_LANE.run(compare)
         is_due = has_changed or not self._tracker.is_settled or time - self._detected_at >= _HEARTBEAT_S
-        if detector and is_due:
+        if detector and is_due and time > self._detected_at:
             found = await detector.detect(frame)
             self._tracker.update(time, await MEDIA_LANE.run(lambda: distinct(frame, found)))
             self._detected_at = time
         if has_changed:
             self._sketch, self._changed_at = sketch, time
-        await self._memory.note(time, frame, sketch, self._tracker.present)
+        tracks, self._looked_at = self._tracker.present, time
+        await self._memory.note(time, frame, sketch, tracks)
         return View(
-            time,
-            frame,
-            sketch,
-            session.window,
-            self._tracker.present,
-            self._changed_at,
-            session.video_since,
-            is_turn,
+            time, frame, sketch, session.window, tracks, self._changed_at, session.video_since, is_turn
         )

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import sys
 from collections.abc import Sequence
 
@@ -21,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 _PROGRESS = "{desc}{percentage:3.0f}%|{bar}| {n:.0f} of {total:.0f} s [{elapsed}<{remaining}]"
 _FRAMES_A_PERIOD = 4  # for the detector, and for clips
+_MOST_APART_S = 10.0  # or the video would seem to have stopped
 
 
 class Watching:
@@ -29,6 +31,10 @@ class Watching:
         self._camera, self._frame_seconds = camera, frame_seconds
         self._feed = VideoFeed(VideoSource(camera.source))
         self._frames = self._looks = self._alerts = 0
+
+    @property
+    def _in_a_period(self) -> int:
+        return max(_FRAMES_A_PERIOD, math.ceil(self._frame_seconds / _MOST_APART_S))
 
     @property
     def is_live(self) -> bool:
@@ -63,7 +69,7 @@ class Watching:
                 await session.aclose()
                 await reading
             await feeding
-        frames = -(-self._frames // _FRAMES_A_PERIOD)
+        frames = -(-self._frames // self._in_a_period)
         summary = "%sFrames: %d. Shown to the model: %d. Alerts: %d."
         logger.info(summary, self.reporter.prefix, frames, self._looks, self._alerts)
 
@@ -81,7 +87,7 @@ class Watching:
             bar.update(min(frame.time or 0, total or float("inf")) - bar.n)
 
         with bar:
-            await self._feed.play(session, self._frame_seconds / _FRAMES_A_PERIOD, realtime, advance)
+            await self._feed.play(session, self._frame_seconds / self._in_a_period, realtime, advance)
             bar.update((total or bar.n) - bar.n)
         # All at once, so that each is asked at the recording's end by the video's clock.
         answers = await asyncio.gather(*map(session.recall, questions))

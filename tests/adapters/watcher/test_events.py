@@ -5,9 +5,18 @@ import asyncio
 import numpy as np
 import pytest
 
-from duplex import events
+from duplex import ModelError, events
 from tests.support.scenes import film, frames_of, is_plan, seer
-from tests.support.street import ColorDetector, alerts_in, boxes_of, play, street, street_seer, watching
+from tests.support.street import (
+    ColorDetector,
+    alerts_in,
+    boxes_of,
+    play,
+    shows,
+    street,
+    street_seer,
+    watching,
+)
 from tests.support.virtual_time import in_virtual_time
 
 
@@ -81,6 +90,7 @@ def two_visitors(t):
         ("2 person; is there; 2 seconds", [8]),
         ("1 person; is there; 1 minute", []),
         ("0 person; is there; 3 seconds", []),
+        ("nobody; comes in; three seconds", [4.3, 9.3]),
     ],
 )
 @in_virtual_time
@@ -93,7 +103,7 @@ async def test_things_that_pass_one_by_one_are_added_up():
     def scene(t):
         return street(t % 5 < 4 and ("blue car", 60 * (t % 5), 120, 40, 24))
 
-    assert await alert_times("3 car; passes", lambda t: scene(t + 4), 22) == pytest.approx([11], abs=0.6)
+    assert await alert_times("3 car; passes", lambda t: scene(t + 4), 22) == pytest.approx([11.5], abs=0.6)
 
 
 @in_virtual_time
@@ -180,7 +190,7 @@ async def test_an_alert_is_put_into_the_instructions_language():
     model.answer = lambda request: answers.get(request.messages[-1].text) or usual(request)
     async with watching(french, model=model) as session:
         (alert,) = alerts_in(await play(session, entering, range(4)))
-    assert alert.text == "Quelqu'un entre." and "French" in model.requests[-1].messages[0].text
+    assert alert.text == "Quelqu'un entre." and "French" in model.requests[1].messages[0].text
 
 
 @in_virtual_time
@@ -200,3 +210,92 @@ async def test_cameras_that_share_a_slow_model_get_even_turns():
 
     shares = [turns.count(each) for each in await asyncio.gather(*map(camera, (1, 5, 15)))]
     assert min(shares) >= 8 and max(shares) - min(shares) <= 1
+
+
+@pytest.mark.parametrize("is_parked", [False, True])
+@in_virtual_time
+async def test_a_car_comes_and_goes_once_whether_or_not_another_is_parked(is_parked):
+    def scene(t):
+        return street(
+            is_parked and ("green car", 190, 40, 40, 24),
+            3 <= t < 6 and ("blue car", 45 * (t - 3), 120, 40, 24),
+        )
+
+    async with watching("1 car; comes in", "1 car; leaves") as session:
+        alerts = alerts_in(await play(session, scene, np.arange(0, 14, 0.25)))
+    assert [alert.watch for alert in alerts] == ["1", "2"]
+
+
+@in_virtual_time
+async def test_events_in_neighboring_looks_each_get_their_alert():
+    def scene(t):
+        return street(
+            1 <= t < 5 and ("person", 0), t >= 1.25 and ("person", 100), t >= 5.9 and ("person", 220)
+        )
+
+    async with watching("1 person; comes in", "1 person; leaves") as session:
+        alerts = alerts_in(await play(session, scene, np.arange(0, 9, 0.25)))
+    assert sorted(alert.watch for alert in alerts) == ["1", "1", "1", "2"]
+
+
+@in_virtual_time
+async def test_a_slow_model_shifts_no_time_in_a_recording():
+    async with watching("1 person; comes in", model=street_seer(first_delay=40)) as session:
+        happened = []
+        for time in np.arange(0, 4, 0.25):
+            happened += await play(session, entering, [time])
+            await asyncio.sleep(0.1)
+    assert [alert.time for alert in alerts_in(happened)] == [2]
+
+
+async def live(session, scene, seconds):
+    await film(session, scene, seconds, rate=5)
+    return alerts_in(session.poll())
+
+
+def visitors(t):
+    return street(t % 8 >= 4 and ("person", 50 * (t % 8 - 4)))
+
+
+@pytest.mark.parametrize(
+    "trouble", ["its looks fail", "its plan fails", "its plan is slow", "its looks are slow"]
+)
+@in_virtual_time
+async def test_trouble_with_one_instruction_costs_another_no_alert(trouble):
+    model = street_seer()
+
+    async def generate(request):
+        if "dog" in request.messages[-1].text and is_plan(request) == ("plan" in trouble):
+            await asyncio.sleep({"its plan is slow": 20, "its looks are slow": 5}.get(trouble, 0))
+            if "fail" in trouble:
+                raise ModelError("down")
+        async for delta in model(request):
+            yield delta
+
+    async with watching("1 dog; is there", "1 person; comes in", model=generate) as session:
+        alerts = await live(session, visitors, 39)
+        await session.watched() if "slow" in trouble else None
+        alerts += alerts_in(session.poll())
+        assert "I saw 5 people" in (await session.recall("how many; person; coming in")).text
+    assert [alert.time // 8 for alert in alerts] == [0, 1, 2, 3, 4] and all(
+        shows(each.frame, "person") for each in alerts
+    )
+
+
+@pytest.mark.parametrize("plan", ["1 person; comes in", "1 keys; appears"])
+@in_virtual_time
+async def test_what_comes_while_the_plan_is_being_made_is_not_missed(plan):
+    async with watching(plan, model=street_seer(first_delay=6)) as session:
+        alerts = await live(session, lambda t: street(t >= 2 and ("person", 0), t >= 2 and ("keys", 100)), 30)
+    assert len(alerts) == 1
+
+
+@in_virtual_time
+async def test_a_gap_in_the_video_is_no_movement_and_no_second_visit():
+    async with watching("1 person; goes right") as session:
+        happened = await play(session, lambda t: street(t >= 1 and ("person", 100)), range(4))
+        session.clear_frame()
+        await asyncio.sleep(600)
+        happened += await play(session, lambda t: street(t > 0 and ("person", 125)), np.arange(0, 3, 0.5))
+        assert "I saw 1 person" in (await session.recall("how many; person")).text
+    assert alerts_in(happened) == []

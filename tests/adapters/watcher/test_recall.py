@@ -35,6 +35,8 @@ async def test_each_kind_of_question_gets_its_time_and_frame():
         ("how many; person; coming in", "I saw 2 people come in", (40, 41), "person"),
         ("how many; cars", "I saw 3 cars", (20, 24), "car"),
         ("how many; green car", "I saw 2 green cars", (20, 24), "green car"),
+        ("how many; person; falling", "I cannot count that", (40, 41), "person"),
+        ("how many; person; coming in; 18 seconds", "I saw 1 person", (40, 41), "person"),
         ("where; keys", "keys", (33, 45), "keys"),
         ("when; keys", "I saw keys", (33, 34), "keys"),
         ("ago; 45 seconds", "There is blue car. That was", (4, 6), "blue car"),
@@ -59,7 +61,7 @@ async def test_each_kind_of_question_gets_its_time_and_frame():
                 question
             )
         told = [event.answer for event in session.poll() if isinstance(event, events.Recalled)]
-    assert len(told) == 15 and told[0].frame.data_url
+    assert len(told) == 17 and told[0].frame.data_url
 
 
 @in_virtual_time
@@ -82,7 +84,7 @@ async def test_with_no_embedder_it_checks_a_bounded_number_of_frames_and_says_so
         await play(session, lambda t: street(("person", 100 + 60 * np.sin(t))), range(60))
         answer = await session.recall("when; dog")
     assert answer.text == "I did not see that, but I could not check everything."
-    assert sum(not is_plan(request) for request in model.requests) == 24
+    assert sum(not is_plan(request) for request in model.requests) == 20
 
 
 @in_virtual_time
@@ -93,3 +95,14 @@ async def test_with_no_video_or_no_words_no_model_is_asked():
         with pytest.raises(InputError, match="needs words"):
             await session.recall(" ")
     assert not model.requests
+
+
+@in_virtual_time
+async def test_the_last_place_is_given_though_a_thing_looked_more_like_itself_before():
+    def scene(t):
+        keys = ("keys", 20, 40, 20, 20) if t < 15 else ("keys", 200, 40, 14, 14)
+        return street(keys, ("person", 100 + 60 * np.sin(t)))
+
+    async with watching() as session:
+        await play(session, scene, range(30))
+        assert (await session.recall("where; keys")).time == 29

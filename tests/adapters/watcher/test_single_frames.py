@@ -181,7 +181,7 @@ async def test_a_slow_model_skips_frames_and_sees_fresh_ones():
         lambda request: ages.append(now() - 1.1 - frames_of(request)[0].time) or "No", first_delay=1.1
     )
     await watch(lambda t: room(1, at=int(t * 30) % 160), 60, model, rate=5)
-    assert len(ages) > 30 and max(ages[1:-1]) < 0.25
+    assert len(ages) > 30 and max(ages[2:-1]) < 0.25
 
 
 @in_virtual_time

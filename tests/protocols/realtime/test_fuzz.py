@@ -72,6 +72,8 @@ def valid_events(item_id="a"):
         ("response.create", {"response": {"conversation": "none", "input": [*items, reference]}}),
         ("response.cancel", {"response_id": "r"}),
         ("duplex.video.append", {"image": IMAGE, "time": 1}),
+        ("duplex.watch.add", {"instruction": "Tell me when a car comes.", "name": "car"}),
+        ("duplex.watch.cancel", {"name": "car"}),
         ("duplex.watch.set", {"instruction": "Tell me when the door opens."}),
         ("duplex.task.cancel", {"task_id": "c"}),
         ("duplex.text.send", {"text": "Stop.", "item_id": "t"}),
