@@ -34,6 +34,7 @@ _INSTRUCTIONS = (
     ("once five bikes have passed", "5 bicycle; passes"),
     ("Say when a second person comes in", "2 person; comes in"),
     ("Tell me when my bag is gone", "1 bag; is gone"),
+    ("Tell me when the tap has been running for 20 s", "1 tap; is running; 20 seconds"),
 )
 _QUESTIONS = (
     ("When did the blue van pass?", "when; blue van"),
@@ -127,7 +128,9 @@ def read_plan(answer: str) -> Plan | None:
         return None
     counted = re.fullmatch(r"([0-9]{1,4}) (.+)", _NONE.sub("0 ", _NOBODY.sub("0 person", parts[0])))
     count, thing = (int(counted[1]), counted[2]) if counted else (1, parts[0])
-    return Plan(thing, " ".join(part for part in parts[1:] if not part[0].isdecimal()), count, seconds)
+    if parts[1].endswith("empty") and thing in ("person", "room"):
+        return Plan("person", "is there", 0, seconds)
+    return Plan(thing, parts[1], max(count, 2) if parts[1].startswith("join") else count, seconds)
 
 
 def read_query(answer: str) -> Query | None:
