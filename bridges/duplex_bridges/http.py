@@ -1,10 +1,13 @@
 """A JSON endpoint."""
 
 import json
+import logging
 
 from duplex import BridgeError, Delegation, DelegationBridge
 from duplex.runtime.endpoint import Endpoint
 from duplex_bridges.limits import FRAME_PIXELS, NO_TIMEOUT_S
+
+logger = logging.getLogger(__name__)
 
 _MOST_BYTES = 1 << 20
 
@@ -24,7 +27,7 @@ class HttpBridge(DelegationBridge):
         async with self._endpoint.request("POST", body=body) as response:
             async for chunk in response.content.iter_any():
                 if len(data := data + chunk) > _MOST_BYTES:
-                    raise BridgeError(f"{self._endpoint.name} sent over {_MOST_BYTES >> 20} MiB")
+                    raise self._bad_answer(f"over {_MOST_BYTES >> 20} MiB")
         if response.content_type == "text/plain":
             return data.decode(response.get_encoding() if response.charset else "utf-8", "replace")
         try:
@@ -32,5 +35,10 @@ class HttpBridge(DelegationBridge):
         except (ValueError, LookupError, TypeError, RecursionError):
             answer = None
         if not isinstance(answer, str | int | float):
-            raise BridgeError(f'{self._endpoint.name} sent neither {{"answer": "..."}} nor text/plain')
+            raise self._bad_answer('neither {"answer": "..."} nor text/plain')
         return str(answer)
+
+    def _bad_answer(self, what: str) -> BridgeError:
+        """The model and the caller are told a BridgeError, so only the log has the address."""
+        logger.warning("%s sent %s", self._endpoint.name, what)
+        return BridgeError(f"the service sent {what}")

@@ -76,14 +76,16 @@ async def test_http_posts_the_question_and_frames(model_server, picture, answer)
         ((200, "text/plain", [DROP]), "broke"),
     ],
 )
-async def test_http_names_a_failure_once_and_keeps_its_url_secret(model_server, answer, cause):
+async def test_http_names_a_failure_once_and_keeps_its_url_secret(model_server, answer, cause, caplog):
     model_server.script["hidden"] = answer
     async with bridge_for(
         f"http:{model_server.url.replace('//', '//me:hidden@')}/hidden?key=hidden"
     ) as bridge:
         with pytest.raises(DuplexError, match=cause) as failure:
             await ask(bridge, "Color?")
-    assert "hidden" not in str(failure.value) and len(model_server.requests) == 1
+    assert "hidden" not in str(failure.value) + caplog.text and len(model_server.requests) == 1
+    if failure.value.code == "bridge_error":
+        assert "127.0.0.1" not in str(failure.value) and "127.0.0.1" in caplog.text
 
 
 class Oracle:
