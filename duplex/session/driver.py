@@ -73,6 +73,7 @@ class Driver:
         self._history, self._log = history, log
         self.capability = adapter.capabilities()
         self.can_speak = self.capability.audio_out or synthesizer is not None
+        self.can_hear = self.capability.audio_in or recognizer is not None
         self._recognizer, self._synthesizer = recognizer, synthesizer
         self._clock = asyncio.get_running_loop().time
         self.tasks = tasks = Tasks(log)

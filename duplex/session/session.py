@@ -150,6 +150,10 @@ class DuplexSession:
         return self._driver.can_speak
 
     @property
+    def can_hear(self) -> bool:
+        return self._driver.can_hear
+
+    @property
     def can_see(self) -> bool:
         return self._driver.capability.video_in
 

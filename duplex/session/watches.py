@@ -32,7 +32,10 @@ class Watches:
         name = next(same, None) if name is None else name.strip()
         others = [each for each in self.all if each.name != name]
         if len(others) >= MOST_WATCHES:
-            raise InputError(f"there are {MOST_WATCHES} standing instructions, which is the most: cancel one")
+            raise InputError(
+                f"there are {MOST_WATCHES} standing instructions, which is the most: cancel one",
+                code="too_many_watches",
+            )
         self._become((*others, watch := self._new(instruction, name)))
         return watch.name
 

@@ -27,6 +27,7 @@ async def test_a_voice_is_chosen_before_a_call_and_during_it(calling, model_serv
         await expect(picker.locator("option")).to_have_text(["af_heart (English)", "<b>kim</b>"])
         await picker.select_option(index=1)
         assert await voice_of_reply(page, model_server) == "<b>kim</b>"
+        await expect(page.locator("#floor")).to_contain_text("cannot hear", timeout=15000)
         await press(page, "Hang up")
         assert await voice_of_reply(page, model_server) == "<b>kim</b>"
         await picker.select_option("af_heart")

@@ -15,6 +15,11 @@ from tests.support.legibility import flaws_in_every_setting
 pytestmark = IN_BROWSER
 
 MARKUP = "<b>bold</b>"
+IN_THE_PANEL = """selector => {
+    const box = document.querySelector(selector)?.getBoundingClientRect();
+    const { top, bottom } = document.getElementById("noticed").getBoundingClientRect();
+    return box && box.top > top - 1 && box.bottom < bottom + 1;
+}"""
 
 
 class Lookout(DuplexAdapter):
@@ -136,14 +141,14 @@ async def test_tasks_have_readable_titles_and_a_double_click_cancels_one_once(ca
             await type_message(page, f"book_table: {guest}")
             await expect(tasks).to_have_count(count)
         await page.get_by_role("button", name="Cancel: Book table (guest name: slow)").dblclick()
-        states = [f"Task · {state}" for state in ("Running…", "Cancelled", "Failed", "Done")]
+        states = [f"Task · {state}" for state in ("Running…", "Stopped waiting", "Failed", "Done")]
         await expect(tasks.locator("b")).to_have_text(states)
-        await expect(tasks.locator(".result")).to_contain_text(["It did not finish", MARKUP])
+        await expect(tasks.locator(".result")).to_contain_text(["may still finish", "did not finish", MARKUP])
         await type_message(page, "Anything else?")
         await expect(captions(page, "user")).to_have_count(5)
         await expect(page.get_by_role("alert")).to_be_empty()
         await press(page, "Hang up")
-        await expect(tasks.first.locator("b")).to_have_text("Task · Cancelled")
+        await expect(tasks.first.locator("b")).to_have_text("Task · No result")
 
 
 async def test_an_empty_and_a_full_page_can_be_read_on_a_phone_and_with_large_text(
@@ -155,9 +160,16 @@ async def test_an_empty_and_a_full_page_can_be_read_on_a_phone_and_with_large_te
         assert await flaws_in_every_setting(page) == []
         await choose_file(page, record_video(tmp_path / f"{'film' * 20}.webm", picture.image, "libvpx"))
         await watch_for(page, long)
-        await type_message(page, "book_table: slow")
-        await expect(page.locator(".task")).to_have_count(1)
+        await type_message(page, "Hello.")
         await expect(page.get_by_role("button", name="Play clip")).to_be_visible()
+        for number in range(6):
+            await watch_for(page, f"thing {number}")
+        await page.wait_for_function(IN_THE_PANEL, arg=".watch:last-child p")
+        assert not await page.evaluate(IN_THE_PANEL, ".watch p")
+        lookout.sights.add(long)
+        await page.wait_for_function(IN_THE_PANEL, arg=".alert")
+        await type_message(page, "book_table: slow")
+        await page.wait_for_function(IN_THE_PANEL, arg="#running .task")
         await type_message(page, "story")
         await expect(page.get_by_role("log")).to_contain_text("This is")
         await press(page, "Stop")

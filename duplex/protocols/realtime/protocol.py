@@ -52,7 +52,8 @@ class Realtime(Protocol[schema.ClientEvent]):
     def greet(self, has_speaker: bool, resume: ResumeOffer | None) -> Iterator[Json]:
         self._writer.has_speaker, self._writer.is_playing = has_speaker, False
         greeting = self._session_event("session.created") | ({"resume": asdict(resume)} if resume else {})
-        yield greeting | ({"can_see": self.session.can_see} if self.can_resume else {})
+        senses = {"can_see": self.session.can_see, "can_hear": self.session.can_hear}
+        yield greeting | (senses if self.can_resume else {})
 
     def parse(self, data: str | bytes) -> schema.ClientEvent:
         return parse(data)

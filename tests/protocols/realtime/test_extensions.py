@@ -70,6 +70,14 @@ async def test_a_ping_is_answered_by_its_id_and_disturbs_no_reply():
     assert [event["ping_id"] for event in wire.of("duplex.pong")] == ["7"] and len(wire.model.requests) == 1
 
 
+@in_virtual_time
+async def test_a_ninth_instruction_is_refused_with_its_own_code():
+    async with Wire(extensions=True) as wire:
+        for number in range(9):
+            await wire.send("duplex.watch.add", instruction=f"Thing {number}.")
+        assert (await wire.until("error"))["error"]["code"] == "too_many_watches"
+
+
 @pytest.mark.parametrize("appended", [False, True])
 async def test_a_track_that_goes_quiet_takes_back_only_its_own_frame(appended, picture):
     async with Wire(extensions=True) as wire:
@@ -80,7 +88,8 @@ async def test_a_track_that_goes_quiet_takes_back_only_its_own_frame(appended, p
         await wire.ask("What do you see?")
         await wire.until("response.created")
         await wire.until("response.output_audio.delta")
-    assert wire.events[0]["can_see"] and len(frames_of(wire.model.requests[-1])) == appended
+    assert wire.events[0]["can_see"] and wire.events[0]["can_hear"]
+    assert len(frames_of(wire.model.requests[-1])) == appended
 
 
 @in_virtual_time

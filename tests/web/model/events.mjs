@@ -20,7 +20,7 @@ export const reply = (id, delta) => [event("response.output_item.added"), added(
 export const SESSION = { instructions: null, output_modalities: ["audio"], audio: { output: { voice: "" } } };
 export const CONNECT = [
   health("ok"),
-  event("session.created", { session: SESSION, can_see: true }),
+  event("session.created", { session: SESSION, can_see: true, can_hear: true }),
   event("call.progressed", { phase: "connected", link: "WebRTC" }),
 ];
 export const START = [event("user.started"), event("device.microphone", { isOpen: true }), CONNECT];

@@ -71,7 +71,7 @@ function check(before, events, state, messages) {
   }
   if (state.call) return;
   assert.deepEqual([state.unsent, canStop(state), wantedDevice(state, "audioinput"), wantedDevice(state, "videoinput")], [[], false, null, null]);
-  assert.ok(!state.captions.some(({ isOpen }) => isOpen) && state.findings.every((task) => /done|cancelled/.test(task.state)));
+  assert.ok(!state.captions.some(({ isOpen }) => isOpen) && state.findings.every((task) => /done|unknown/.test(task.state)));
   const [again, fresh] = [state, { ...play(), choices: state.choices }].map((each) => playOn(each, event("user.started")));
   assert.deepEqual([again.call, again.stages], [fresh.call, fresh.stages], "a call starts clean");
 }

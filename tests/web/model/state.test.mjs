@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { CONNECT, HANG_UP, SESSION, START, added, done, error, event, health, item, play, playOn, reply, send, typed, watch, watching } from "./events.mjs";
-import { floorOf, instructionsStatusOf, isMuted, pictureOf, requestsOf, sourceOf, wantedDevice, watchStatusOf } from "./events.mjs";
+import { captionsOf, floorOf, hintOf, instructionsStatusOf, isMuted, pictureOf, requestsOf, sourceOf, wantedDevice, watchStatusOf, watchTroubleOf } from "./events.mjs";
 
 const texts = (list) => list.map(({ text }) => text);
 const told = (state) => texts(Object.values(state.notices)).join(" ");
@@ -79,14 +79,18 @@ test("a message is asked for until it is confirmed, and goes back to the box if 
   const refused = playOn(after, error("invalid_value", second.event_id));
   assert.deepEqual([refused.drafts.message, requestsOf(refused)], ["Two. Thr", []]);
   assert.match(told(refused), /back in the box/);
+  assert.equal(told(playOn(refused, event("user.sent"))), "");
 });
 
 test("instructions are in force only once the server says so, and clearing them restores the server's", () => {
   const instruct = (text) => [typed("instructions", text), event("user.instructed")];
-  const session = (type, instructions) => event(type, { session: { ...SESSION, instructions } });
+  const session = (type, instructions) => event(type, { session: { ...SESSION, instructions }, can_see: true, can_hear: true });
   const asked = play(instruct("Be brief."), event("user.started"), session("session.created", "Usual."), CONNECT);
   assert.equal(instructionsStatusOf(asked), "Sending…");
-  assert.match(instructionsStatusOf(playOn(asked, error("agent_is_private", "instructions"))), /Not taken/);
+  const refused = playOn(asked, error("agent_is_private", "instructions"));
+  assert.match(instructionsStatusOf(refused), /Not taken/);
+  assert.match(told(refused), /yours were not taken/);
+  assert.equal(told(playOn(refused, instruct(""))), "");
   const taken = playOn(asked, session("session.updated", "Be brief."));
   assert.equal(instructionsStatusOf(taken), "In force");
   assert.equal(requestsOf(playOn(taken, instruct("")))[0].session.instructions, "Usual.");
@@ -104,10 +108,8 @@ test("a watch shows the server's state, and is asked for again in the next call"
   assert.deepEqual(requestsOf(playOn(later, START)).map((each) => [each.name, each.instruction]), [["door", "The door"]]);
 });
 
-test("an instruction is added once, and stays in its box if it is refused or is one too many", () => {
-  const asked = play(START, watch("A cat"), watch("A cat "));
-  const refused = playOn(asked, error("invalid_value", requestsOf(asked)[0].event_id));
-  assert.deepEqual([refused.watches, refused.drafts.watch], [[], "A cat"]);
+test("an instruction is added once, and stays in its box if it is one too many", () => {
+  assert.equal(play(START, watch("A cat"), watch("A cat ")).watches.length, 1);
   const full = play([..."123456789"].map(watch));
   assert.deepEqual([new Set(full.watches.map(({ name }) => name)).size, full.drafts.watch], [8, "9"]);
   assert.match(told(full), /at most 8/);
@@ -126,7 +128,7 @@ test("a task that ends as it is cancelled gives no error, and a running one outl
   const alerts = Array.from({ length: 150 }, (_, id) => event("duplex.alert", { alert_id: id, watch: null }));
   const running = play(START, task("running"), alerts);
   const cancelling = playOn(running, event("user.cancelled", { id: running.findings.at(-1).id }));
-  assert.deepEqual([running.findings.length, kinds(cancelling)], [101, ["duplex.task.cancel"]]);
+  assert.deepEqual([running.findings.length, kinds(cancelling)], [31, ["duplex.task.cancel"]]);
   assert.equal(told(playOn(cancelling, task("done"), error("task_not_found", requestsOf(cancelling)[0].event_id))), "");
 });
 
@@ -157,6 +159,78 @@ test("the apology for a turn that was not recognized does not blame the reply", 
 });
 
 test("an agent that cannot see is not said to", () => {
-  const blind = play(START, event("device.video", { video: { name: "Camera" } }), event("session.created", { session: SESSION, can_see: false }));
-  assert.equal(pictureOf(blind), "This agent cannot see video");
+  const blind = play(START, event("device.video", { video: { name: "Camera" } }), event("session.created", { session: SESSION, can_see: false, can_hear: true }));
+  assert.deepEqual([pictureOf(blind), wantedDevice(blind, "videoinput")], ["This agent cannot see video", null]);
+  assert.doesNotMatch(hintOf(blind), /sees/);
+  assert.equal(sourceOf(playOn(blind, HANG_UP)), "camera");
+});
+
+test("an agent that cannot hear asks for typing", () => {
+  const deaf = play(START, event("session.created", { session: SESSION, can_see: true, can_hear: false }));
+  assert.deepEqual([floorOf(deaf), wantedDevice(deaf, "audioinput")], ["typing", null]);
+  assert.doesNotMatch(hintOf(deaf), /Talk/);
+  const unheard = [event("conversation.item.input_audio_transcription.failed"), done("failed", [], { error: { code: "no_recognizer" } })];
+  assert.match(told(playOn(deaf, event("user.unmuted"), unheard)), /cannot hear. Type/);
+});
+
+test("a model that refuses a watch's pictures is said not to see, whenever the watch fails", () => {
+  const failing = play(START, watching(["1", "A cat", "failing"]));
+  assert.match(watchTroubleOf(failing, failing.watches[0]), /not answering/);
+  const blind = playOn(failing, error("media_limit_exceeded", null, "server_error"));
+  for (const words of [watchTroubleOf(blind, blind.watches[0]), pictureOf(blind)]) assert.match(words, /cannot see pictures/);
+  const on = playOn(blind, watching(["1", "A cat"]));
+  assert.doesNotMatch(pictureOf(on), /cannot see/);
+  assert.match(pictureOf(playOn(on, watching(["1", "A cat", "failing"]))), /cannot see/);
+});
+
+test("refused instructions stay as typed, and can be cancelled or asked for again", () => {
+  const asked = play(watch("A cat"), watch("A dog"), START);
+  const refused = playOn(asked, requestsOf(asked).map((each) => error("unsupported_content", each.event_id)), watching());
+  assert.deepEqual(refused.watches.map(({ instruction }) => instruction), ["A cat", "A dog"]);
+  assert.deepEqual([statuses(refused), kinds(refused), refused.drafts.watch], [["Not taken", "Not taken"], [], ""]);
+  assert.match(watchTroubleOf(refused, refused.watches[0]), /cannot be watched for: why/);
+  assert.deepEqual(statuses(playOn(refused, event("user.cancelled", { id: refused.watches[0].id }))), ["Not taken"]);
+  assert.deepEqual(statuses(playOn(refused, watch("A cat"))), ["Not taken", "Sending…"]);
+  assert.equal(kinds(playOn(refused, HANG_UP, START)).length, 2);
+});
+
+test("the page asks for no name that the server may give, and drops its copy of the agent's instruction", () => {
+  const state = play(START, watching(["1", "A dog"]), HANG_UP, START, watch("A cat"));
+  const [dog, cat] = requestsOf(state).map(({ name }) => name);
+  for (const name of [dog, cat]) assert.doesNotMatch(name, /^\d+$/);
+  const doubled = playOn(state, watching(["1", "A dog"], [dog, "A dog"], [cat, "A cat"]));
+  assert.deepEqual(requestsOf(doubled).map(({ type, name }) => [type, name]), [["duplex.watch.cancel", dog]]);
+});
+
+test("one instruction's alerts never push out another's", () => {
+  const alert = (id, name) => event("duplex.alert", { alert_id: id, watch: name });
+  const flood = Array.from({ length: 150 }, (_, id) => alert(id, "2"));
+  const { findings } = play(START, watching(["1", "A fall"], ["2", "Anything"]), alert("fall", "1"), flood);
+  assert.deepEqual([findings.length, findings.at(-1).instruction], [31, "A fall"]);
+});
+
+test("the agent's own ninth instruction blames neither the page nor a model", () => {
+  const full = play(START, watching(...[..."12345678"].map((name) => [name, name])));
+  const ninth = playOn(full, error("too_many_watches", null), done("failed", [], { error: { code: "too_many_watches" } }));
+  assert.equal(told(ninth), "The agent follows at most 8 instructions. Cancel one first.");
+  assert.doesNotMatch(told(playOn(full, error("invalid_value", null))), /this page sent/);
+  assert.match(told(playOn(full, error("invalid_value", "voice"))), /this page sent/);
+});
+
+test("a reply shows only once it has words", () => {
+  assert.deepEqual(captionsOf(play(START, added("a", "assistant"))), []);
+  assert.deepEqual(texts(captionsOf(play(START, reply("a", "So")))), ["So"]);
+});
+
+test("a hang-up leaves a task's result unknown, and marks an alert whose clip had not come", () => {
+  const alert = (id) => event("duplex.alert", { alert_id: id, image: "frame" });
+  const task = event("duplex.task.updated", { task_id: "t", state: "running" });
+  const { findings } = play(START, alert("a"), event("duplex.alert.clip", { alert_id: "a", video: "clip" }), alert("b"), task, HANG_UP);
+  assert.deepEqual(findings.map(({ state, missesClip }) => state ?? missesClip), ["unknown", true, undefined]);
+  assert.match(pictureOf(play()), /when you press Start/);
+});
+
+test("a reply may have gone unheard in a stall over WebRTC, but not over a WebSocket", () => {
+  const stalled = (link) => play(START, event("call.progressed", { phase: "connected", link }), reply("a", "So"), event("call.quality", { isPoor: true }));
+  assert.deepEqual(["WebRTC", "WebSocket"].map((link) => stalled(link).captions[0].mayBeUnheard), [true, false]);
 });

@@ -2,6 +2,7 @@
 
 import { sourceOf, wantedDevice } from "../model/shown.js";
 import { listDevices, openCamera, openScreen } from "./devices.js";
+import { isCutShort } from "./webm.js";
 
 export const FRAMES_A_SECOND = 5;
 const LONGEST_SIDE = 960;
@@ -62,6 +63,7 @@ export class Video {
     const attempt = this.#attempt;
     preview.src = URL.createObjectURL(file);
     const plays = await preview.play().then(() => preview.videoWidth > 0, () => false);
+    const video = { name: file.name, isFile: true, isCutShort: await isCutShort(file) };
     if (attempt !== this.#attempt) return;
     if (!plays) return this.#fail(`This browser cannot play “${file.name}” as video. Try an MP4 or WebM file.`);
     // Through a canvas, since not every browser can capture a video element, and a paused one gives no frames.
@@ -69,10 +71,11 @@ export class Video {
     paint(canvas);
     this.#painter = setInterval(paint, 1000 / FRAMES_A_SECOND, canvas);
     this.track = canvas.captureStream().getVideoTracks()[0];
-    const report = () => this.#dispatch({ type: "device.video", video: { name: file.name, isFile: true, isPaused: preview.paused } });
+    const report = () => this.#dispatch({ type: "device.video", video: { ...video, isPaused: preview.paused } });
     preview.onplay = preview.onpause = report;
     preview.onerror = () => this.#fail(`“${file.name}” is damaged or cut short, so it has stopped. Choose another file.`);
-    report();
+    if (preview.error) preview.onerror();
+    else report();
   }
 
   togglePause() {

@@ -1,5 +1,7 @@
 // The user's choices, the devices, and the call. Whatever lasts for one call is in `state.call`, and goes with it.
 
+import { isFailing } from "./watching.js";
+
 export function followCall(state, event) {
   const { call, choices, drafts } = state;
   const choose = (change) => ({ ...state, choices: { ...choices, ...change } });
@@ -29,7 +31,7 @@ export function followCall(state, event) {
     case "call.voices":
       return { ...state, voices: event.voices };
   }
-  if (call) return ends(call, event) ? { ...state, call: null } : withCall(state, changeOf(call, event));
+  if (call) return ends(call, event) ? { ...state, call: null } : withCall(state, changeOf(state, event));
 }
 
 /** A call that is begun by typing opens no device until the user asks for one. */
@@ -47,6 +49,8 @@ function begin(state, withDevices) {
     usualInstructions: null,
     refusesInstructions: false,
     canSee: true,
+    canHear: true,
+    refusesPictures: false, // kept for the call, as the server does not give the cause of each failed look
     isRecorded: false,
     userSpeaks: false,
     isVoiced: false,
@@ -63,7 +67,8 @@ function ends(call, { type, error }) {
   return ["user.hung_up", "call.failed", "duplex.call.ended"].includes(type);
 }
 
-function changeOf(call, event) {
+function changeOf(state, event) {
+  const { call } = state;
   const { session } = event;
   switch (event.type) {
     case "call.progressed":
@@ -80,7 +85,8 @@ function changeOf(call, event) {
       return { hasMicrophone: false, usesMicrophone: false, muted: true };
     case "session.created": {
       const usualInstructions = call.usualInstructions ?? session.instructions ?? "";
-      return { session, usualInstructions, canSee: event.can_see, isRecorded: Boolean(session.recording) };
+      const senses = { canSee: event.can_see, canHear: event.can_hear, ...(!event.can_hear && { usesMicrophone: false, muted: true }) };
+      return { session, usualInstructions, ...senses, isRecorded: Boolean(session.recording) };
     }
     case "session.updated":
       return { session };
@@ -95,6 +101,7 @@ function changeOf(call, event) {
     case "response.done":
       return { replies: event.type !== "response.done" };
     case "error":
+      if (event.error.code === "media_limit_exceeded" && isFailing(state)) return { refusesPictures: true };
       return event.error.code === "agent_is_private" ? { refusesInstructions: true } : {};
     default:
       return {};

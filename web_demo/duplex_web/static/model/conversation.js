@@ -36,7 +36,7 @@ function captionsAfter({ captions, call }, event) {
       if (!["user", "assistant"].includes(item.role)) return;
       const text = textOf(item);
       const isNew = !captions.some((caption) => caption.id === item.id);
-      const all = isNew ? added(captions, { id: item.id, role: item.role, text: "", isOpen: true, wasPoor: call.isPoor }) : captions;
+      const all = isNew ? added(captions, { id: item.id, role: item.role, text: "", isOpen: true, ...(call.isPoor && poorOn(call)) }) : captions;
       return text ? finished(all, item.id, { text }) : withWords(all, item.id, true);
     }
     case `${TRANSCRIPTION}.delta`:
@@ -54,9 +54,9 @@ function captionsAfter({ captions, call }, event) {
     case "duplex.response.unheard":
       return changed(captions, id, () => ({ unheard: event.text }));
     case "call.quality":
-      return event.isPoor && changed(captions, reply()?.id, () => ({ wasPoor: true }));
+      return event.isPoor && changed(captions, reply()?.id, () => poorOn(call));
     case "call.progressed":
-      return event.phase === "reconnecting" && changed(captions, reply()?.id, () => ({ wasPoor: true, wasDropped: true }));
+      return event.phase === "reconnecting" && changed(captions, reply()?.id, () => ({ ...poorOn(call), wasDropped: true }));
     case "response.done": {
       const { output, status, status_details: details } = event.response;
       const said = output.find((each) => each.id === reply()?.id);
@@ -70,6 +70,11 @@ function captionsAfter({ captions, call }, event) {
     case "duplex.recalled":
       return event.image && added(captions, { id: event.event_id, role: "recalled", text: event.text, image: event.image });
   }
+}
+
+/** A WebSocket delays what it cannot deliver, and WebRTC loses it. */
+function poorOn({ link }) {
+  return { wasPoor: true, mayBeUnheard: link === "WebRTC" };
 }
 
 /** Words that were only a draft never stay, and no typed message is lost. */

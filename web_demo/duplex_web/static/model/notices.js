@@ -1,12 +1,12 @@
 // Messages for the user, one for each topic. Each goes when it is dismissed, or stops being true.
 
-import { MOST_WATCHES } from "./watching.js";
-import { NOT_RECOGNIZED, SERVER_FAILED, callFailure, refusal, replyFailure, serverNotice } from "./wording.js";
+import { MOST_WATCHES, isFailing } from "./watching.js";
+import { CANNOT_HEAR, NOT_RECOGNIZED, SERVER_FAILED, TOO_MANY_WATCHES, callFailure, refusal, replyFailure, serverNotice } from "./wording.js";
 
-const OF_A_CALL = { failure: null, refusal: null, link: null, microphone: null, camera: null, recording: null, sound: null };
+const TOPICS_OF_A_CALL = ["failure", "refusal", "message", "instructions", "link", "microphone", "camera", "recording", "sound"];
+const OF_A_CALL = Object.fromEntries(TOPICS_OF_A_CALL.map((topic) => [topic, null]));
 // What was asked for is so already: the message came before the drop, or the thing to stop had just ended.
 const HARMLESS = ["duplicate_item_id", "item_retrieve_invalid_item_id", "response_cancel_not_active"];
-const TOO_MANY = `The agent follows at most ${MOST_WATCHES} instructions. Cancel one first.`;
 
 const problem = (text) => ({ kind: "problem", text });
 const warning = (text) => ({ kind: "warning", text });
@@ -16,6 +16,8 @@ export function followNotices(state, event, before) {
     ...(Boolean(state.call) !== Boolean(before.call) && { ...OF_A_CALL, call: null }),
     ...(state.server !== before.server && { server: serverNotice(state.server, Boolean(state.call)) }),
     ...(state.watches.length < MOST_WATCHES && { watch: null }),
+    ...(!state.drafts.message.trim() && { message: null }),
+    ...(state.choices.instructions !== before.choices.instructions && { instructions: null }),
     ...ofThePage(state, event, before),
     ...(before.call && ofTheCall(state, event, before)),
   };
@@ -30,7 +32,7 @@ function ofThePage(state, event, before) {
     case "user.chose":
       return event.name === "source" ? { video: null, camera: null } : { speaker: null };
     case "user.watched":
-      return before.watches.length >= MOST_WATCHES && { watch: warning(TOO_MANY) };
+      return state.drafts.watch.trim() && before.watches.length >= MOST_WATCHES && { watch: warning(TOO_MANY_WATCHES) };
     case "device.video":
       return event.video && { video: null, camera: null };
     case "device.video.failed":
@@ -63,11 +65,13 @@ function ofTheCall(state, event, before) {
     case "duplex.watch.updated":
       return isFailing(state) && state.notices.failure?.text === SERVER_FAILED && { failure: null };
     case "conversation.item.input_audio_transcription.failed":
-      return { failure: problem(NOT_RECOGNIZED) };
+      return { failure: problem(state.call.canHear ? NOT_RECOGNIZED : CANNOT_HEAR) };
     case "response.done": {
       const { status, status_details: details } = event.response;
       if (status === "completed") return { failure: null };
-      return status === "failed" && state.notices.failure?.text !== NOT_RECOGNIZED && { failure: problem(replyFailure(details.error.code)) };
+      if (status !== "failed" || [NOT_RECOGNIZED, CANNOT_HEAR].includes(state.notices.failure?.text)) return;
+      const { code } = details.error;
+      return code === "too_many_watches" ? { watch: warning(TOO_MANY_WATCHES) } : { failure: problem(replyFailure(code)) };
     }
     case "error":
       return ofAnError(state, event.error);
@@ -76,11 +80,10 @@ function ofTheCall(state, event, before) {
 
 function ofAnError(state, error) {
   if (!state.call) return { call: problem(callFailure(error.code)) };
-  if (HARMLESS.includes(error.code) || error.event_id?.startsWith("cancel_")) return;
-  if (error.type !== "server_error") return { refusal: problem(refusal(error)) };
+  const id = error.event_id ?? "";
+  if (HARMLESS.includes(error.code) || /^(cancel|watch)_/.test(id)) return; // a watch that is refused says so itself
+  if (error.code === "too_many_watches") return { watch: warning(TOO_MANY_WATCHES) };
+  const topic = id.startsWith("typed_") ? "message" : id === "instructions" ? id : "refusal";
+  if (error.type !== "server_error") return { [topic]: problem(refusal(error)) };
   return !isFailing(state) && { failure: problem(SERVER_FAILED) }; // a watch that fails says so itself
-}
-
-function isFailing({ watches }) {
-  return watches.some(({ state }) => state === "failing");
 }

@@ -7,9 +7,9 @@ export function requestsOf({ call, choices, unsent, watches, findings }) {
     (instructions || (call.session.instructions ?? "") !== call.usualInstructions) &&
       update("instructions", { instructions: instructions || call.usualInstructions }),
     voice && update("voice", { audio: { output: { voice } } }),
-    ...watches.map(({ id, name, instruction, state, isCancelled }) => {
+    ...watches.map(({ id, name, instruction, state, error, isCancelled }) => {
       if (isCancelled) return { type: "duplex.watch.cancel", event_id: `cancel_${id}`, name };
-      return !state && { type: "duplex.watch.add", event_id: id, name, instruction };
+      return !state && !error && { type: "duplex.watch.add", event_id: id, name, instruction };
     }),
     ...findings
       .filter(({ state }) => state === "cancelling")

@@ -1,5 +1,8 @@
 // What follows from the state: the words on the page, and the devices that should be open.
 
+import { isFailing } from "./watching.js";
+import { lookFailure, watchRefusal } from "./wording.js";
+
 export const isConnected = ({ call }) => call?.phase === "connected" && call.session !== null;
 export const isMuted = ({ call, choices }) => (call ?? choices).muted;
 export const canStop = (state) => isConnected(state) && (state.call.thinks || state.call.replies || state.call.plays);
@@ -11,10 +14,11 @@ export function floorOf(state) {
   if (call.phase === "devices") return "devices";
   if (!isConnected(state)) return call.phase === "reconnecting" ? "reconnecting" : "connecting";
   if (call.isPoor) return "poor";
-  if (call.userSpeaks && !call.muted) return "user";
+  if (call.userSpeaks && !call.muted && call.canHear) return "user";
   if (call.thinks) return "thinking";
   if (call.replies && call.session.output_modalities.includes("text")) return "writing";
   if (call.replies || call.plays) return call.isVoiced && !call.muted ? "both" : "agent";
+  if (!call.canHear) return "typing";
   if (call.muted) return call.usesMicrophone ? "muted" : "deaf";
   return call.hasMicrophone ? "listening" : "devices";
 }
@@ -27,6 +31,7 @@ export function connectionOf(state) {
 
 /** A call that does not use the camera shows as having no video, and leaves the user's choice for the next one. */
 export function sourceOf({ call, choices }) {
+  if (call && !call.canSee) return "off";
   return choices.source === "camera" && call && !call.usesCamera ? "off" : choices.source;
 }
 
@@ -57,15 +62,36 @@ export function instructionsStatusOf({ call, choices, drafts }) {
 
 export function watchStatusOf(state, watch) {
   if (!state.call?.session) return "Begins with the call";
+  if (watch.error) return "Not taken";
   if (watch.isCancelled) return "Cancelling…";
   if (!isConnected(state) || state.call.isPoor) return "Waiting for the connection";
   return { on: "On", waiting_for_video: "Waiting for video", failing: "Watching is failing" }[watch.state] ?? "Sending…";
 }
 
+export function watchTroubleOf(state, watch) {
+  if (watch.error) return watchRefusal(watch.error);
+  return watchStatusOf(state, watch) === "Watching is failing" ? lookFailure(state.call) : "";
+}
+
+/** A reply shows once it has words: an apology or a holding phrase may never have any. */
+export function captionsOf({ captions, unsent }) {
+  return [...captions, ...unsent].filter(({ role, text, unheard, isOpen }) => text || unheard || (isOpen && role === "user") || role === "break");
+}
+
+export function hintOf({ call }) {
+  const sees = !call || (call.canSee && !call.refusesPictures);
+  const how = call?.canHear === false ? "Type your message below." : "Talk over it whenever you like.";
+  return `Ask anything${sees ? ", or ask what it sees" : ""}.\n${how}`;
+}
+
 export function pictureOf(state) {
   const { call, video } = state;
   if (call && !call.canSee) return "This agent cannot see video";
-  if (video) return [video.name, video.isPaused && "paused", !call && "sent once a call begins"].filter(Boolean).join(" · ");
+  if (call?.refusesPictures && isFailing(state)) return "This model cannot see pictures";
+  if (video) {
+    const notes = [video.isCutShort && "cut short, so only its start plays", video.isPaused && "paused", !call && "sent once a call begins"];
+    return [video.name, ...notes].filter(Boolean).join(" · ");
+  }
   const source = sourceOf(state);
-  return source !== "camera" ? "No picture" : call ? "Opening the camera…" : "The camera turns on with the call";
+  return source !== "camera" ? "No picture" : call ? "Opening the camera…" : "The camera turns on when you press Start";
 }

@@ -1,11 +1,26 @@
 // Failures, in words for the person in the call. The server's own words are for its owner, and may name a model's address.
 
+import { MOST_WATCHES } from "./watching.js";
+
 const LOG = "If it keeps happening, the server's log has the cause.";
+const NO_PICTURES = "This model cannot see pictures, or not as many as it was sent.";
 const REPLY_FAILURES = {
   context_length_exceeded: "The conversation has grown too long for the model. Hang up, and start a new call.",
   empty_answer: "The agent found nothing to say. Try asking in other words.",
   engine_dead: "The agent's model is restarting. Ask again in a minute.",
   http_429: "The agent's model is too busy to answer. Ask again in a moment.",
+  media_limit_exceeded: NO_PICTURES,
+};
+const RECORDED_FAILURES = {
+  bridge_error: "A tool failed.",
+  context_length_exceeded: "The conversation had grown too long for the model.",
+  empty_answer: "The agent found nothing to say.",
+  engine_dead: "The agent's model was restarting.",
+  http_429: "A model was too busy to answer.",
+  media_limit_exceeded: NO_PICTURES,
+  model_error: "A model failed.",
+  no_recognizer: "The agent could not hear, as it had no recognizer.",
+  too_many_watches: "There was one standing instruction too many.",
 };
 const REFUSALS = {
   agent_is_private: "This agent keeps its own instructions, so yours were not taken.",
@@ -34,17 +49,39 @@ const SERVER_TROUBLES = {
 
 export const NOT_RECOGNIZED = `What you said could not be recognized. Say it again, or type it. ${LOG}`;
 export const SERVER_FAILED = `Something failed on the server, and the call goes on. ${LOG}`;
-export const TASK_FAILED = `It did not finish. Ask again. ${LOG}`;
-export const LOOKS_FAIL = "The model is not answering, so nothing will be noticed until it does. The server's log has the cause.";
+export const CANNOT_HEAR = "This agent cannot hear. Type your message instead.";
+export const TOO_MANY_WATCHES = `The agent follows at most ${MOST_WATCHES} instructions. Cancel one first.`;
+// Cancelling ends the wait, but cannot stop a thread or another server.
+export const TASK_STATES = {
+  running: { label: "Running…" },
+  cancelling: { label: "Cancelling…" },
+  done: { label: "Done" },
+  failed: { label: "Failed", outcome: `It did not finish. Ask again. ${LOG}` },
+  cancelled: { label: "Stopped waiting", outcome: "It may still finish." },
+  unknown: { label: "No result", outcome: "The call ended before its result came." },
+};
+
+export function lookFailure({ refusesPictures }) {
+  if (refusesPictures) return `${NO_PICTURES} Nothing will be noticed.`;
+  return "The model is not answering, so nothing will be noticed until it does. The server's log has the cause.";
+}
+
+export function recordedFailure(code) {
+  return `${RECORDED_FAILURES[code] ?? "Something failed on the server."} The server's log has the cause (${code}).`;
+}
 
 export function replyFailure(code) {
   return REPLY_FAILURES[code] ?? `The agent could not answer, because one of its models failed. Ask again. ${LOG}`;
 }
 
-export function refusal({ code, event_id: id, message }) {
+export function watchRefusal({ code, message }) {
+  return code === "too_many_watches" ? TOO_MANY_WATCHES : (REFUSALS[code] ?? `That cannot be watched for: ${message}.`);
+}
+
+export function refusal({ code, event_id: id }) {
   if (code in REFUSALS) return REFUSALS[code];
-  if (id?.startsWith("typed_")) return "The server did not take your message. It is back in the box.";
-  if (id?.startsWith("watch_")) return `That cannot be watched for: ${message}.`;
+  if (!id) return SERVER_FAILED;
+  if (id.startsWith("typed_")) return "The server did not take your message. It is back in the box.";
   return "The server refused something that this page sent. If the call misbehaves, reload the page.";
 }
 

@@ -1,5 +1,7 @@
 // A recording as one list in order of time: what was said, tool calls, tasks, alerts and failures.
 
+import { TASK_STATES, recordedFailure } from "../model/wording.js";
+
 const SPEAKERS = { user: "Caller", assistant: "Agent", system: "System" };
 const ENDINGS = { interrupted: "interrupted", cancelled: "cut off", failed: "failed" };
 
@@ -28,7 +30,8 @@ export function entriesOf({ transcript, events }) {
   const calls = parts.filter((part) => part.type === "tool_call").map(({ call_id: id, name, arguments: given, at }) => {
     const [task, result] = [tasks.get(id), results.get(id)];
     const end = task?.t ?? result?.at ?? at;
-    return { kind: "tool", label: task ? "Task" : "Tool", start: at, end, text: `${name} ${given}`, result: result?.text ?? task?.result, notes: [task?.state] };
+    const notes = [TASK_STATES[task?.state]?.label.toLowerCase()];
+    return { kind: "tool", label: task ? "Task" : "Tool", start: at, end, text: `${name} ${given}`, result: result?.text ?? task?.result, notes };
   });
   const others = events.map(noteOf).filter(Boolean);
   return [...said.filter(({ text, files }) => text || files.length), ...calls, ...others].sort((a, b) => a.start - b.start);
@@ -47,5 +50,5 @@ function noteOf(event) {
   if (event.type === "alert") return note("alert", "Alert", event.text, event.file ? [event.file] : []);
   if (event.type === "watch_changed") return note("system", "Watching", event.instruction ?? "Stopped");
   if (event.type === "hung_up") return note("system", "Agent", "Hung up");
-  if (event.type === "failure") return note("failure", "Failure", event.error.message);
+  if (event.type === "failure") return note("failure", "Failure", recordedFailure(event.error.code));
 }

@@ -1,5 +1,6 @@
 // The transcript.
 
+import { captionsOf, hintOf } from "../model/shown.js";
 import { byId, drawList, element, update } from "./element.js";
 import { frameButton } from "./viewer.js";
 
@@ -20,10 +21,10 @@ let isFollowing = true;
 log.addEventListener("scroll", () => (isFollowing = isAtTheEnd()));
 new ResizeObserver(follow).observe(log);
 
-export function drawCaptions({ captions, unsent }) {
-  const shown = [...captions, ...unsent].filter(({ role, text, unheard, isOpen }) => text || unheard || isOpen || role === "break");
+export function drawCaptions(state) {
+  update(byId("hint"), { textContent: hintOf(state) });
   isFollowing = isAtTheEnd();
-  const added = drawList(log, shown, (caption) => BUILDERS[caption.role](caption));
+  const added = drawList(log, captionsOf(state), (caption) => BUILDERS[caption.role](caption));
   const hasSent = added.some(({ isWaiting }) => isWaiting);
   isFollowing ||= hasSent || added.some(({ role }) => role === "break");
   follow();
@@ -54,12 +55,13 @@ function buildCaption({ role }) {
   return { box, draw };
 }
 
-function notesOf({ isWaiting, delay, ending, wasPoor, wasDropped, role }) {
+function notesOf({ isWaiting, delay, ending, wasPoor, mayBeUnheard, wasDropped, role }) {
   return [
     isWaiting && "waiting to be sent",
     delay !== undefined && `after ${(delay / 1000).toFixed(2)} s`,
     wasDropped && ending === "client_cancelled" ? "cut off" : ENDINGS[ending],
     wasPoor && role === "assistant" && "poor connection",
+    mayBeUnheard && role === "assistant" && "some of it may not have been heard",
   ].filter(Boolean);
 }
 

@@ -12,6 +12,7 @@ const FLOORS = {
   listening: "Listening",
   muted: "Muted",
   deaf: "Microphone off",
+  typing: "This agent cannot hear: type instead",
   user: "You are speaking",
   thinking: "Thinking…",
   agent: "The agent is speaking",
@@ -32,6 +33,7 @@ export function drawStage(state) {
   update(byId("call"), { textContent: call ? "Hang up" : "Start" });
   update(byId("mute"), { textContent: muted ? "Unmute" : "Mute", className: muted ? "on" : "" });
   update(byId("stop"), { ariaDisabled: String(!canStop(state)) }); // not `disabled`, which would drop the focus
+  update(byId("source"), { disabled: call?.canSee === false });
   update(byId("source").querySelector(`[value=${source}]`), { checked: true });
   update(byId("preview"), { hidden: !video, className: video?.isMirrored ? "mirrored" : "" });
   update(byId("picture-text"), { textContent: pictureOf(state) });

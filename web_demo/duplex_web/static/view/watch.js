@@ -1,26 +1,40 @@
-// Each standing instruction with its alerts, and below them the tasks and the other alerts.
+// The running tasks, each standing instruction with its alerts, and then the ended tasks and the other alerts.
 
-import { watchStatusOf } from "../model/shown.js";
+import { watchStatusOf, watchTroubleOf } from "../model/shown.js";
 import { isRunning } from "../model/watching.js";
-import { LOOKS_FAIL, TASK_FAILED } from "../model/wording.js";
+import { TASK_STATES } from "../model/wording.js";
 import { byId, drawList, element, onPress, update } from "./element.js";
 import { frameButton, playClip } from "./viewer.js";
 
-const TASK_STATES = { running: "Running…", cancelling: "Cancelling…", done: "Done", failed: "Failed", cancelled: "Cancelled" };
 const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
 
-const [watchList, findingList] = ["watches", "findings"].map(byId);
+const [panel, runningList, watchList, findingList] = ["noticed", "running", "watches", "findings"].map(byId);
+let drawnKeys = new Set();
 
 export function drawWatching(state, cancel) {
   const findings = state.findings.map((finding) => ({ ...finding, isEarlier: finding.call !== state.calls }));
   const watches = state.watches.map((watch) => ({
     ...watch,
     status: watchStatusOf(state, watch),
+    trouble: watchTroubleOf(state, watch),
     alerts: findings.filter((finding) => finding.watch === watch.id),
   }));
-  const others = findings.filter((finding) => !watches.some(({ id }) => id === finding.watch));
+  const others = findings.filter((finding) => !isRunning(finding) && !watches.some(({ id }) => id === finding.watch));
+  drawList(runningList, findings.filter(isRunning), (task) => buildTask(task, cancel));
   drawList(watchList, watches, (watch) => buildWatch(watch, cancel));
   drawList(findingList, others, (finding) => (finding.kind === "task" ? buildTask(finding, cancel) : buildAlert(finding, finding.instruction)));
+  revealNews([...findings, ...watches]);
+}
+
+/** A task is news again when it ends. Only the panel scrolls: `scrollIntoView` would move the page under the user. */
+function revealNews(things) {
+  const keyOf = (thing) => `${thing.id} ${isRunning(thing)}`;
+  const news = things.find((thing) => !drawnKeys.has(keyOf(thing)));
+  drawnKeys = new Set(things.map(keyOf));
+  if (!news) return;
+  const box = panel.querySelector(`[data-id="${CSS.escape(news.id)}"]`).getBoundingClientRect();
+  const { top, bottom } = panel.getBoundingClientRect();
+  panel.scrollTop += Math.min(box.top - top, Math.max(0, box.bottom - bottom));
 }
 
 function buildWatch({ id }, cancel) {
@@ -34,11 +48,11 @@ function buildWatch({ id }, cancel) {
   head.append(words, button);
   fold.append(count, earlier);
   box.append(head, newest, fold);
-  const draw = ({ instruction, status, alerts, isCancelled = false }) => {
+  const draw = ({ instruction, status, trouble, alerts, isCancelled = false }) => {
     update(text, { textContent: instruction });
     update(state, { textContent: status });
-    update(box.dataset, { status });
-    update(why, { textContent: status === "Watching is failing" ? ` · ${LOOKS_FAIL}` : "" });
+    update(box.dataset, { id, status });
+    update(why, { textContent: trouble && ` · ${trouble}` });
     update(button, { ariaLabel: `Cancel: ${instruction}`, disabled: isCancelled });
     update(fold, { hidden: alerts.length < 2 });
     update(count, { textContent: `Earlier alerts (${alerts.length - 1})` });
@@ -48,39 +62,42 @@ function buildWatch({ id }, cancel) {
   return { box, draw };
 }
 
-function buildAlert({ text, image }, instruction) {
-  const { box, words, label, stamp } = buildEntry("alert", text);
+function buildAlert({ id, text, image }, instruction) {
+  const { box, words, label, stamp } = buildEntry("alert", id, text);
   const button = element("button", "Play clip", { type: "button", ariaLabel: `Play clip: ${text}` });
   let video;
   label.textContent = "Alert";
   if (instruction) words.append(element("p", `For: ${instruction}`, { className: "result", dir: "auto" }));
+  const why = words.appendChild(element("small"));
   if (image) box.prepend(frameButton(image, text));
   box.append(onPress(button, () => playClip(video, text)));
   const draw = (alert) => {
     stamp(alert);
     video = alert.clip;
     update(button, { hidden: !video });
+    update(why, { textContent: alert.missesClip ? "The call ended before its clip came." : "" });
   };
   return { box, draw };
 }
 
 function buildTask({ id, text }, cancel) {
-  const { box, words, label, stamp } = buildEntry("task", text);
+  const { box, words, label, stamp } = buildEntry("task", id, text);
   const outcome = words.appendChild(element("p", "", { className: "result", dir: "auto" }));
   const button = box.appendChild(element("button", "Cancel", { type: "button", ariaLabel: `Cancel: ${text}` }));
   onPress(button, () => cancel(id));
   const draw = (task) => {
     stamp(task);
     update(box.dataset, { state: task.state });
-    update(label, { textContent: `Task · ${TASK_STATES[task.state]}` });
-    update(outcome, { textContent: { done: task.result, failed: TASK_FAILED }[task.state] ?? "" });
+    update(label, { textContent: `Task · ${TASK_STATES[task.state].label}` });
+    update(outcome, { textContent: (task.state === "done" ? task.result : TASK_STATES[task.state].outcome) ?? "" });
     update(button, { hidden: !isRunning(task), disabled: task.state === "cancelling" });
   };
   return { box, draw };
 }
 
-function buildEntry(className, text) {
+function buildEntry(className, id, text) {
   const [box, words, label, time] = [element("li", "", { className }), element("div"), element("b"), element("small")];
+  box.dataset.id = id;
   words.append(label, time, element("p", text, { dir: "auto" }));
   box.append(words);
   const stamp = ({ at, isEarlier }) => update(time, { textContent: ` · ${TIME.format(at)}${isEarlier ? " · an earlier call" : ""}` });
