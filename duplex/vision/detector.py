@@ -13,6 +13,21 @@ DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 
 _PIXELS, _STRIDE = 448 * 288, 32
 _LEAST_SCORE = 0.5
+# COCO has ids for these, and no examples.
+_COCO_IDS = 91
+_NEVER_LABELLED = {
+    "N/A",
+    "street sign",
+    "hat",
+    "shoe",
+    "eye glasses",
+    "plate",
+    "mirror",
+    "window",
+    "desk",
+    "door",
+    "blender",
+}
 _TIMM_NAMES = {
     r"model\.conv1\.": "model.embedder.embedder.convolution.",
     r"model\.bn1\.": "model.embedder.embedder.normalization.",
@@ -34,7 +49,9 @@ class TorchDetector(TorchNetwork, Detector):
         config = transformers.AutoConfig.from_pretrained(folder)
         self._processor = transformers.AutoImageProcessor.from_pretrained(folder)
         self._names = config.id2label
-        self.labels = set(self._names.values())
+        self.labels = set(self._names.values()) - (
+            _NEVER_LABELLED if len(self._names) == _COCO_IDS else set()
+        )
         if config.model_type == "detr" and getattr(config.backbone_config, "backbone", None) == "resnet50":
             network = _without_timm(folder, config)
         else:

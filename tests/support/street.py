@@ -92,7 +92,9 @@ def street_seer(**timing):
     def look(request):
         question = request.messages[-1].text
         if question.startswith(("Is there", "Are there")):
-            return "Yes" if shows(frames_of(request)[0], question) else "No"
+            frame = frames_of(request)[0]
+            is_down = any(box.width > box.height for box in boxes_of(frame, "person"))
+            return "Yes" if (is_down if "lying" in question else shows(frame, question)) else "No"
         names = [name for name in COLORS if list(boxes_of(frames_of(request)[-1], name))]
         return f"There is {' and '.join(names) or 'nothing'}. And more words."
 

@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass
 from enum import Enum
 
-_ROOMS = r"room|house|door|view|frame|scene|area|shop"
+_ROOMS = r"room|house|door|view|frame|scene|area|shop|picture|shot|sight"
 _PLACE = rf"(?: (?:in|into|to|at|from|of|through))?(?: (?:the|my))?(?: (?:{_ROOMS}))?"
 _GOES = r"(?:walk|go|went|mov|dr[io]v|r[au]n|head|rid|c[oa]m|travel|cross|step|pull)\w*"
+_COMES = r"(?:show|turn)\w* up|com(?:es?|ing)|(?:enter|arriv|appear|return)\w*"
 _FLOOR = r"(?:on|to) (?:the )?(?:floor|ground)"
 _IS = r"is|are|stays|remains|(?:has|have) been"
 _LINKS = re.compile(rf"(?:(?:(?P<state>{_IS})(?: left(?= ))?|starts|has|have)(?: |$))?")
@@ -16,14 +17,10 @@ _WHERE = r" (?P<detail>(?:on|in|at|by) .+)"
 class Kind(Enum):
     """Each value matches the action without its "is" or "starts". The first that fits counts."""
 
-    THERE = (
-        rf"(?:t?here|present|visible|seen|together|join.*|wait\w*|loiter\w*|(?:hang\w* )?around|in)?{_PLACE}"
-    )
+    THERE = rf"(?:t?here|present|visible|seen|(?:al)?together|in total|join.*|wait\w*|loiter\w*|(?:hang\w* )?around|in)?{_PLACE}"
     ABSENT = r"absent|missing|not (?:there|here|present|visible)"
-    ARRIVES = (
-        rf"(?:{_GOES} (?:in|into|back)|shows? up|com(?:es?|ing)|(?:enter|arriv|appear|return)\w*){_PLACE}"
-    )
-    PASSES = r"pass\w*(?: by)?|\w+ (?:by|past|through)(?: (?:the )?camera)?"
+    ARRIVES = rf"(?:{_GOES} (?:in|into|back)|{_COMES}){_PLACE}"
+    PASSES = r"pass\w*(?: by)?|(?:\w+ )?(?:by|past|through)(?: (?:the )?camera)?"
     AWAY = r"(?:\w+ )?away from (?P<detail>.+)"
     LEAVES = rf"(?:{_GOES} (?:out|away|off)|leav\w+|left|exit\w*|disappear\w*|gone|taken|removed){_PLACE}"
     SIDEWAYS = rf"{_GOES} (?:.* )?(?P<detail>left|right)(?: side)?"
@@ -33,6 +30,7 @@ class Kind(Enum):
     SITS = rf"(?:sit|sits|sitting|sat|seated)(?: down)?(?:{_WHERE})?"
     ON_FLOOR = rf"(?:l(?:ies|ying|ay)(?: down)? )?{_FLOOR}"
     LIES = rf"l(?:ies|ying|ay)(?: down)?(?:{_WHERE})?"
+    BENDS = r"bend\w*(?: down| over)?|pick\w* (?:up )?(?:some|any)thing(?: up)?(?: (?:from|off) .+)?"
     OTHER = r".*"
 
 

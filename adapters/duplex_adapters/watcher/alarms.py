@@ -42,7 +42,7 @@ class Alarm:
                 self._since, self.is_armed = None, True
             return ""
         self._held_at = view.time
-        self._since = view.time if self._since is None else max(self._since, view.since)
+        self._since = max(view.time - self.condition.lag if self._since is None else self._since, view.since)
         if not (self.is_armed and view.time - self._since >= self.seconds):
             return ""
         self.is_armed = False

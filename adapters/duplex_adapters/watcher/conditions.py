@@ -35,6 +35,7 @@ class View:
 class Condition(ABC):
     is_quick = False  # it seldom needs the vision model
     is_event = False  # it holds for one look, each time that something has happened
+    lag = 0.0  # how long it had been so, when it began to hold
     lapse = 1.0  # seconds, so that one wrong look does not start a long wait over
 
     @abstractmethod
@@ -92,6 +93,7 @@ class State(Condition):
             ):
                 score = await self._senses.score(self._question, view.frame)
                 lean = await self._senses.score(self._opposite, view.frame) if self._opposite else self._lean
+                self.lag = time - self._asked_at if belief.in_doubt else 0.0
                 belief.weigh(sighting, score - lean)
                 self._asked_at = time
             elif sighting.is_known:

@@ -6,7 +6,9 @@ from duplex_adapters.watcher.tracks import PERSON
 
 _PLURALS = {"person": "people", "man": "men", "woman": "women", "child": "children", "mouse": "mice"}
 _SINGULARS = {many: one for one, many in _PLURALS.items()} | {"buses": "bus"}
-_ANYONE = re.compile(r"^(?:(?:some|any)(?:one|body)|people|persons|he|she|i|me|human)(?= |$)")
+_ANYONE = re.compile(
+    r"^(?:(?:some|any)(?:one|body)|people|persons|he|she|i|me|human|visitors?|customers?|pedestrians?)(?= |$)"
+)
 _AFTER_NOUN = re.compile(r" (?:in|on|at|with|without|of|who|that|by|near|wearing|carrying|holding)\b")
 
 

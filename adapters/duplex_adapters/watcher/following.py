@@ -21,7 +21,7 @@ class Following:
 
     def __init__(self, reader: Engine, senses: Senses) -> None:
         self._reader, self._senses = reader, senses
-        self._postures = Postures(senses.embedder) if senses.embedder else None
+        self._postures = Postures(senses) if senses.embedder else None
         self._planning: dict[Watch, asyncio.Task[None]] = {}
         self._monitors: dict[Watch, Monitor] = {}
         self._set_at: dict[Watch, View] = {}  # until its monitor has seen that

@@ -2,6 +2,7 @@
 
 import math
 
+from duplex.vision import Box
 from duplex_adapters.watcher import conditions, english, motion, people, tracked
 from duplex_adapters.watcher.actions import Kind, read_action
 from duplex_adapters.watcher.alarms import Alarm, Commentary
@@ -16,7 +17,10 @@ Monitor = Alarm | Commentary
 
 _PAIRS = {"open": "closed", "on": "off", "empty": "full"}
 _OPPOSITES = _PAIRS | {other: one for one, other in _PAIRS.items()} | {"shut": "open"}
-_RESULTS = {"opens": "open", "closes": "closed", "shuts": "closed"}
+_RESULTS = dict.fromkeys(("opens", "opening", "opened"), "open") | dict.fromkeys(
+    ("closes", "closing", "shuts"), "closed"
+)
+_EDGES = {"top": Box(0.5, 0, 0.5, 0), "bottom": Box(0.5, 1, 0.5, 1)}
 _BECOMES = ("turns", "becomes", "gets", "goes", "comes")
 _LEAN = 1.0
 _CAMERA = ("camera", PERSON, "you", "us")
@@ -103,6 +107,9 @@ class _Builder:
         if self._labels and (kind is Kind.SIDEWAYS or place in _CAMERA):
             heading = motion.rightward if kind is Kind.SIDEWAYS else motion.toward_camera
             moving = tracked.Moving(senses, thing, motion.backward(heading) if is_back else heading)
+        elif self._labels and (edge := _EDGES.get(place.partition(" of ")[0])):
+            way = motion.toward(edge)
+            moving = tracked.Moving(senses, thing, motion.backward(way) if is_back else way)
         elif self._labels:
             moving = tracked.Approaching(senses, thing, place, is_back, otherwise=moving)
         return Alarm(moving, self._clause)
@@ -112,7 +119,7 @@ class _Builder:
         if not (is_anyone and self._postures and action.kind in POSTURES):
             return None
         if action.kind is Kind.FALLS:
-            return Alarm(people.Fallen(self._senses, self._postures), "someone has fallen")
+            return Alarm(people.Fallen(self._postures), "someone has fallen")
         is_change = not (action.is_state or self._plan.seconds)
         posture: Condition = people.InPosture(
             self._postures, POSTURES[action.kind], max(1, self._count), is_change
@@ -124,8 +131,8 @@ class _Builder:
 
     def _state(self) -> Alarm:
         thing, action, (verb, _, after) = self._thing, self._action, self._action.words.partition(" ")
-        result = (
-            action.words if action.is_linked else after if verb in _BECOMES else _RESULTS.get(action.words)
+        result = _RESULTS.get(action.words) or (
+            action.words if action.is_linked else after * (verb in _BECOMES)
         )
         asks, opposite, lean = f"{be(thing).capitalize()} the {thing}", "", _LEAN
         if self._count > 1:
@@ -144,4 +151,8 @@ class _Builder:
         if self._is_person:  # asked what a person does, a small model says yes of an empty room too
             state = conditions.Both(self._present(1), state)
         text = self._clause if thing == PERSON or self._count > 1 else f"the {thing} {self._plan.action}"
-        return Alarm(state, text, is_armed=action.is_state or action.kind is Kind.FALLS)
+        return Alarm(
+            state,
+            text,
+            is_armed=(action.is_state and action.words not in _RESULTS) or action.kind is Kind.FALLS,
+        )

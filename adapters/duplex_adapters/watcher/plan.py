@@ -7,7 +7,7 @@ restatement that fits no form is still of use, as a question for the vision mode
 import contextlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from unicode_rbnf import RbnfEngine
 
@@ -20,7 +20,7 @@ _INSTRUCTIONS = (
     ("Tell me when a third man walks in", "3 man; comes in"),
     ("if the garage gate stays shut for over 45 s", "1 garage gate; is shut; 45 seconds"),
     ("Sag mir, wenn der Hund weggeht", "1 dog; leaves"),
-    ("Warn me if a man runs from right to left", "1 man; goes left"),
+    ("Warn me if the man in a green coat runs from right to left", "1 man in a green coat; goes left"),
     ("Alert me if there are at least four trucks", "4 truck; is there"),
     ("when somebody picks up the box", "1 person; starts holding a box"),
     ("if no one has come for two minutes", "0 person; comes in; 2 minutes"),
@@ -60,6 +60,9 @@ _LENGTH = re.compile(
     rf"(?:(?:for|over|more than|at least|within|in) )*\b([0-9]{{1,6}}(?:\.[0-9]+)?) ?({_UNIT})"
 )
 _NOBODY, _NONE = re.compile(r"^(?:[01] )?no[ -]?(?:one|body)$"), re.compile(r"^(?:[01] )?no ")
+_MAY_BE_A_WAIT = re.compile(
+    r"\d|[^\0-\x7f]|se[ckgq]|min|h(?:ou|eu|o)r|\bor[ae]\b|stund|uur|tim|da[yg]|tag|jour|dia|giorn", re.I
+)
 _ENGLISH = RbnfEngine.for_language("en")
 _AMOUNTS = {"half an": 0.5, "half a": 0.5, "an": 1, "a": 1} | {
     _ENGLISH.format_number(n).text: n for n in range(1, 61)
@@ -94,7 +97,8 @@ class Planner:
 
     async def plan(self, instruction: str, priority: int) -> Plan | None:
         """None if the model's answer is not in the form."""
-        return read_plan(await self._answer(_request(_INSTRUCTIONS, instruction, priority)))
+        plan = read_plan(await self._answer(_request(_INSTRUCTIONS, instruction, priority)))
+        return plan and _with_own_numbers(plan, instruction)
 
     async def query(self, question: str, priority: int) -> Query | None:
         return read_query(await self._answer(_request(_QUESTIONS, question, priority)))
@@ -131,6 +135,16 @@ def read_plan(answer: str) -> Plan | None:
     if parts[1].endswith("empty") and thing in ("person", "room"):
         return Plan("person", "is there", 0, seconds)
     return Plan(thing, parts[1], max(count, 2) if parts[1].startswith("join") else count, seconds)
+
+
+def _with_own_numbers(plan: Plan, instruction: str) -> Plan:
+    """A small model makes up a wait now and then, and takes "more than five" for five."""
+    if not _MAY_BE_A_WAIT.search(instruction):
+        plan = replace(plan, seconds=0.0)
+    more = re.search(rf"more than ([\w-]+)\b(?! ?{_UNIT})", instruction.lower())
+    if more and str(plan.count) == str(_AMOUNTS.get(more[1], more[1])):
+        plan = replace(plan, count=plan.count + 1)
+    return plan
 
 
 def read_query(answer: str) -> Query | None:

@@ -11,11 +11,10 @@ from duplex_adapters.watcher.memory import Memory, Moment, Visit
 from duplex_adapters.watcher.plan import Query
 from duplex_adapters.watcher.postures import POSTURES
 from duplex_adapters.watcher.search import Search
-from duplex_adapters.watcher.senses import WHAT_HAPPENS, Senses
+from duplex_adapters.watcher.senses import SURE, SURE_OF_ACTION, WHAT_HAPPENS, Senses
 from duplex_adapters.watcher.tracks import PERSON
 
 _NOT_SEEN = "I did not see that"
-_SURE_OF_ACTION = 2.0
 _NEAR_S = 30.0
 _MOST_EARLIER = 2
 _ORDINALS = {"first": 0, "second": 1, "third": 2, "fourth": 3, "last": -1}
@@ -105,8 +104,12 @@ class Recall:
             and self._senses.labels_for(self._thing) == {PERSON}
         ):
             moment = await search.onset(POSTURES[self._action.kind])
-        elif moment := await search.moment_of(doing, _SURE_OF_ACTION):
-            moment = await search.edge(moment, doing, -1, _SURE_OF_ACTION)
+        elif self._action.words.startswith(("clos", "shut")):
+            if moment := await search.moment_of(opened := f"{self._thing} open", SURE_OF_ACTION):
+                last = await search.edge(moment, opened, 1, SURE)
+                moment = next((each for each in search.moments if each.time > last.time), None)
+        elif moment := await search.moment_of(doing, SURE_OF_ACTION):
+            moment = await search.edge(moment, doing, -1, SURE_OF_ACTION)
         if moment is None:
             return self._unseen()
         return Recollection(f"I saw that {self._told(moment.time)}.", moment.time, moment.frame)
@@ -114,6 +117,8 @@ class Recall:
     async def _count(self) -> Recollection:
         thing, kind, search = self._thing, self._action.kind, self._search
         if not self._senses.labels_for(thing):
+            if kind is not Kind.THERE:
+                return Recollection(f"I cannot count how often that happens to {english.a(thing)}.")
             question = f"How many {english.plural(thing)} are there?"
             return await self._ask_of(
                 await search.moment_of(thing), question, note="I can count those only in one frame. "
@@ -138,7 +143,7 @@ class Recall:
         time, moment = self._time_of(visits[-1]), search.portrait(visits[-1])
         text = f"I saw {number}{did}{', the last' * (len(visits) > 1)} {self._told(time)}."
         if not (kind in _SIGHTINGS or is_peak):
-            text = f"I cannot count that. In all, {text}"
+            text += " That is all of them: I cannot count them by what they did."
         return Recollection(text, time, moment.frame if moment else None)
 
     def _chosen(self, visits: list[Visit]) -> Visit | None:

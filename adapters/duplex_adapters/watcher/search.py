@@ -31,7 +31,7 @@ class Search:
         doubtful = await self._likeliest([each for each in verdicts if verdicts[each] is None], thing)
         noes = 0
         for visit, part in doubtful[:_MOST_CHECKS]:
-            verdicts[visit] = await self._senses.score(is_there(thing), part) >= SURE
+            verdicts[visit] = await self._senses.shows(part, thing, SURE)
             if (noes := 0 if verdicts[visit] else noes + 1) == _ENOUGH_NOES and self._senses.embedder:
                 break
         else:

@@ -11,10 +11,10 @@ from duplex_adapters.watcher.english import a, is_there, noun_in
 from duplex_adapters.watcher.tracks import PERSON, Track
 from duplex_adapters.yes_no import YesNoQuestion
 
-LIKELY, SURE = 0.5, 1.5  # log-odds; a small model leans to yes
+LIKELY, SURE, SURE_OF_ACTION = 0.5, 1.2, 2.0  # log-odds; a small model leans to yes
 WHAT_HAPPENS = "Say in one short sentence what is happening."
 
-_PEOPLE = {PERSON, *"man woman child kid boy girl baby guy lady visitor customer pedestrian worker".split()}
+_PEOPLE = {PERSON, *"man woman child kid boy girl baby guy lady worker".split()}
 _VEHICLES = {"car", "truck", "bus", "motorcycle"}
 _KINDS = {
     "vehicle": _VEHICLES,
@@ -68,7 +68,8 @@ class Senses:
         """Whether a track is such a thing, or None if it takes a look: from above, a car may be a "phone"."""
         labels = self.labels_for(thing)
         if label in labels:
-            return (" " not in thing and noun_in(thing) in (*labels, "vehicle")) or thing == label or None
+            is_plain = " " not in thing and noun_in(thing) in (*labels, "vehicle")
+            return (is_plain and label in (PERSON, *_VEHICLES)) or None
         return None if has_moved and PERSON not in (label, *labels) else False
 
     async def is_a(self, track: Track, thing: str, frame: Frame) -> bool:
@@ -77,8 +78,18 @@ class Senses:
             return verdict
         verdicts = self._verdicts.setdefault(track, {})
         if thing not in verdicts and not track.misses:
-            verdicts[thing] = await self.score(is_there(thing), await crop(frame, track.box)) > LIKELY
+            verdicts[thing] = await self.shows(await crop(frame, track.box), thing, LIKELY)
         return verdicts.get(thing, False)
+
+    async def shows(self, part: Frame, thing: str, enough: float) -> bool:
+        """Of a small crop the vision model is seldom sure. A weak yes to "red car" counts if the embedder
+        also finds it more like that than like any car."""
+        score, noun = await self.score(is_there(thing), part), noun_in(thing)
+        if not (0 < score < enough and self.embedder and " " in thing):
+            return score >= enough
+        picture = await self.embedder.embed(part)
+        such, plain = [await self.embedder.embed(f"a photo of {a(each)}.") for each in (thing, noun)]
+        return bool(picture @ such > picture @ plain)
 
     async def find(self, thing: str, frame: Frame) -> Box | None:
         """Roughly where it is: first the likeliest of five strips, and then of three parts of that."""

@@ -128,12 +128,20 @@ async def test_a_state_is_timed_and_weighed_against_its_opposite():
     assert times == pytest.approx([55], abs=1)
 
 
+class Shortsighted(ColorDetector):
+    async def detect(self, frame):
+        return [each for each in await super().detect(frame) if each.box.height > each.box.width]
+
+
+@pytest.mark.parametrize("detector", [ColorDetector, Shortsighted])
 @in_virtual_time
-async def test_a_fall_is_seen_and_sitting_down_is_not_one():
+async def test_a_fall_is_seen_even_if_the_detector_loses_them_and_sitting_down_is_not_one(detector):
     def scene(t):
         return sitting_down(t) if t < 6 else street(("person", 100, 120, 48, 16))
 
-    assert await alert_times("1 person; is falling", scene, 9) == pytest.approx([6], abs=1)
+    assert await alert_times("1 person; is falling", scene, 20, detector=detector()) == pytest.approx(
+        [6.5], abs=1
+    )
 
 
 @in_virtual_time

@@ -5,9 +5,11 @@ import random
 import numpy as np
 import pytest
 
+from duplex import as_engine
 from duplex.vision import Box, Detection
-from duplex_adapters.watcher.plan import COMMENTARY, Plan, read_plan
+from duplex_adapters.watcher.plan import COMMENTARY, Plan, Planner, read_plan
 from duplex_adapters.watcher.tracks import Tracker
+from tests.support.fakes import FakeModel
 from tests.support.scenes import is_plan
 from tests.support.street import play, street, street_seer, watching
 from tests.support.virtual_time import in_virtual_time
@@ -33,6 +35,20 @@ PIECES = """0,1,2,99999,person,the,a,my,car,door,with,in,is,starts,leaves,toward
 )
 def test_a_restatement_is_read(answer, plan):
     assert read_plan(answer) == plan
+
+
+@pytest.mark.parametrize(
+    ("instruction", "count", "seconds"),
+    [
+        ("when a crowd is there", 5, 0),
+        ("more than five people", 6, 0),
+        ("five people for more than 5 s", 5, 9),
+    ],
+)
+@in_virtual_time
+async def test_a_plan_keeps_to_the_instructions_own_numbers(instruction, count, seconds):
+    plan = await Planner(as_engine(FakeModel("5 person; is there; 9 seconds"))).plan(instruction, 0)
+    assert (plan.count, plan.seconds) == (count, seconds)
 
 
 @pytest.mark.parametrize("seed", range(4))

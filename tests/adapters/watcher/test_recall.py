@@ -35,7 +35,7 @@ async def test_each_kind_of_question_gets_its_time_and_frame():
         ("how many; person; coming in", "I saw 2 people come in", (40, 41), "person"),
         ("how many; cars", "I saw 3 cars", (20, 24), "car"),
         ("how many; green car", "I saw 2 green cars", (20, 24), "green car"),
-        ("how many; person; falling", "I cannot count that", (40, 41), "person"),
+        ("how many; person; falling", "I cannot count them by what they did", (40, 41), "person"),
         ("how many; person; coming in; 18 seconds", "I saw 1 person", (40, 41), "person"),
         ("where; keys", "keys", (33, 45), "keys"),
         ("when; keys", "I saw keys", (33, 34), "keys"),
