@@ -58,7 +58,8 @@ class QuestionCase(BaseModel):
         if self.time:
             return self.time[0] <= time <= self.time[1]
         if self.count is not None:
-            return text.startswith(f"I saw {self.count} ")
+            is_of_things = "how many times" in self.question.lower() and "cannot count" in text
+            return text.startswith(f"I saw {self.count} ") and not is_of_things
         return any(word.lower() in text.lower() for word in self.words)
 
 

@@ -7,6 +7,7 @@ from enum import Enum
 _ROOMS = r"room|house|door|view|frame|scene|area|shop|picture|shot|sight"
 _PLACE = rf"(?: (?:in|into|to|at|from|of|through))?(?: (?:the|my))?(?: (?:{_ROOMS}))?"
 _GOES = r"(?:walk|go|went|mov|dr[io]v|r[au]n|head|rid|c[oa]m|travel|cross|step|pull)\w*"
+_IS_THERE = r"t?here|present|visible|seen|(?:al)?together|in total"
 _COMES = r"(?:show|turn)\w* up|com(?:es?|ing)|(?:enter|arriv|appear|return)\w*"
 _FLOOR = r"(?:on|to) (?:the )?(?:floor|ground)"
 _IS = r"is|are|stays|remains|(?:has|have) been"
@@ -17,7 +18,7 @@ _WHERE = r" (?P<detail>(?:on|in|at|by) .+)"
 class Kind(Enum):
     """Each value matches the action without its "is" or "starts". The first that fits counts."""
 
-    THERE = rf"(?:t?here|present|visible|seen|(?:al)?together|in total|join.*|wait\w*|loiter\w*|(?:hang\w* )?around|in)?{_PLACE}"
+    THERE = rf"(?:{_IS_THERE}|join.*|wait\w*|loiter\w*|(?:hang\w* )?around|in)?{_PLACE}"
     ABSENT = r"absent|missing|not (?:there|here|present|visible)"
     ARRIVES = rf"(?:{_GOES} (?:in|into|back)|{_COMES}){_PLACE}"
     PASSES = r"pass\w*(?: by)?|(?:\w+ )?(?:by|past|through)(?: (?:the )?camera)?"

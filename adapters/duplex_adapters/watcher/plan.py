@@ -67,6 +67,9 @@ _ENGLISH = RbnfEngine.for_language("en")
 _AMOUNTS = {"half an": 0.5, "half a": 0.5, "an": 1, "a": 1} | {
     _ENGLISH.format_number(n).text: n for n in range(1, 61)
 }
+_NUMBERS = "|".join(word for word in _AMOUNTS if not word.startswith(("a", "half")))
+_COUNTED = re.compile(rf"(?:(more than)|at least|there are) ([0-9]{{1,4}}|{_NUMBERS})\b(?! ?{_UNIT})")
+_ACROSS = re.compile("left to right|right to left")
 _SPELLED = re.compile(rf"(?<![\w-])({'|'.join(_AMOUNTS)})(?= {_UNIT}(?! \w))")
 
 
@@ -138,12 +141,16 @@ def read_plan(answer: str) -> Plan | None:
 
 
 def _with_own_numbers(plan: Plan, instruction: str) -> Plan:
-    """A small model makes up a wait now and then, and takes "more than five" for five."""
-    if not _MAY_BE_A_WAIT.search(instruction):
+    """A small model now and then makes up a wait, drops a count, or swaps left and right."""
+    words = instruction.lower()
+    if not _MAY_BE_A_WAIT.search(words):
         plan = replace(plan, seconds=0.0)
-    more = re.search(rf"more than ([\w-]+)\b(?! ?{_UNIT})", instruction.lower())
-    if more and str(plan.count) == str(_AMOUNTS.get(more[1], more[1])):
-        plan = replace(plan, count=plan.count + 1)
+    if plan.count and (counted := _COUNTED.search(words)):
+        count = int(_AMOUNTS.get(counted[2], counted[2]))
+        if plan.count in (1, count):
+            plan = replace(plan, count=count + bool(counted[1]))
+    if way := _ACROSS.search(words):
+        plan = replace(plan, action=_ACROSS.sub(way[0], plan.action))
     return plan
 
 

@@ -51,6 +51,14 @@ async def test_a_plan_keeps_to_the_instructions_own_numbers(instruction, count, 
     assert (plan.count, plan.seconds) == (count, seconds)
 
 
+@in_virtual_time
+async def test_a_dropped_count_and_a_swapped_way_are_put_right():
+    planner = Planner(as_engine(FakeModel("1 car; goes right to left")))
+    assert await planner.plan("if there are 3 cars going left to right", 0) == Plan(
+        "car", "goes left to right", 3
+    )
+
+
 @pytest.mark.parametrize("seed", range(4))
 @in_virtual_time
 async def test_no_restatement_stops_the_watching(seed):
