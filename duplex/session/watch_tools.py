@@ -62,7 +62,7 @@ class WatchTools(Toolset):
         return f"Okay, I have cancelled this one: {meant.instruction}"
 
     def _list(self) -> str:
-        lines = [f"{each.name}: {each.instruction.rstrip('.')}." for each in self._watches.all]
+        lines = [f"{each.name}: {each.instruction.rstrip('.?!')}." for each in self._watches.all]
         return " ".join(["You asked for this.", *lines]) if lines else "I am not watching for anything."
 
 

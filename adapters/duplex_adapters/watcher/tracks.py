@@ -18,7 +18,8 @@ _SAME_THING = 0.6  # of two boxes' union
 _PART_OF = 0.9  # of the smaller box
 _REACH = 1.0  # in the thing's own sizes, from where it was expected
 _GONE_S, _GONE_MISSES = 0.9, 2
-_HIDDEN_S = 6.0  # what is lost away from the picture's sides may come out again
+# What is lost away from the picture's sides may come out again. If it was going, that may be a door.
+_HIDDEN_S, _PASSING_S, _GOING = 6.0, 2.5, 0.4
 _SIDE = 0.02
 _PATH_S, _LOST_PATH_S = 4.0, 12.0
 _MOVED, _GROWN = 0.8, 2.5  # of its own size, and of its area
@@ -76,7 +77,10 @@ class Track:
     def may_return(self, time: float) -> bool:
         """Whether it is present, or may be only hidden."""
         went_out = self.has_moved and self.is_at_side
-        return not self.is_gone or (time - self.last < _HIDDEN_S and not went_out)
+        was_going = math.dist(_center(self.path[0][1]), _center(self.box)) > _GOING * _size(self.box)
+        return not self.is_gone or (
+            time - self.last < (_PASSING_S if was_going else _HIDDEN_S) and not went_out
+        )
 
     def see(self, time: float, found: Detection, colors: Vector) -> None:
         self.is_sure |= found.score >= _SURE
