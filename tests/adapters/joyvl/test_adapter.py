@@ -427,7 +427,7 @@ async def test_a_question_that_was_cut_off_is_not_remembered_as_delegated():
         "</response> Let me find out. </delegation> Which breed of dog is it?", pieces=".", step=0.1
     )
     async with Call(model, adapter=JoyVLDuplexAdapter(model, delegation=FunctionBridge(helper))) as call:
-        for text in ("Which breed?", "Never mind."):
+        for text in ("Which breed?", "And the cat?"):
             call.session.push_text(text)
             await asyncio.sleep(5)
     assert model.last_prompt[2] == ("assistant", "</response> Let me find out.") and not call.of(
