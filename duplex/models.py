@@ -161,7 +161,7 @@ class Models(Resource):
         observers = [await self._cleanup.enter_async_context(each) for each in _observers(self)]
         factory = choose_adapter(self)
         engine = await choose_engine(self, factory)
-        senses = choose_senses(self)
+        senses = {name: choose_sense(self, name) for name in wanted_senses(self)}
         stt, tts, fallbacks = choose_recognizer(self), choose_synthesizer(self), self.fallbacks
         patience = max(PATIENCE_S, self.timeout / 2) if self.thinking else PATIENCE_S
         if fallbacks.llm:
@@ -257,24 +257,22 @@ def _observers(models: Models) -> list[Recorder | Tracing]:
     return observers + ([] if models.trace == "off" else [Tracing(with_words=models.trace == "words")])
 
 
-def choose_eyes(models: Models) -> Engine | None:
-    eyes = (DEFAULT_VLM if models.is_embedded else None) if models.eyes == "auto" else models.eyes
-    if not isinstance(eyes, str):
-        return eyes
-    return HttpEngine(eyes, timeout=models.timeout) if is_url(eyes) else TorchEngine(eyes)
-
-
-def choose_senses(models: Models) -> dict[str, Resource]:
+def wanted_senses(models: Models) -> dict[str, str | Resource]:
     """The models beside the chat model, by the names of the adapter's arguments."""
-    senses: dict[str, Resource | None] = {"eyes": (eyes := choose_eyes(models))}
-    for name, default, kind in (
-        ("detector", DEFAULT_DETECTOR, TorchDetector),
-        ("embedder", DEFAULT_EMBEDDER, TorchEmbedder),
-    ):
+    eyes = (DEFAULT_VLM if models.is_embedded else None) if models.eyes == "auto" else models.eyes
+    senses: dict[str, str | Resource | None] = {"eyes": eyes}
+    for name, default in (("detector", DEFAULT_DETECTOR), ("embedder", DEFAULT_EMBEDDER)):
         chosen = getattr(models, name)
-        chosen = (default if models.is_embedded and eyes else None) if chosen == "auto" else chosen
-        senses[name] = kind(chosen) if isinstance(chosen, str) else chosen
+        senses[name] = (default if models.is_embedded and eyes else None) if chosen == "auto" else chosen
     return {name: sense for name, sense in senses.items() if sense}
+
+
+def choose_sense(models: Models, name: str) -> Resource:
+    if not isinstance(sense := wanted_senses(models)[name], str):
+        return sense
+    if name == "eyes":
+        return HttpEngine(sense, timeout=models.timeout) if is_url(sense) else TorchEngine(sense)
+    return TorchDetector(sense) if name == "detector" else TorchEmbedder(sense)
 
 
 def choose_adapter(models: Models) -> AdapterFactory:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
@@ -35,10 +36,11 @@ from duplex.models import (
     choose_adapter,
     choose_bridges,
     choose_engine,
-    choose_eyes,
     choose_recognizer,
+    choose_sense,
     choose_synthesizer,
     own_agent,
+    wanted_senses,
     with_language_of,
 )
 from duplex.session.config import ReplyOptions
@@ -48,6 +50,7 @@ from duplex.tools import Toolset
 from duplex.transports.webrtc.microphone import OpusMicrophone
 from duplex.transports.webrtc.speaker import OpusSpeaker
 from duplex.turns.vad import WINDOW, SileroDetector
+from duplex.vision import Detector, Embedder
 
 logger = logging.getLogger(__name__)
 
@@ -108,8 +111,7 @@ class Checkup:
             "whole turn": self._try_turn,
             "WebRTC codecs": _try_codecs,
         }
-        if self._models.eyes not in ("auto", None) or (self._models.eyes and self._models.is_embedded):
-            trials["eyes"] = self._try_eyes
+        trials |= {name: functools.partial(self._try_sense, name) for name in wanted_senses(self._models)}
         fallbacks = self._models.fallbacks
         behind = Checkup(fallbacks, self._cleanup)
         trials |= {"chat fallback": behind._try_chat_model} if fallbacks.llm else {}
@@ -147,16 +149,22 @@ class Checkup:
         names = [*agent.functions, *(tool.name for bridge in bridges for tool in bridge.tools)]
         return f"it loaded, with {', '.join(names) or 'no tools'}"
 
-    async def _try_eyes(self) -> str:
-        eyes = choose_eyes(self._models)
-        assert eyes
-        await self._cleanup.enter_async_context(eyes)
+    async def _try_sense(self, name: str) -> str:
+        sense = await self._cleanup.enter_async_context(choose_sense(self._models, name))
         picture = Frame(np.full((64, 64, 3), (255, 0, 0), np.uint8))
-        request = Request(
-            [Message("user", [picture, "What color is this?"])], Sampling(max_tokens=_MOST_TOKENS)
-        )
-        async with self._in_time(), contextlib.aclosing(eyes(request)) as deltas:
-            return f"of a red picture, it said {_quoted(''.join([delta.text async for delta in deltas]))}"
+        async with self._in_time():
+            if isinstance(sense, Detector):
+                await sense.detect(picture)
+                return f"it took a picture, and knows {len(sense.labels)} kinds of thing"
+            if isinstance(sense, Embedder):
+                likeness = await sense.embed(picture) @ await sense.embed("red")
+                return f'a red picture and "red" have a likeness of {likeness:.2f}'
+            assert isinstance(sense, Engine)
+            question = Message("user", [picture, "What color is this?"])
+            async with contextlib.aclosing(
+                sense(Request([question], Sampling(max_tokens=_MOST_TOKENS)))
+            ) as deltas:
+                return f"of a red picture, it said {_quoted(''.join([delta.text async for delta in deltas]))}"
 
     async def _try_adapter(self) -> str:
         self._factory = choose_adapter(self._models)

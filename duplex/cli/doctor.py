@@ -23,8 +23,12 @@ _FLAGS = {
     "voice fallback": "--tts-fallback",
 }
 _CURES = {
+    "agent": "Check the agent's file.",
     "adapter": "Check --adapter and --adapter-arg.",
     "tool call": "Choose a model that was trained to call tools.",
+    "eyes": "Check --eyes.",
+    "detector": "Check --detector.",
+    "embedder": "Check --embedder.",
     "voice detector": "Reinstall faster-whisper and onnxruntime.",
     "whole turn": "Each part works alone: check that --adapter suits them, or raise --timeout.",
     "WebRTC codecs": "Reinstall av from its wheel. Calls over WebSocket do not need them.",

@@ -27,9 +27,8 @@ async def doctor(server, *arguments, **options):
     for line in out.splitlines():
         part, verdict, detail = re.fullmatch(r"(.+?) +(ok|skipped|BROKEN) +(.+)", line).groups()
         lines[verdict][part] = detail
-    assert len(out.splitlines()) == 10 + " ".join(arguments).count("-fallback ") and status == bool(
-        lines["BROKEN"]
-    )
+    more = re.findall(r"-(fallback|agent|eyes|detector|embedder) ", " ".join(arguments))
+    assert len(out.splitlines()) == 10 + len(more) and status == bool(lines["BROKEN"])
     assert not status or err.endswith(f"duplex: error: broken: {', '.join(lines['BROKEN'])}\n")
     return lines
 
@@ -153,3 +152,8 @@ async def test_a_fallback_is_tried_by_itself(model_server, part):
         lines = await doctor(model_server, f"{flag}-fallback", bad.url)
     ((name, detail),) = lines["BROKEN"].items()
     assert "fallback" in name and f"{flag}-fallback-key" in detail and "whole turn" in lines["ok"]
+
+
+@pytest.mark.parametrize("part", ["agent", "eyes", "detector", "embedder"])
+async def test_a_part_that_only_some_calls_have_is_named_too(model_server, tmp_path, part):
+    assert_only_broken(await doctor(model_server, f"--{part}", str(tmp_path)), part, "Check ")
