@@ -17,8 +17,6 @@ _QUICK_PLAN_S = 0.5
 
 
 class Following:
-    """`failure` is the first since its owner last cleared it."""
-
     def __init__(self, reader: Engine, senses: Senses) -> None:
         self._reader, self._senses = reader, senses
         self._postures = Postures(senses) if senses.embedder else None
@@ -26,11 +24,17 @@ class Following:
         self._monitors: dict[Watch, Monitor] = {}
         self._set_at: dict[Watch, View] = {}  # until its monitor has seen that
         self._language: str | None = None
-        self.failure: DuplexError | None = None
+        self._failed_check: DuplexError | None = None
+        self._failed_plans: dict[Watch, DuplexError] = {}
 
     @property
     def needs_tracks(self) -> bool:
         return any(each.is_quick for each in self._monitors.values())
+
+    def take_failure(self) -> DuplexError | None:
+        """The first since it was last asked. A plan's failure stands while it is tried again."""
+        failure, self._failed_check = self._failed_check, None
+        return failure or next(iter(self._failed_plans.values()), None)
 
     def has_news(self, session: SessionView) -> bool:
         """Whether an instruction is new, or has just got its plan."""
@@ -44,6 +48,7 @@ class Following:
                 task.cancel()
             self._monitors.pop(watch, None)
             self._set_at.pop(watch, None)
+            self._failed_plans.pop(watch, None)
         for watch in (new := self._unplanned(session)):
             self._set_at.setdefault(watch, view)
             self._planning[watch] = session.spawn(self._plan(watch))
@@ -66,7 +71,7 @@ class Following:
                         text = await translated(self._reader, text, watch.instruction, self._language)
                     yield OutputChunk(text, watch=watch, frame=view.frame if only_quick else None)
             except DuplexError as error:
-                self.failure = self.failure or error
+                self._failed_check = self._failed_check or error
             while self._senses.used:
                 yield OutputChunk(usage=self._senses.used.pop(0), watch=watch)
 
@@ -80,7 +85,8 @@ class Following:
             if plan and isinstance(monitor, Alarm):
                 monitor.text = await translated(self._reader, monitor.text, watch.instruction, self._language)
             self._monitors[watch] = monitor
+            self._failed_plans.pop(watch, None)
         except DuplexError as error:
-            self.failure = self.failure or error
+            self._failed_plans[watch] = error
         finally:
             self._planning.pop(watch, None)

@@ -65,8 +65,7 @@ class VideoWatcher:
             await following.update(session, view)
             async for chunk in following.check(view):
                 yield chunk
-            if failure := following.failure:
-                following.failure = None
+            if failure := following.take_failure():
                 raise failure
             if is_turn:
                 self._cadence.take(time)

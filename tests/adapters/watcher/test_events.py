@@ -290,6 +290,26 @@ async def test_trouble_with_one_instruction_costs_another_no_alert(trouble):
     )
 
 
+@pytest.mark.parametrize("delay", [0, 2])
+@pytest.mark.parametrize("part", ["plan", "look"])
+@in_virtual_time
+async def test_watching_is_failing_from_the_first_failure_until_the_model_is_back(part, delay):
+    model, clock = street_seer(), asyncio.get_running_loop().time
+    back_at = clock() + 15
+
+    async def generate(request):
+        if clock() < back_at and is_plan(request) == (part == "plan"):
+            await asyncio.sleep(delay)
+            raise ModelError("down")
+        async for delta in model(request):
+            yield delta
+
+    async with watching("1 dog; is there", model=generate) as session:
+        await film(session, visitors, 25, rate=5)
+        states = [each.state for each in session.poll() if isinstance(each, events.WatchChanged)]
+    assert states == ["waiting_for_video", "on", "failing", "on"]
+
+
 @pytest.mark.parametrize("plan", ["1 person; comes in", "1 keys; appears"])
 @in_virtual_time
 async def test_what_comes_while_the_plan_is_being_made_is_not_missed(plan):
