@@ -7,7 +7,6 @@ and slow work goes to tasks that report back through callbacks.
 import asyncio
 import contextlib
 import functools
-import itertools
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -35,12 +34,12 @@ from duplex.session.role import Briefing, Role
 from duplex.session.stopwatch import Stopwatch
 from duplex.session.tasks import Hooks, Tasks
 from duplex.session.toolbox import Toolbox
-from duplex.session.transcripts import needs_transcript
+from duplex.session.views import Views
 from duplex.session.voices import voice_for
 from duplex.session.watch_tools import WatchTools
 from duplex.session.watcher import Watcher
 from duplex.speech import Recognizer, Synthesizer
-from duplex.tools import DELEGATE, ToolContext, Toolset
+from duplex.tools import Toolset
 from duplex.turns import signals
 from duplex.turns.floor import Floor
 from duplex.turns.rules import TurnDetection
@@ -51,7 +50,6 @@ _TRUNCATE_SLACK_S = 0.5
 _LAST_HOOKS_S = 1.0
 _SPEECH_LEVEL, _MANUAL_QUIET_S = 0.02, 1.2
 _AFTERTHOUGHT_S = 1.0  # for the user to go on, before a tool acts on their turn
-_MOST_PICTURES = 4
 
 
 class Driver:
@@ -69,12 +67,12 @@ class Driver:
         history: History,
         log: EventLog,
     ) -> None:
-        self._id, self._adapter, self._config = session_id, adapter, config
+        self._adapter, self._config = adapter, config
         self._history, self._log = history, log
         self.capability = adapter.capabilities()
         self.can_speak = self.capability.audio_out or synthesizer is not None
         self.can_hear = self.capability.audio_in or recognizer is not None
-        self._recognizer, self._synthesizer = recognizer, synthesizer
+        self._synthesizer = synthesizer
         self._clock = asyncio.get_running_loop().time
         self.tasks = tasks = Tasks(log)
         self._hooks = hooks = Hooks(tasks, log)
@@ -111,7 +109,14 @@ class Driver:
         self._microphone = self._ears.microphone
         self._ears.configure(config)
         self.toolbox = Toolbox(
-            toolsets, history, log, tasks, remarks, lambda: self._config, self._context, lambda: self.language
+            toolsets,
+            history,
+            log,
+            tasks,
+            remarks,
+            lambda: self._config,
+            lambda: self._views.for_tools(),
+            lambda: self.language,
         )
         sounds = self._microphone.sounds
         self.watcher = Watcher(adapter, self._view, log, tasks, hooks, sounds, remarks, self.toolbox)
@@ -119,6 +124,9 @@ class Driver:
         watch_tools = WatchTools(self.watcher, lambda: self.language)
         self.toolbox.add_fallback(watch_tools)
         self._briefing = Briefing(self.toolbox, config.instructions, watch_tools.tools, self.capability)
+        self._views: Views = Views(
+            session_id, history, self.watcher, self._briefing, self.toolbox, tasks, recognizer
+        )
         log.listen(self._tell_adapter_of_input)
         self._stop_ticking = tick.subscribe(self._tick)
 
@@ -332,42 +340,7 @@ class Driver:
     # What the adapter and the tools see.
 
     def _view(self, last: Item | None = None, options: ReplyOptions | None = None) -> SessionView:
-        """`last` is an item that is not in the history yet."""
-        config, watcher, stt = self._config, self.watcher, self._recognizer
-        watches = watcher.watches
-        items = self._history.items + ((last,) if last else ())
-        is_told = options is None and any(item.result and item.bridged for item in items[-1:])
-        options = options or ReplyOptions()
-        if options.items is not None:  # one from the history may have got its words since
-            items = tuple(
-                self._history.get(i.id) if needs_transcript(i) and i.id in self._history else i
-                for i in options.items
-            )
-        tokens = options.max_output_tokens or config.max_output_tokens
-        brief = self._briefing.brief(config, options, watcher.video.has_camera or bool(watches.all))
-        return SessionView(
-            id=self._id,
-            items=items,
-            frame=watcher.video.frame,
-            time=watcher.video.time,
-            instructions=brief.instructions,
-            window=watcher.reel.frames if watches.all else (),
-            video_since=watcher.video.since,
-            waits_for_looks=watcher.is_awaited,
-            has_camera=watcher.video.has_camera,
-            watches=watches.all,
-            watch_revision=watches.revision,
-            max_output_tokens=None if tokens == "inf" else tokens,
-            tools=brief.tools,
-            must_call=brief.must_call and not is_told,  # or each result would force a call
-            can_delegate=self.toolbox.find(DELEGATE.name) is not None and not options.is_aside,
-            add_watch=(lambda _: None) if options.is_aside else watches.add,
-            set_watch=(lambda _: None) if options.is_aside else watches.set,
-            spawn=self.tasks.spawn,
-            recognize=functools.partial(stt.transcribe, language=config.language) if stt else None,
-            language=config.language,
-            examples=brief.examples,
-        )
+        return self._views.of_call(self._config, last, options)
 
     async def _settled_view(self, options: ReplyOptions) -> SessionView:
         await self._ears.transcripts.ready()
@@ -376,11 +349,6 @@ class Driver:
     def _clients_tools(self, options: Cause | None) -> Sequence[Tool]:
         tools = options.tools if isinstance(options, ReplyOptions) else None
         return self._config.tools if tools is None else tools
-
-    def _context(self) -> ToolContext:
-        pictures = (frame for item in reversed(self._history.items) for frame in reversed(item.frames))
-        frames = self.watcher.video.recent or tuple(itertools.islice(pictures, _MOST_PICTURES))[::-1]
-        return ToolContext(self._id, frames)
 
     def _tell_adapter_of_input(self, event: SessionEvent) -> None:
         async def tell(item_id: str) -> None:
