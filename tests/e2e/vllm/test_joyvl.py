@@ -61,7 +61,7 @@ def of(log, kind):
 
 async def test_silence_makes_no_reply(engine, forcing):
     log = await watch(JoyVLDuplexAdapter(engine, sampling=forcing("</silence>", " Hello")), frames=3)
-    assert [type(event) for event in log] == [events.WatchChanged] + [events.Looked] * 3
+    assert [type(event) for event in log] == [events.WatchChanged] * 2 + [events.Looked] * 3
 
 
 async def test_a_response_is_spoken_and_its_repeats_are_not(engine, forcing):

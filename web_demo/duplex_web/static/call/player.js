@@ -32,6 +32,7 @@ export class Player {
       this.#onPlaying(this.#sources.size > 0);
     };
     this.#sources.add(source);
+    this.#onPlaying(true);
     if (this.#playsUntil < context.currentTime) {
       this.#playsUntil = Math.ceil((context.currentTime + CUSHION_S) * context.sampleRate) / context.sampleRate;
     }
