@@ -9,6 +9,7 @@ from typing import Any
 
 from duplex.chat import Example, Tool, ToolCall, Usage
 from duplex.conversation import Item
+from duplex.errors import DuplexError
 from duplex.media import Audio, Frame
 from duplex.tools import Toolset
 
@@ -50,6 +51,7 @@ class OutputChunk:
     `call` calls one of the session's tools. `delegation` is short for a call of `delegate`.
     With `watch`, the text is a whole alert, for that one of `session.watches`.
     Its `frame` is then one of `session.window`, if it is not about the newest.
+    With an `error` as well, that instruction could not be checked.
     """
 
     text: str = ""
@@ -59,6 +61,7 @@ class OutputChunk:
     usage: Usage | None = field(default=None, kw_only=True)
     watch: Watch | None = field(default=None, kw_only=True)
     frame: Frame | None = field(default=None, kw_only=True)
+    error: DuplexError | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -164,10 +164,14 @@ class AsideEnded:
 
 @dataclass(frozen=True)
 class WatchChanged:
-    """The standing instructions are now these, or their state has changed."""
+    """The standing instructions are now these, or their state has changed.
+
+    `failing` names those that cannot be checked, while the others are on.
+    """
 
     watches: tuple[Watch, ...]
     state: WatchState
+    failing: frozenset[str] = frozenset()
 
     @property
     def instruction(self) -> str | None:

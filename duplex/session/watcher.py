@@ -27,6 +27,7 @@ _REPORT_AGAIN_S = 30.0  # a model that is down fails on every frame
 
 # It takes an alert's text, its instruction's name, and its frame if that is not the newest.
 _Raise = Callable[[str, str | None, Frame | None], Awaitable[None]]
+_Unchecked = dict[Watch, DuplexError]
 
 
 class Watcher:
@@ -53,6 +54,7 @@ class Watcher:
         self._looking: asyncio.Task[None] | None = None
         self._remark: Remark | None = None
         self._failure: Exception | None = None
+        self._unchecked: set[Watch] = set()  # those that the failure is of, if the adapter has named them
         self._reported = -math.inf
         self._failed_sound: Sound | None = None  # it is tried once more
         self.dropped = self._waiters = 0
@@ -95,8 +97,13 @@ class Watcher:
         self._look_again()
 
     def _report_state(self) -> None:
-        is_waiting = not (self.video.frame or self.capability.listens)
-        self.watches.report("waiting_for_video" if is_waiting else "failing" if self._failure else "on")
+        failing = frozenset(each.name for each in self.watches.all if each in self._unchecked)
+        if not (self.video.frame or self.capability.listens):
+            self.watches.report("waiting_for_video")
+        elif self._failure and self._unchecked and len(failing) < len(self.watches.all):
+            self.watches.report("on", failing)
+        else:
+            self.watches.report("failing" if self._failure else "on")
 
     def _look_again(self) -> None:
         self._unwatched = self.capability.proactive
@@ -150,15 +157,17 @@ class Watcher:
         while self._has_work:
             await self._hooks.caught_up()
             try:
-                await (self._listen() if self._has_sound else self._look())
+                unchecked = await (self._listen() if self._has_sound else self._look())
+                failure: Exception | None = next(iter(unchecked.values()), None)
             except Exception as error:
-                self._fail(error)
+                unchecked, failure = {}, error
+            self._failure, self._unchecked = failure, set(unchecked)
+            self._report_state()
+            if failure:
+                self._report(failure)
                 await asyncio.sleep(_REST_AFTER_FAILURE_S)
-            else:
-                self._failure = None
-                self._report_state()
 
-    async def _look(self) -> None:
+    async def _look(self) -> _Unchecked:
         async def raise_alert(text: str, name: str | None, earlier: Frame | None) -> None:
             shown, time = (earlier, earlier.time or 0) if earlier else (frame, view.time)
             assert shown
@@ -168,10 +177,11 @@ class Watcher:
                 self.reel.stop()
 
         self._unwatched, view = False, self._view()
-        if frame := view.frame:
-            await self._read(self._adapter.watch(view), view, view.time, raise_alert)
+        if not (frame := view.frame):
+            return {}
+        return await self._read(self._adapter.watch(view), view, view.time, raise_alert)
 
-    async def _listen(self) -> None:
+    async def _listen(self) -> _Unchecked:
         """Unlike frames, sounds wait their turn: glass breaks only once."""
 
         async def raise_alert(text: str, name: str | None, _: Frame | None) -> None:
@@ -179,7 +189,7 @@ class Watcher:
 
         sound, view = self._sounds.unchecked.popleft(), self._view()
         try:
-            await self._read(self._adapter.listen(view, sound.audio), view, sound.began, raise_alert)
+            return await self._read(self._adapter.listen(view, sound.audio), view, sound.began, raise_alert)
         except asyncio.CancelledError:
             self._put_back(sound, view)
             raise
@@ -195,19 +205,22 @@ class Watcher:
 
     async def _read(
         self, finding: AsyncIterator[OutputChunk], view: SessionView, time: float, raise_alert: _Raise
-    ) -> None:
+    ) -> _Unchecked:
         """Text that names no instruction is one alert, which may be spoken before it has all come."""
         only = view.watches[0] if len(view.watches) == 1 else None
+        unchecked: _Unchecked = {}
         try:
             async with reading(finding, self.timeout) as chunks:
                 async for chunk in chunks:
-                    if chunk.watch:
+                    if chunk.watch and chunk.error:
+                        unchecked[chunk.watch] = chunk.error
+                    elif chunk.watch:
                         if chunk.watch in self.watches.all and (text := chunk.text.strip()):
                             self._start_remark(text, chunk.watch).finish()
                             # Or `hold` could cancel it between the remark and the event.
                             await asyncio.shield(raise_alert(text, chunk.watch.name, chunk.frame))
                     elif self.watches.revision != view.watch_revision:
-                        return
+                        return unchecked
                     elif self._remark:
                         self._remark.add(chunk.text)
                     elif chunk.text.strip():
@@ -218,6 +231,7 @@ class Watcher:
                         self._log.append(Looked(time, chunk.usage))
             if self._remark:
                 await raise_alert(self._remark.text.strip(), only.name if only else None, None)
+            return unchecked
         finally:
             if self._remark:
                 self._remark.finish()
@@ -229,9 +243,7 @@ class Watcher:
         self._remarks.add(remark)
         return remark
 
-    def _fail(self, error: Exception) -> None:
-        self._failure, now = error, asyncio.get_running_loop().time()
-        self._report_state()
-        if now >= self._reported + _REPORT_AGAIN_S:
+    def _report(self, error: Exception) -> None:
+        if (now := asyncio.get_running_loop().time()) >= self._reported + _REPORT_AGAIN_S:
             self._reported = now
             self._log.fail("watching", error)

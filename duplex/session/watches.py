@@ -20,6 +20,7 @@ class Watches:
         self._log, self._on_change = log, on_change
         self._numbers = itertools.count(1)
         self._state: WatchState = "on"
+        self._failing: frozenset[str] = frozenset()
         self.all: tuple[Watch, ...] = ()
         self.revision = 0
 
@@ -44,11 +45,11 @@ class Watches:
             raise InputError(f"no standing instruction is named {name!r}", code="watch_not_found")
         self._become(tuple(each for each in self.all if each.name != name))
 
-    def report(self, state: WatchState) -> None:
-        if state != self._state:
-            self._state = state
+    def report(self, state: WatchState, failing: frozenset[str] = frozenset()) -> None:
+        if (state, failing) != (self._state, self._failing):
+            self._state, self._failing = state, failing
             if self.all:
-                self._log.append(WatchChanged(self.all, state))
+                self._log.append(WatchChanged(self.all, state, failing))
 
     def _new(self, instruction: str, name: str | None) -> Watch:
         if not self._can_follow:
@@ -65,6 +66,7 @@ class Watches:
         return Watch(name, instruction.encode(errors="replace").decode())
 
     def _become(self, watches: tuple[Watch, ...]) -> None:
+        self._failing &= {each.name for each in watches if each in self.all}
         self.all, self.revision = watches, self.revision + 1
-        self._log.append(WatchChanged(watches, self._state))
+        self._log.append(WatchChanged(watches, self._state, self._failing))
         self._on_change()

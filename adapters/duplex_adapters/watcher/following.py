@@ -24,17 +24,11 @@ class Following:
         self._monitors: dict[Watch, Monitor] = {}
         self._set_at: dict[Watch, View] = {}  # until its monitor has seen that
         self._language: str | None = None
-        self._failed_check: DuplexError | None = None
         self._failed_plans: dict[Watch, DuplexError] = {}
 
     @property
     def needs_tracks(self) -> bool:
         return any(each.is_quick for each in self._monitors.values())
-
-    def take_failure(self) -> DuplexError | None:
-        """The first since it was last asked. A plan's failure stands while it is tried again."""
-        failure, self._failed_check = self._failed_check, None
-        return failure or next(iter(self._failed_plans.values()), None)
 
     def has_news(self, session: SessionView) -> bool:
         """Whether an instruction is new, or has just got its plan."""
@@ -58,7 +52,9 @@ class Following:
             )
 
     async def check(self, view: View, *, only_quick: bool = False) -> AsyncIterator[OutputChunk]:
-        """Yields the alerts, and the usage of each look by the vision model."""
+        """Yields the alerts, the errors, and the usage of each look by the vision model."""
+        for watch, failure in list(self._failed_plans.items()):  # it stands while the plan is tried again
+            yield OutputChunk(watch=watch, error=failure)
         for watch, monitor in sorted(self._monitors.items(), key=lambda each: not each[1].is_quick):
             if only_quick and not monitor.is_quick:
                 return
@@ -71,7 +67,7 @@ class Following:
                         text = await translated(self._reader, text, watch.instruction, self._language)
                     yield OutputChunk(text, watch=watch, frame=view.frame if only_quick else None)
             except DuplexError as error:
-                self._failed_check = self._failed_check or error
+                yield OutputChunk(watch=watch, error=error)
             while self._senses.used:
                 yield OutputChunk(usage=self._senses.used.pop(0), watch=watch)
 

@@ -47,10 +47,7 @@ class VideoWatcher:
         self._looked_at = self._changed_at = self._detected_at = -math.inf
 
     async def look(self, session: SessionView) -> AsyncIterator[OutputChunk]:
-        """Yields the alerts, and the usage of each look by the vision model. Cancelling it loses no alert.
-
-        If a model failed for one instruction, it raises that once the others have been checked.
-        """
+        """Yields what `Following.check` does. Cancelling it loses no alert."""
         assert session.frame
         following, time = self._following, session.time
         if session.video_since != self._video_since:
@@ -64,9 +61,8 @@ class VideoWatcher:
             view = await self._view(session, session.frame, time, is_turn)
             await following.update(session, view)
             async for chunk in following.check(view):
+                is_turn &= not chunk.error  # so that the frame is tried again
                 yield chunk
-            if failure := following.take_failure():
-                raise failure
             if is_turn:
                 self._cadence.take(time)
         elif embedder := self._senses.embedder:

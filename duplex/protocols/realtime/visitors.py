@@ -48,5 +48,5 @@ class HiddenTools:
             case events.ItemDeleted(item_id) if item_id in self._follows:
                 return None
             case events.TaskChanged():  # a client may know that it is waiting, though not for what
-                return replace(event, title="Working on it", result=None)
+                return replace(event, title="The agent's own work", result=None)
         return event

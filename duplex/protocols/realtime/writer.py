@@ -197,8 +197,10 @@ def _transcription(event: events.Transcribed, delta: str) -> Iterator[Json]:
 
 def _watching(event: events.SessionEvent) -> Iterator[Json]:
     match event:
-        case events.WatchChanged(watches, state):
-            listed = [asdict(each) | {"state": state} for each in watches]
+        case events.WatchChanged(watches, state, failing):
+            listed = [
+                asdict(each) | {"state": "failing" if each.name in failing else state} for each in watches
+            ]
             yield {"type": "duplex.watch.updated", "instruction": event.instruction, "watches": listed}
         case events.Alert(time, text) | events.SoundAlert(time, text):
             image = event.thumbnail.data_url if isinstance(event, events.Alert) else None

@@ -175,7 +175,7 @@ test("an agent that cannot hear asks for typing", () => {
 
 test("a model that refuses a watch's pictures is said not to see, whenever the watch fails", () => {
   const failing = play(START, watching(["1", "A cat", "failing"]));
-  assert.match(watchTroubleOf(failing, failing.watches[0]), /not answering/);
+  assert.match(watchTroubleOf(failing, failing.watches[0]), /nothing will be noticed/);
   const blind = playOn(failing, error("media_limit_exceeded", null, "server_error"));
   for (const words of [watchTroubleOf(blind, blind.watches[0]), pictureOf(blind)]) assert.match(words, /cannot see pictures/);
   const on = playOn(blind, watching(["1", "A cat"]));
@@ -233,4 +233,21 @@ test("a hang-up leaves a task's result unknown, and marks an alert whose clip ha
 test("a reply may have gone unheard in a stall over WebRTC, but not over a WebSocket", () => {
   const stalled = (link) => play(START, event("call.progressed", { phase: "connected", link }), reply("a", "So"), event("call.quality", { isPoor: true }));
   assert.deepEqual(["WebRTC", "WebSocket"].map((link) => stalled(link).captions[0].mayBeUnheard), [true, false]);
+});
+
+test("an instruction that fails alone says nothing of the others", () => {
+  const state = play(START, watching(["1", "A door"], ["2", "An oven", "failing"]));
+  assert.deepEqual(statuses(state), ["On", "Watching is failing"]);
+  assert.match(watchTroubleOf(state, state.watches[1]), /this one/);
+});
+
+test("a reply that is still playing when the call ends was cut off", () => {
+  const ended = (plays) => play(START, reply("a", "Once."), done("completed", [item("a", "assistant", "Once.")]), event("call.playing", { plays }), HANG_UP);
+  assert.deepEqual([true, false].map((plays) => ended(plays).captions[0].ending), ["call_ended", "completed"]);
+});
+
+test("words typed during a spoken turn come before it, as in the history", () => {
+  const speech = event("input_audio_buffer.speech_started", { item_id: "spoken" });
+  const state = play(START, speech, added("typed", "user", "No, three."), added("spoken", "user", "Two tickets."));
+  assert.deepEqual(texts(captionsOf(state)), ["No, three.", "Two tickets."]);
 });

@@ -37,7 +37,7 @@ export class Call {
 
   stopReply() {
     this.#connection.link.send({ type: "response.cancel" });
-    this.#connection.link.hush();
+    this.#connection.link.stopReply();
   }
 
   end() {

@@ -56,7 +56,7 @@ export class WebRtcLink {
   }
 
   /** The server holds the sound that is still to play. */
-  hush() {}
+  stopReply() {}
 
   setMicrophone(track) {
     return this.#senders.audio.replaceTrack(track);

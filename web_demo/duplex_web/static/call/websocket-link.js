@@ -21,6 +21,8 @@ export class WebSocketLink {
   #player;
   #capture;
   #filming;
+  #response = null; // the id of the one under way
+  #stopped = null;
 
   constructor(sound, listener) {
     this.#sound = sound;
@@ -52,12 +54,9 @@ export class WebSocketLink {
     if (this.#socket.readyState === WebSocket.OPEN) this.#socket.send(JSON.stringify(event));
   }
 
-  /** After a stall, sound is played late, and the server would take all of it as heard. */
-  hush() {
-    const { id, played, unplayed } = this.#player.stop();
-    if (unplayed < NOTABLE_S) return;
-    this.send({ type: "conversation.item.truncate", item_id: id, content_index: 0, audio_end_ms: Math.round(played * 1000) });
-    this.send({ type: "conversation.item.retrieve", item_id: id });
+  /** In a stall, the rest of the reply may be on its way already. */
+  stopReply() {
+    this.#stopped = { response: this.#response, heard: this.#hush(), missed: 0 };
   }
 
   async setMicrophone(track) {
@@ -95,13 +94,43 @@ export class WebSocketLink {
     return node;
   }
 
+  /** After a stall, sound is played late, and the server would take all of it as heard. */
+  #hush() {
+    const heard = this.#player.stop();
+    if (heard.unplayed >= NOTABLE_S) this.#truncate(heard.id, heard.played);
+    return heard;
+  }
+
+  #truncate(id, seconds) {
+    this.send({ type: "conversation.item.truncate", item_id: id, content_index: 0, audio_end_ms: Math.round(seconds * 1000) });
+    this.send({ type: "conversation.item.retrieve", item_id: id });
+  }
+
+  #play({ response_id: response, item_id: id, delta }) {
+    if (response !== this.#stopped?.response) return this.#player.play(id, delta, this.#replyRate);
+    this.#stopped.id = id;
+    this.#stopped.missed += atob(delta).length / 2 / this.#replyRate;
+  }
+
+  #finish({ id, status }) {
+    const stopped = this.#stopped;
+    this.#response = null;
+    if (status === "cancelled") this.#hush();
+    if (id !== stopped?.response || stopped.missed < NOTABLE_S) return;
+    this.#truncate(stopped.id, stopped.id === stopped.heard.id ? stopped.heard.played : 0);
+  }
+
   #receive(event) {
     const isCutIn =
       event.type === "input_audio_buffer.speech_started" ||
       (event.type === "conversation.item.added" && event.item.role === "user");
-    if (event.type === "response.created") this.#replyRate = event.response.audio.output.format.rate;
-    if (event.type === "response.output_audio.delta") this.#player.play(event.item_id, event.delta, this.#replyRate);
-    if (isCutIn || (event.type === "response.done" && event.response.status === "cancelled")) this.hush();
+    if (event.type === "response.created") {
+      this.#response = event.response.id;
+      this.#replyRate = event.response.audio.output.format.rate;
+    }
+    if (event.type === "response.output_audio.delta") this.#play(event);
+    if (event.type === "response.done") this.#finish(event.response);
+    if (isCutIn) this.#hush();
     this.#listener.onEvent(event);
   }
 }

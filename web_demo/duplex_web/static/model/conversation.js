@@ -6,7 +6,7 @@ const MOST_CAPTIONS = 500;
 const TRANSCRIPTION = "conversation.item.input_audio_transcription";
 
 export function followConversation(state, event, before) {
-  if (before.call && !state.call) return close(state);
+  if (before.call && !state.call) return close(state, before.call);
   if (!state.call) return;
   if (!before.call && state.captions.length) {
     state = { ...state, captions: added(state.captions, { id: `call_${state.calls}`, role: "break" }) };
@@ -35,8 +35,10 @@ function captionsAfter({ captions, call }, event) {
     case "conversation.item.added": {
       if (!["user", "assistant"].includes(item.role)) return;
       const text = textOf(item);
-      const isNew = !captions.some((caption) => caption.id === item.id);
-      const all = isNew ? added(captions, { id: item.id, role: item.role, text: "", isOpen: true, ...(call.isPoor && poorOn(call)) }) : captions;
+      // A spoken turn joins the history when it ends, so after anything that was typed meanwhile.
+      const draft = captions.find((caption) => caption.id === item.id);
+      const fresh = { id: item.id, role: item.role, text: "", isOpen: true, ...(call.isPoor && poorOn(call)) };
+      const all = added(without(captions, item.id), draft ?? fresh);
       return text ? finished(all, item.id, { text }) : withWords(all, item.id, true);
     }
     case `${TRANSCRIPTION}.delta`:
@@ -78,10 +80,11 @@ function poorOn({ link }) {
 }
 
 /** Words that were only a draft never stay, and no typed message is lost. */
-function close(state) {
+function close(state, { plays }) {
+  const playing = plays && state.captions.findLast(({ role }) => role === "assistant");
   const captions = state.captions
     .filter(({ isOpen, role, text }) => !isOpen || (role === "assistant" && text))
-    .map((caption) => (caption.isOpen ? { ...caption, isOpen: false, ending: "call_ended" } : caption));
+    .map((caption) => (caption.isOpen || (caption === playing && caption.ending === "completed") ? { ...caption, isOpen: false, ending: "call_ended" } : caption));
   if (captions.at(-1)?.role === "break") captions.pop();
   const texts = state.unsent.map(({ text }) => text);
   return { ...state, captions, unsent: [], drafts: handedBack(state.drafts, "message", texts) };

@@ -70,7 +70,7 @@ export function watchStatusOf(state, watch) {
 
 export function watchTroubleOf(state, watch) {
   if (watch.error) return watchRefusal(watch.error);
-  return watchStatusOf(state, watch) === "Watching is failing" ? lookFailure(state.call) : "";
+  return watchStatusOf(state, watch) === "Watching is failing" ? lookFailure(state.call, state.watches.some((each) => each.state === "on")) : "";
 }
 
 /** A reply shows once it has words: an apology or a holding phrase may never have any. */

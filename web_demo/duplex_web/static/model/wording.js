@@ -61,9 +61,10 @@ export const TASK_STATES = {
   unknown: { label: "No result", outcome: "The call ended before its result came." },
 };
 
-export function lookFailure({ refusesPictures }) {
+export function lookFailure({ refusesPictures }, areOthersOn) {
   if (refusesPictures) return `${NO_PICTURES} Nothing will be noticed.`;
-  return "The model is not answering, so nothing will be noticed until it does. The server's log has the cause.";
+  if (areOthersOn) return "The model gives no usable answer for this one, so it will not be noticed. If that lasts, try other words.";
+  return "The model gives no usable answer, so nothing will be noticed until it does. The server's log has the cause.";
 }
 
 export function recordedFailure(code) {
