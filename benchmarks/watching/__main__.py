@@ -82,7 +82,7 @@ async def measure(models: Models, name: str, kinds: list[str], is_live: bool = F
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", choices=["tuning", "more_tuning", "held_out"])
+    parser.add_argument("cases", choices=["tuning_1", "tuning_2", "tuning_3", "held_out"])
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
     parser.add_argument("--live", action="store_true")
     parser.add_argument("--llm", default=DEFAULT_LLM)

@@ -23,6 +23,7 @@ _RESULTS = dict.fromkeys(("opens", "opening", "opened"), "open") | dict.fromkeys
 _EDGES = {"top": Box(0.5, 0, 0.5, 0), "bottom": Box(0.5, 1, 0.5, 1)}
 _BECOMES = ("turns", "becomes", "gets", "goes", "comes")
 _LEAN = 1.0
+_UNLESS_DENIED = -0.75  # of where someone sits or lies, a small model is never sure
 _CAMERA = ("camera", PERSON, "you", "us")
 _MOTION = ("movement", "motion")
 
@@ -99,6 +100,9 @@ class _Builder:
 
     def _movement(self) -> Alarm | None:
         kind, senses, thing = self._action.kind, self._senses, self._thing
+        if kind is Kind.STILL and self._labels:
+            is_change = not (self._action.is_state or self._plan.seconds)
+            return Alarm(tracked.Still(senses, thing, is_change), self._clause)
         if kind not in (Kind.SIDEWAYS, Kind.TOWARD, Kind.AWAY):
             return None
         place = english.plain(self._action.detail)
@@ -119,13 +123,13 @@ class _Builder:
         if not (is_anyone and self._postures and action.kind in POSTURES):
             return None
         if action.kind is Kind.FALLS:
-            return Alarm(people.Fallen(self._postures), "someone has fallen")
+            return Alarm(people.Fallen(self._postures, self._senses), "someone has fallen")
         is_change = not (action.is_state or self._plan.seconds)
         posture: Condition = people.InPosture(
             self._postures, POSTURES[action.kind], max(1, self._count), is_change
         )
         if action.detail:
-            place = State(self._senses, f"Is the person {action.detail} in this image?", _LEAN)
+            place = State(self._senses, f"Is the person {action.detail} in this image?", _UNLESS_DENIED)
             posture = conditions.Both(posture, place)
         return Alarm(posture, self._clause)
 

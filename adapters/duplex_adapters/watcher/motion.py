@@ -1,5 +1,6 @@
 """Which way a track is going."""
 
+import itertools
 import math
 from collections.abc import Callable
 
@@ -13,6 +14,7 @@ _STEP, _LONG_STEP = 0.7, 0.12  # of the thing's own width, and of the picture's
 _NEARER, _NEAR = 1.3, 0.5  # of its width before, and of the picture's height
 _FEET_DOWN = 0.12  # of its own height
 _CLOSED = 0.25  # of the distance
+_JITTER = 0.15  # of its own width
 
 
 def is_heading(track: Track, heading: Heading) -> bool:
@@ -22,6 +24,16 @@ def is_heading(track: Track, heading: Heading) -> bool:
         return False
     last = boxes[-1 if len(boxes) < 3 else -2 :]
     return any(all(heading(earlier, box) for box in last) for earlier in boxes[: -len(last)])
+
+
+def still_since(track: Track) -> float:
+    """When it got to where it is, or as far back as its path goes."""
+    here = track.box
+
+    def is_here(step: tuple[float, Box]) -> bool:
+        return math.dist((step[1].x, step[1].y), (here.x, here.y)) <= _JITTER * here.width
+
+    return min(time for time, _ in itertools.takewhile(is_here, reversed(track.path)))
 
 
 def backward(heading: Heading) -> Heading:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from duplex.vision import Box
 from duplex_adapters.watcher.conditions import Condition, View
-from duplex_adapters.watcher.postures import LYING, Posture, posture_of, where_lying
+from duplex_adapters.watcher.postures import LYING, Posture, posture_of, shape_of, where_lying
 from duplex_adapters.watcher.senses import SURE_OF_ACTION, Senses
 from duplex_adapters.watcher.tracks import PERSON, Track
 
@@ -14,6 +14,7 @@ _AGAIN_S = 5.0
 _MOST_PEOPLE = 4  # whose postures one look judges
 _JUST_LOST_S, _UNSEEN_AGAIN_S = 4.0, 3.0
 _SUDDEN_S = 3.5
+_FLAT, _CUT_OFF, _DOUBT_S = 1.4, 0.99, 1.0
 _ANYONE_LYING = "Is there a person lying down in this image?"
 
 
@@ -93,8 +94,9 @@ class Fallen(Condition):
 
     is_quick = True
 
-    def __init__(self, postures: Postures) -> None:
-        self._postures, self._holds = postures, False
+    def __init__(self, postures: Postures, senses: Senses) -> None:
+        self._postures, self._senses, self._holds = postures, senses, False
+        self._doubted_at = -math.inf
         self._upright_at: dict[Track | None, float] = {}
 
     async def holds(self, view: View) -> bool:
@@ -106,7 +108,16 @@ class Fallen(Condition):
         lost = [track for track in self._upright_at if track not in postures]
         for track, each in postures.items():
             if each == "on the floor" or (each in LYING and (track in self._upright_at or lost)):
-                self._holds = True
+                self._holds = self._holds or await self._is_down(track, view)
         if postures and not any(each in LYING for each in postures.values()):
             self._holds = False
         return self._holds
+
+    async def _is_down(self, track: Track | None, view: View) -> bool:
+        """One who bends, or whom the picture's edge cuts off, can look fallen to the embedder."""
+        if track is None or (shape_of(view.frame, track.box) >= _FLAT and track.box.bottom < _CUT_OFF):
+            return True
+        if track.misses or view.time - self._doubted_at < _DOUBT_S:
+            return False
+        self._doubted_at = view.time
+        return await self._senses.score(_ANYONE_LYING, view.frame) >= SURE_OF_ACTION

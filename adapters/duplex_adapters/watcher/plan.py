@@ -60,6 +60,10 @@ _LENGTH = re.compile(
     rf"(?:(?:for|over|more than|at least|within|in) )*\b([0-9]{{1,6}}(?:\.[0-9]+)?) ?({_UNIT})"
 )
 _NOBODY, _NONE = re.compile(r"^(?:[01] )?no[ -]?(?:one|body)$"), re.compile(r"^(?:[01] )?no ")
+_NEGATION = re.compile(
+    r"\b(?:no(?!tif)|never|nie|nad|nin|nes|empt|clear|without|gone|left|vac|desert|unatt|kein|leer|vid|vuot|aucun|personne|0)|n't|[^\0-\x7f]",
+    re.I,
+)
 _MAY_BE_A_WAIT = re.compile(
     r"\d|[^\0-\x7f]|se[ckgq]|min|h(?:ou|eu|o)r|\bor[ae]\b|stund|uur|tim|da[yg]|tag|jour|dia|giorn", re.I
 )
@@ -101,6 +105,10 @@ class Planner:
     async def plan(self, instruction: str, priority: int) -> Plan | None:
         """None if the model's answer is not in the form."""
         plan = read_plan(await self._answer(_request(_INSTRUCTIONS, instruction, priority)))
+        if plan and not plan.count and not _NEGATION.search(instruction):
+            # A small model may copy an example of nobody, for anything else that lasts.
+            others = [each for each in _INSTRUCTIONS if not each[1].startswith("0")]
+            plan = read_plan(await self._answer(_request(others, instruction, priority)))
         return plan and _with_own_numbers(plan, instruction)
 
     async def query(self, question: str, priority: int) -> Query | None:
@@ -123,7 +131,7 @@ def _request(examples: Sequence[tuple[str, str]], text: str, priority: int) -> R
     for words, restated in examples:
         messages += [Message("user", words), Message("assistant", restated)]
     messages.append(Message("user", literal(clip(" ".join(text.split()), _MOST_TOKENS))))
-    affinity = "watch-plans" if examples is _INSTRUCTIONS else "watch-queries"
+    affinity = "watch-queries" if examples is _QUESTIONS else "watch-plans"
     return Request(messages, _SAMPLING, priority=priority, affinity=affinity)
 
 
@@ -133,7 +141,9 @@ def read_plan(answer: str) -> Plan | None:
         return COMMENTARY
     if len(parts) < 2:
         return None
-    counted = re.fullmatch(r"([0-9]{1,4}) (.+)", _NONE.sub("0 ", _NOBODY.sub("0 person", parts[0])))
+    counted = re.fullmatch(
+        r"([0-9]{1,4})(?: or more|\+)? (.+)", _NONE.sub("0 ", _NOBODY.sub("0 person", parts[0]))
+    )
     count, thing = (int(counted[1]), counted[2]) if counted else (1, parts[0])
     if parts[1].endswith("empty") and thing in ("person", "room"):
         return Plan("person", "is there", 0, seconds)

@@ -37,10 +37,14 @@ _MARGIN = 0.3
 _vectors: weakref.WeakKeyDictionary[Embedder, Vector] = weakref.WeakKeyDictionary()
 
 
+def shape_of(frame: Frame, box: Box) -> float:
+    """Its width to its height."""
+    return box.width * frame.size[0] / max(box.height * frame.size[1], 1)
+
+
 async def posture_of(embedder: Embedder, frame: Frame, box: Box) -> Posture:
     """Anyone in a bedroom looks like "on a bed" to the embedder, so lying also takes a wide box."""
-    shape = box.width * frame.size[0] / max(box.height * frame.size[1], 1)
-    possible = [each for each in _LOOKS.values() if shape >= _LEAST_WIDTH.get(each, 0)]
+    possible = [each for each in _LOOKS.values() if shape_of(frame, box) >= _LEAST_WIDTH.get(each, 0)]
     return await _likeliest(embedder, await crop(frame, box, _MARGIN), possible)
 
 

@@ -1,6 +1,7 @@
 """The models that a watcher has, and what they tell of one picture."""
 
 import contextlib
+import re
 import weakref
 from collections.abc import Sequence
 
@@ -14,7 +15,10 @@ from duplex_adapters.yes_no import YesNoQuestion
 LIKELY, SURE, SURE_OF_ACTION = 0.5, 1.2, 2.0  # log-odds; a small model leans to yes
 WHAT_HAPPENS = "Say in one short sentence what is happening."
 
-_PEOPLE = {PERSON, *"man woman child kid boy girl baby guy lady worker".split()}
+_PEOPLE = re.compile(
+    r"person|\w*man|child|kid|boy|girl|baby|toddler|guy|lady|dad|m[ou]m|father|mother|son|daughter|grand[mp]a"
+    r"|worker|driver|courier|carrier|cyclist|rider|runner|jogger|shopper|guest|stranger|intruder|patient"
+)
 _VEHICLES = {"car", "truck", "bus", "motorcycle"}
 _KINDS = {
     "vehicle": _VEHICLES,
@@ -61,7 +65,7 @@ class Senses:
     def labels_for(self, thing: str) -> set[str]:
         """Those that the detector would give it. With none, it cannot be tracked."""
         noun = noun_in(thing)
-        labels = {PERSON} if noun in _PEOPLE else _KINDS.get(noun, {noun, thing})
+        labels = {PERSON} if _PEOPLE.fullmatch(noun) else _KINDS.get(noun, {noun, thing})
         return labels & set(self.detector.labels if self.detector else ())
 
     def plainly(self, label: str, has_moved: bool, thing: str) -> bool | None:

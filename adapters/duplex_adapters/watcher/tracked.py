@@ -9,7 +9,7 @@ from duplex_adapters.watcher.conditions import Condition, View
 from duplex_adapters.watcher.senses import Senses
 from duplex_adapters.watcher.tracks import PERSON, Track
 
-_STEADY_S = 0.4
+_STEADY_S, _STILL_S = 0.4, 1.5
 _FIND_AGAIN_S, _QUIET_S = 60.0, 3.0
 _SAME_EVENT_S = 4.0
 
@@ -44,7 +44,10 @@ class Present(Tracked):
 
 
 class Arrivals(Tracked):
-    """Each time that `count` more have come, `within` that many seconds, since the first look."""
+    """Each time that `count` more have come, `within` that many seconds, since the first look.
+
+    A count is of those that pass, so it takes in what was on its way at that look.
+    """
 
     is_event = True
 
@@ -57,7 +60,9 @@ class Arrivals(Tracked):
     async def holds(self, view: View) -> bool:
         self._since = min(self._since, view.time)
         self._counted = {each for each in self._counted if each.may_return(view.time)}
-        new = [each for each in view.tracks if each.first > self._since and each not in self._counted]
+        is_count = self._times.maxlen != 1
+        new = [each for each in view.tracks if each.first > self._since or (is_count and each.has_moved)]
+        new = [each for each in new if each not in self._counted]
         new = await self._among(_lively(new), view)
         self._counted.update(new)
         self._times.extend([view.time] * len(new))
@@ -112,6 +117,21 @@ class Moving(Tracked):
     async def holds(self, view: View) -> bool:
         moving = [each for each in view.tracks if motion.is_heading(each, self._heading)]
         return bool(await self._among(moving, view))
+
+
+class Still(Tracked):
+    """With `is_change`, only of those that moved before: a parked car has not stopped."""
+
+    lag = _STILL_S
+
+    def __init__(self, senses: Senses, thing: str, is_change: bool) -> None:
+        super().__init__(senses, thing)
+        self._is_change = is_change
+
+    async def holds(self, view: View) -> bool:
+        still = [each for each in view.tracks if view.time - motion.still_since(each) >= _STILL_S]
+        still = [each for each in still if each.has_moved or not self._is_change]
+        return bool(await self._among(still, view))
 
 
 class Approaching(Tracked):

@@ -47,6 +47,7 @@ def sitting_down(t):
         ("1 person; walks to the right", "1 person; goes from right to left", crossing("person")),
         ("1 blue car; drives from left to right", "1 car; is moving left", crossing("blue car")),
         ("1 person; walks towards the door", "1 person; goes away from door", crossing("person")),
+        ("1 person; goes to the door", "1 person; comes out of the door", crossing("person")),
         ("1 person; approaches camera", "1 person; is walking away from the camera", nearing),
         ("1 person; comes in", "1 person; leaves the room", entering),
         ("1 person; sits down", "1 person; starts standing", sitting_down),
@@ -90,6 +91,8 @@ def two_visitors(t):
         ("2 person; is there; 2 seconds", [8]),
         ("1 person; is there; 1 minute", []),
         ("0 person; is there; 3 seconds", []),
+        ("0 person; is not in view; 3 seconds", []),
+        ("2 or more person; is there", [6]),
         ("nobody; comes in; three seconds", [4.3, 9.3]),
     ],
 )
@@ -104,6 +107,45 @@ async def test_things_that_pass_one_by_one_are_added_up():
         return street(t % 5 < 4 and ("blue car", 60 * (t % 5), 120, 40, 24))
 
     assert await alert_times("3 car; passes", lambda t: scene(t + 4), 22) == pytest.approx([11.5], abs=0.6)
+
+
+@in_virtual_time
+async def test_one_who_is_already_on_their_way_counts_among_those_who_pass():
+    def scene(t):
+        return street(t % 5 < 4 and ("person", 55 * (t % 5)))
+
+    assert await alert_times("2 person; walks past", scene, 9) == pytest.approx([5], abs=0.6)
+
+
+@pytest.mark.parametrize(
+    ("plan", "is_parked", "times"),
+    [
+        ("1 car; stops", True, [4.5]),
+        ("1 car; is parked; 5 seconds", False, [8]),
+        ("1 car; is parked; 9 s", False, []),
+    ],
+)
+@in_virtual_time
+async def test_tracks_tell_what_has_stopped_and_for_how_long(plan, is_parked, times):
+    def scene(t):
+        return street(is_parked and ("green car", 190, 40, 40, 24), ("blue car", 40 * min(t, 3), 120, 40, 24))
+
+    assert await alert_times(plan, scene, 10) == pytest.approx(times, abs=1)
+
+
+@pytest.mark.parametrize("words", ["delivery driver", "postman", "cyclist"])
+@in_virtual_time
+async def test_a_person_is_tracked_by_any_usual_name(words):
+    model = seer(lambda request: "Yes" if len(frames_of(request)) == 1 else "No", first_delay=0)
+    assert len(await alert_times(f"1 {words}; goes right", crossing("person"), 5, model=model)) == 1
+
+
+@in_virtual_time
+async def test_someone_whom_the_picture_cuts_off_has_fallen_only_if_the_vision_model_agrees():
+    for answer, count in (("No", 0), ("Yes", 1)):
+        model = seer(lambda request, answer=answer: answer, first_delay=0)
+        scene = lambda t: street(("person", 100, 160, 48, 16))  # noqa: E731
+        assert len(await alert_times("1 person; is falling", scene, 4, model=model)) == count
 
 
 @in_virtual_time
@@ -288,6 +330,27 @@ async def test_trouble_with_one_instruction_costs_another_no_alert(trouble):
     assert [alert.time // 8 for alert in alerts] == [0, 1, 2, 3, 4] and all(
         shows(each.frame, "person") for each in alerts
     )
+
+
+@pytest.mark.parametrize("part", ["plan", "look"])
+@in_virtual_time
+async def test_only_the_instruction_that_cannot_be_checked_is_failing(part):
+    model = street_seer()
+
+    async def generate(request):
+        if "dog" in request.messages[-1].text and is_plan(request) == (part == "plan"):
+            raise ModelError("down")
+        async for delta in model(request):
+            yield delta
+
+    async with watching("1 person; comes in", "1 dog; is there", model=generate) as session:
+        await film(session, visitors, 10, rate=5)
+        session.cancel_watch("2")
+        await film(session, visitors, 2, rate=5)
+        changes = [
+            (each.state, each.failing) for each in session.poll() if isinstance(each, events.WatchChanged)
+        ]
+    assert changes[2:] == [("on", set()), ("on", {"2"}), ("on", set())]
 
 
 @pytest.mark.parametrize("delay", [0, 2])

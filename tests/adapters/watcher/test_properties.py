@@ -59,6 +59,23 @@ async def test_a_dropped_count_and_a_swapped_way_are_put_right():
     )
 
 
+@pytest.mark.parametrize(
+    ("instruction", "thing"),
+    [
+        ("Notify me if the gate stays open", "gate"),
+        ("if nobody is there", "person"),
+        ("si la sala está vacía", "person"),
+    ],
+)
+@in_virtual_time
+async def test_a_plan_for_nobody_is_asked_again_if_the_instruction_denies_nothing(instruction, thing):
+    def answer(request):
+        has_example = any(message.text.startswith("0 person") for message in request.messages)
+        return "0 person; is there" if has_example else "1 gate; is open"
+
+    assert (await Planner(as_engine(FakeModel(answer))).plan(instruction, 0)).thing == thing
+
+
 @pytest.mark.parametrize("seed", range(4))
 @in_virtual_time
 async def test_no_restatement_stops_the_watching(seed):
