@@ -4,8 +4,11 @@ import re
 from dataclasses import dataclass
 from enum import Enum
 
-_ROOMS = r"room|house|door|view|frame|scene|area|shop|picture|shot|sight"
-_PLACE = rf"(?: (?:in|into|to|at|from|of|through))?(?: (?:the|my))?(?: (?:{_ROOMS}))?"
+_ROOMS = (
+    r"(?:\w+ ?)?room|house|door(?:way)?|view|frame|scene|area|shop|store|picture|shot|sight"
+    r"|kitchen|office|hall(?:way)?|corridor|lobby|garage|garden|yard|driveway|building"
+)
+_PLACE = rf"(?: (?:in|into|to|at|from|of|through))?(?: (?:the|my|our))?(?: (?:{_ROOMS}))?"
 _GOES = r"(?:walk|go|went|mov|dr[io]v|r[au]n|head|rid|c[oa]m|travel|cross|step|pull)\w*"
 _IS_THERE = r"t?here|present|visible|seen|(?:al)?together|in total"
 _COMES = r"(?:show|turn)\w* up|com(?:es?|ing)|came|(?:enter|arriv|appear|return)\w*"

@@ -73,6 +73,8 @@ _AMOUNTS = {"half an": 0.5, "half a": 0.5, "an": 1, "a": 1} | {
 }
 _NUMBERS = "|".join(word for word in _AMOUNTS if not word.startswith(("a", "half")))
 _COUNTED = re.compile(rf"(?:(more than)|at least|there are) ([0-9]{{1,4}}|{_NUMBERS})\b(?! ?{_UNIT})")
+_PLACES = {"second": 2, "third": 3, "fourth": 4, "fifth": 5}
+_NTH = re.compile(rf"\b(?:a|the) ({'|'.join(_PLACES)}) (\w+)")
 _ACROSS = re.compile("left to right|right to left")
 _SPELLED = re.compile(rf"(?<![\w-])({'|'.join(_AMOUNTS)})(?= {_UNIT}(?! \w))")
 
@@ -159,6 +161,8 @@ def _with_own_numbers(plan: Plan, instruction: str) -> Plan:
         count = int(_AMOUNTS.get(counted[2], counted[2]))
         if plan.count in (1, count):
             plan = replace(plan, count=count + bool(counted[1]))
+    if plan.count == 1 and (nth := _NTH.search(words)) and nth[2] == plan.thing:
+        plan = replace(plan, count=_PLACES[nth[1]])
     if way := _ACROSS.search(words):
         plan = replace(plan, action=_ACROSS.sub(way[0], plan.action))
     return plan

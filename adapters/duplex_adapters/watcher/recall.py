@@ -83,7 +83,7 @@ class Recall:
                 return self._unseen()
             time, moment = self._time_of(visit), search.portrait(visit, newest=is_leaving)
             earlier = [self._time_of(each) for each in visits[: visits.index(visit)]][::-1]
-        elif moment := await search.moment_of(thing):
+        elif (moment := await search.moment_of(thing)) and await search.is_borne_out(moment, thing):
             moment = await search.edge(moment, thing, 1 if is_leaving else -1)
             if is_leaving and moment is search.moments[-1]:
                 return stayed

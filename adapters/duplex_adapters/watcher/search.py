@@ -55,6 +55,16 @@ class Search:
                 return moment
         return None
 
+    async def is_borne_out(self, moment: Moment, thing: str) -> bool:
+        """What the detector knows and never tracked takes more than one frame: an arm can look like a dog."""
+        if not self._senses.labels_for(thing) or moment.until > moment.time or len(self.moments) == 1:
+            return True
+        index = self.moments.index(moment)
+        for other in self.moments[max(0, index - 1) : index + 2]:
+            if other is not moment and await self._senses.score(is_there(thing), other.frame) >= SURE:
+                return True
+        return False
+
     async def edge(self, moment: Moment, thing: str, step: int, least: float = SURE) -> Moment:
         """The first or last of the frames in a row that show it, by ever longer steps and then by halves."""
 

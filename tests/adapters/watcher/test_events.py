@@ -93,6 +93,9 @@ def two_visitors(t):
         ("0 person; is there; 3 seconds", []),
         ("0 person; is not in view; 3 seconds", []),
         ("2 or more person; is there", [6]),
+        ("1 person; comes into my bedroom", [1, 6]),
+        ("2 person; walks into the kitchen", [6]),
+        ("1 person; stays in the living room; 4 seconds", [5]),
         ("nobody; comes in; three seconds", [4.3, 9.3]),
     ],
 )

@@ -57,6 +57,10 @@ async def test_a_dropped_count_and_a_swapped_way_are_put_right():
     assert await planner.plan("if there are 3 cars going left to right", 0) == Plan(
         "car", "goes left to right", 3
     )
+    counts = [
+        (await planner.plan(words, 0)).count for words in ("the third car", "a car on the second floor")
+    ]
+    assert counts == [3, 1]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from duplex import InputError, events
 from duplex_adapters.watcher import memory
 from tests.support.scenes import is_plan
-from tests.support.street import play, shows, street, street_seer, watching
+from tests.support.street import ColorDetector, play, shows, street, street_seer, watching
 from tests.support.virtual_time import in_virtual_time
 
 
@@ -106,3 +106,16 @@ async def test_the_last_place_is_given_though_a_thing_looked_more_like_itself_be
     async with watching() as session:
         await play(session, scene, range(30))
         assert (await session.recall("where; keys")).time == 29
+
+
+class _Overlooking(ColorDetector):
+    async def detect(self, frame):
+        return []
+
+
+@pytest.mark.parametrize(("seconds", "is_told"), [(1, False), (3, True)])
+@in_virtual_time
+async def test_what_the_detector_should_have_found_takes_two_frames(seconds, is_told):
+    async with watching(detector=_Overlooking()) as session:
+        await play(session, lambda t: street(3 <= t < 3 + seconds and ("blue car", 40 * t)), range(9))
+        assert ((await session.recall("when; car")).time is not None) == is_told
