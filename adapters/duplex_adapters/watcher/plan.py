@@ -61,7 +61,8 @@ _LENGTH = re.compile(
 )
 _NOBODY, _NONE = re.compile(r"^(?:[01] )?no[ -]?(?:one|body)$"), re.compile(r"^(?:[01] )?no ")
 _NEGATION = re.compile(
-    r"\b(?:no(?!tif)|never|nie|nad|nin|nes|empt|clear|without|gone|left|vac|desert|unatt|kein|leer|vid|vuot|aucun|personne|0)|n't|[^\0-\x7f]",
+    r"\b(?:no(?!tif)|never|nie|nad|nin|nes|empt|clear|without|gone|left|vac|desert|unatt"
+    r"|kein|leer|vid|vuot|aucun|personne|0)|n't|[^\0-\x7f]",
     re.I,
 )
 _MAY_BE_A_WAIT = re.compile(
