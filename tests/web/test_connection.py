@@ -87,6 +87,15 @@ async def test_what_is_typed_into_a_dead_link_is_sent_once_or_handed_back(relaye
         await expect(page.get_by_role("alert")).to_contain_text("The server is back.")
 
 
+async def test_a_call_that_is_up_needs_no_file_that_a_drop_could_lose(relayed):
+    async with relayed(remembering(), "WebSocket") as (page, relay):
+        await page.evaluate("() => { AudioWorklet.prototype.addModule = () => Promise.reject(new Error()) }")
+        relay.cut()
+        await type_message(page, "I am Ada.")
+        await expect(page.get_by_role("log")).to_contain_text("Hello, Ada.")
+        await expect(page.get_by_role("status")).to_have_text("Connected by WebSocket")
+
+
 async def test_after_a_drop_in_a_reply_the_captions_agree_with_the_history(relayed):
     model = FakeModel(lambda request: STORY[:110] if len(request.messages) < 3 else "Fine.")
     async with relayed(fake_models(model), "WebSocket") as (page, relay):

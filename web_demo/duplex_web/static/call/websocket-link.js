@@ -10,6 +10,8 @@ const FRAME_MS = 500;
 const CONGESTED_BYTES = 64_000; // frames wait, so that they never delay the voice
 const NOTABLE_S = 0.3; // of unplayed sound: more than the server sends ahead
 
+const withWorklet = new WeakSet(); // of audio contexts
+
 export class WebSocketLink {
   name = "WebSocket";
   #sound;
@@ -21,6 +23,7 @@ export class WebSocketLink {
   #player;
   #capture;
   #filming;
+  #isClosed = false;
   #response = null; // the id of the one under way
   #stopped = null;
 
@@ -33,6 +36,8 @@ export class WebSocketLink {
   }
 
   async open(query, { secret }) {
+    await this.#loadWorklet();
+    if (this.#isClosed) throw new Error("the call has ended");
     const url = new URL(`v1/realtime?${query}`, location.href);
     url.protocol = url.protocol.replace("http", "ws");
     const socket = (this.#socket = new WebSocket(url, secret ? ["realtime", `openai-insecure-api-key.${secret}`] : []));
@@ -51,7 +56,7 @@ export class WebSocketLink {
   }
 
   send(event) {
-    if (this.#socket.readyState === WebSocket.OPEN) this.#socket.send(JSON.stringify(event));
+    if (this.#socket?.readyState === WebSocket.OPEN) this.#socket.send(JSON.stringify(event));
   }
 
   /** In a stall, the rest of the reply may be on its way already. */
@@ -75,15 +80,23 @@ export class WebSocketLink {
   }
 
   close() {
+    this.#isClosed = true;
+    if (!this.#socket) return;
     clearInterval(this.#filming);
     if (this.#socket.readyState !== WebSocket.CONNECTING) this.#socket.onclose = null;
     this.#socket.close(1000); // with no code, the server would wait for this call to come back
     this.#capture?.then((node) => this.#sound.microphone.disconnect(node)).catch(() => {});
   }
 
+  /** Before the call is up, so that a drop cannot fail this fetch. An insecure page has no worklets, and no microphone. */
+  async #loadWorklet() {
+    const { context } = this.#sound;
+    if (!withWorklet.has(context)) await context.audioWorklet?.addModule(new URL("capture-worklet.js", import.meta.url));
+    withWorklet.add(context);
+  }
+
   async #startCapture() {
     const { context, microphone } = this.#sound;
-    await context.audioWorklet.addModule(new URL("capture-worklet.js", import.meta.url));
     const mono = { channelCount: 1, channelCountMode: "explicit", numberOfOutputs: 0 };
     const node = new AudioWorkletNode(context, "capture", { ...mono, processorOptions: { stride: this.#stride } });
     node.port.onmessage = ({ data }) => {
