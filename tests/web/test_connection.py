@@ -116,7 +116,20 @@ async def test_after_a_drop_in_a_reply_the_captions_agree_with_the_history(relay
     assert model.last_prompt[2] == ("assistant", heard.rstrip()) and heard + unheard == STORY[:110].rstrip()
 
 
-async def test_stop_in_a_stall_keeps_the_rest_of_the_reply_from_playing(relayed):
+async def stop_in_the_stall(page):
+    await press(page, "Stop")
+
+
+async def stop_once_the_rest_has_come(page):
+    await page.evaluate("""() => new MutationObserver((_, observer) => {
+        if (!document.querySelector(".assistant[aria-busy=false]")) return;
+        observer.disconnect();
+        document.getElementById("stop").click();
+    }).observe(transcript, { attributes: true, subtree: true })""")
+
+
+@pytest.mark.parametrize("stop", [stop_in_the_stall, stop_once_the_rest_has_come])
+async def test_sound_that_a_stall_held_up_is_not_taken_as_heard_once_it_is_stopped(relayed, stop):
     model = FakeModel(lambda request: STORY[:72] if len(request.messages) < 3 else "Fine.")
     async with relayed(fake_models(model), "WebSocket") as (page, relay):
         await type_message(page, "A story.")
@@ -124,28 +137,7 @@ async def test_stop_in_a_stall_keeps_the_rest_of_the_reply_from_playing(relayed)
         await stop_the_clock(page)
         relay.flowing.clear()
         await until_metric(relay.target, "duplex_replies_total completed", 1)
-        await press(page, "Stop")
-        relay.flowing.set()
-        await expect(captions(page, "assistant").locator("del")).to_contain_text("story.")
-        await type_message(page, "Go on.")
-        await expect(page.get_by_role("log")).to_contain_text("Fine.")
-        heard = (await captions(page, "assistant").first.locator("p").text_content()).split(" Not heard: ")[0]
-    assert model.last_prompt[2] == ("assistant", heard.rstrip())
-
-
-async def test_sound_that_a_stall_held_up_is_not_taken_as_heard_once_it_is_stopped(relayed):
-    model = FakeModel(lambda request: STORY[:72] if len(request.messages) < 3 else "Fine.")
-    async with relayed(fake_models(model), "WebSocket") as (page, relay):
-        await type_message(page, "A story.")
-        await expect(page.get_by_role("log")).to_contain_text("This is")
-        await stop_the_clock(page)
-        relay.flowing.clear()
-        await until_metric(relay.target, "duplex_replies_total completed", 1)
-        await page.evaluate("""() => new MutationObserver((_, observer) => {
-            if (!document.querySelector(".assistant[aria-busy=false]")) return;
-            observer.disconnect();
-            document.getElementById("stop").click();
-        }).observe(transcript, { attributes: true, subtree: true })""")
+        await stop(page)
         relay.flowing.set()
         await expect(captions(page, "assistant").locator("del")).to_contain_text("story.")
         await type_message(page, "Go on.")

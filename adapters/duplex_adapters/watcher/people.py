@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from duplex.vision import Box
 from duplex_adapters.watcher.conditions import Condition, View
-from duplex_adapters.watcher.postures import LYING, Posture, posture_of, shape_of, where_lying
+from duplex_adapters.watcher.postures import FLAT, LYING, Posture, posture_of, shape_of, where_lying
 from duplex_adapters.watcher.senses import SURE_OF_ACTION, Senses
 from duplex_adapters.watcher.tracks import PERSON, Track
 
@@ -14,7 +14,7 @@ _AGAIN_S = 5.0
 _MOST_PEOPLE = 4  # whose postures one look judges
 _JUST_LOST_S, _UNSEEN_AGAIN_S = 4.0, 3.0
 _SUDDEN_S = 3.5
-_FLAT, _CUT_OFF, _DOUBT_S = 1.4, 0.99, 1.0
+_CUT_OFF, _DOUBT_S = 0.99, 1.0
 _ANYONE_LYING = "Is there a person lying down in this image?"
 
 
@@ -115,7 +115,7 @@ class Fallen(Condition):
 
     async def _is_down(self, track: Track | None, view: View) -> bool:
         """One who bends, or whom the picture's edge cuts off, can look fallen to the embedder."""
-        if track is None or (shape_of(view.frame, track.box) >= _FLAT and track.box.bottom < _CUT_OFF):
+        if track is None or (shape_of(view.frame, track.box) >= FLAT and track.box.bottom < _CUT_OFF):
             return True
         if track.misses or view.time - self._doubted_at < _DOUBT_S:
             return False

@@ -31,7 +31,8 @@ POSTURES: dict[Kind, tuple[Posture, ...]] = {
     Kind.LIES: LYING,
     Kind.BENDS: ("bending",),
 }
-_LEAST_WIDTH = {"lying": 1.4, "on the floor": 0.7}  # to the height
+FLAT = 1.4
+_LEAST_WIDTH = {"lying": FLAT, "on the floor": 0.7}  # to the height
 _MARGIN = 0.3
 
 _vectors: weakref.WeakKeyDictionary[Embedder, Vector] = weakref.WeakKeyDictionary()
